@@ -1,0 +1,207 @@
+//! A Fleet, without its pod template.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Counter, FLEET_LABEL, List, Map, Meta, Object, Server, State, Status, Text, or_default,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Stored")]
+pub struct Fleet {
+    pub meta: Meta,
+    pub replicas: i32,
+    pub scheduling: Scheduling,
+    pub priorities: Vec<Priority>,
+    pub template: Template,
+    pub status: FleetStatus,
+}
+
+/// What a new server of the Fleet starts with.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Template {
+    #[serde(skip)]
+    pub labels: Map,
+    pub counters: Map<Counter>,
+    pub lists: Map<List>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Scheduling {
+    #[default]
+    #[serde(alias = "")]
+    Packed,
+    Distributed,
+}
+
+/// Orders servers by the room left in one counter or list.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Priority {
+    #[serde(rename = "type")]
+    pub kind: TallyKind,
+    pub key: Text,
+    #[serde(default, deserialize_with = "or_default")]
+    pub order: Order,
+}
+
+/// The two things on a server that have a count and a capacity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum TallyKind {
+    Counter,
+    List,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Order {
+    #[default]
+    #[serde(alias = "")]
+    Ascending,
+    Descending,
+}
+
+impl fmt::Display for TallyKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Counter => "counter",
+            Self::List => "list",
+        })
+    }
+}
+
+impl Priority {
+    /// Lesser ranks go first. A server without the key goes last in either order.
+    pub fn rank(&self, server: &Server) -> i128 {
+        let available = server.tally(self.kind, &self.key).map(|tally| tally.available().into());
+        match (available, self.order) {
+            (None, _) => i128::MAX,
+            (Some(available), Order::Ascending) => available,
+            (Some(available), Order::Descending) => -available,
+        }
+    }
+}
+
+/// Sums over a Fleet's live servers, in the form that Agones stores and sends to webhooks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetStatus {
+    pub replicas: i32,
+    pub ready_replicas: i32,
+    pub reserved_replicas: i32,
+    pub allocated_replicas: i32,
+    pub allocations: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub players: Option<Counter>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub counters: Map<Tally>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub lists: Map<Tally>,
+}
+
+/// One counter or list, summed over a Fleet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Tally {
+    pub allocated_count: i64,
+    pub allocated_capacity: i64,
+    pub count: i64,
+    pub capacity: i64,
+}
+
+impl Tally {
+    pub fn add(&mut self, counter: Counter, allocated: bool) {
+        self.count = self.count.saturating_add(counter.count);
+        self.capacity = self.capacity.saturating_add(counter.capacity);
+        if allocated {
+            self.allocated_count = self.allocated_count.saturating_add(counter.count);
+            self.allocated_capacity = self.allocated_capacity.saturating_add(counter.capacity);
+        }
+    }
+}
+
+impl Fleet {
+    /// A server of this Fleet as it will be when it first turns Ready.
+    pub fn new_server(&self) -> Server {
+        let mut labels = self.template.labels.clone();
+        labels.insert(FLEET_LABEL.into(), self.meta.name.clone());
+        Server {
+            meta: Meta { namespace: self.meta.namespace.clone(), labels, ..Meta::default() },
+            status: Status {
+                state: State::Ready,
+                counters: self.template.counters.clone(),
+                lists: self.template.lists.clone(),
+                ..Status::default()
+            },
+            ..Server::default()
+        }
+    }
+
+    /// The status that the Fleet will show once it has caught up with `servers`.
+    pub fn count<'a>(&self, servers: impl IntoIterator<Item = &'a Server>) -> FleetStatus {
+        let zero = |key: &Text| (key.clone(), Tally::default());
+        let mut status = FleetStatus {
+            allocations: self.status.allocations,
+            players: self.status.players,
+            counters: self.template.counters.keys().map(zero).collect(),
+            lists: self.template.lists.keys().map(zero).collect(),
+            ..FleetStatus::default()
+        };
+        for server in servers.into_iter().filter(|server| server.is_live()) {
+            let allocated = server.is(State::Allocated);
+            status.replicas += 1;
+            status.ready_replicas += i32::from(server.is(State::Ready));
+            status.reserved_replicas += i32::from(server.is(State::Reserved));
+            status.allocated_replicas += i32::from(allocated);
+            for (key, counter) in server.status.counters.iter() {
+                status.counters.entry(key.clone()).or_default().add(*counter, allocated);
+            }
+            for (key, list) in server.status.lists.iter() {
+                status.lists.entry(key.clone()).or_default().add(list.counter(), allocated);
+            }
+        }
+        status
+    }
+}
+
+impl Object for Fleet {
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    metadata: Meta,
+    #[serde(default)]
+    spec: StoredSpec,
+    #[serde(default, deserialize_with = "or_default")]
+    status: FleetStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredSpec {
+    replicas: i32,
+    scheduling: Scheduling,
+    #[serde(deserialize_with = "or_default")]
+    priorities: Vec<Priority>,
+    template: StoredTemplate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StoredTemplate {
+    #[serde(deserialize_with = "or_default")]
+    metadata: Meta,
+    spec: Template,
+}
+
+impl From<Stored> for Fleet {
+    fn from(Stored { metadata: meta, spec, status }: Stored) -> Self {
+        let StoredSpec { replicas, scheduling, priorities, template } = spec;
+        let template = Template { labels: template.metadata.labels, ..template.spec };
+        Self { meta, replicas, scheduling, priorities, template, status }
+    }
+}

@@ -1,0 +1,36 @@
+//! Slim views of the resources that muster reads and writes.
+//!
+//! Each type decodes from the resource's JSON and keeps only what a decision or a reply needs.
+//! No view holds a pod template.
+
+mod cluster_policy;
+mod demand;
+pub mod duration;
+mod fleet;
+mod labels;
+mod map;
+mod meta;
+mod problem;
+mod receipts;
+mod server;
+
+pub use cluster_policy::{ClusterPolicy, Connection};
+pub use demand::{Demand, DemandReport, FleetDemand};
+pub use fleet::{Fleet, FleetStatus, Order, Priority, Scheduling, Tally, TallyKind, Template};
+pub use labels::{
+    LabelExpression, LabelSelector, Operator, check_annotation_key, check_label, check_name,
+};
+pub use map::Map;
+pub use meta::{Meta, Name, Object, Uid, Version, or_default};
+pub use problem::Problem;
+pub use receipts::{KeyHash, KeyReceipt, Receipts, ReplicaId, WriteReceipt};
+pub use server::{Address, Counter, List, Port, Server, State, Status};
+
+/// An immutable string that is cheap to clone, and inline when short.
+pub type Text = smol_str::SmolStr;
+
+/// The label that ties a server to its Fleet.
+pub const FLEET_LABEL: &str = "agones.dev/fleet";
+
+/// The annotation whose change tells a running game of another allocation.
+pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";

@@ -1,0 +1,206 @@
+//! A GameServer, without its spec.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{FLEET_LABEL, Map, Meta, Name, Object, Receipts, TallyKind, Text, or_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Stored")]
+pub struct Server {
+    /// Its annotations leave out the one that `receipts` was read from.
+    pub meta: Meta,
+    pub status: Status,
+    pub receipts: Receipts,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    metadata: Meta,
+    #[serde(default, deserialize_with = "or_default")]
+    status: Status,
+}
+
+impl From<Stored> for Server {
+    fn from(Stored { metadata: mut meta, status }: Stored) -> Self {
+        let stored = meta.annotations.remove(Receipts::ANNOTATION);
+        Self { meta, status, receipts: stored.as_deref().map(Receipts::parse).unwrap_or_default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub state: State,
+    pub node_name: Text,
+    pub address: Text,
+    #[serde(deserialize_with = "or_default")]
+    pub addresses: Box<[Address]>,
+    #[serde(deserialize_with = "or_default")]
+    pub ports: Box<[Port]>,
+    pub counters: Map<Counter>,
+    pub lists: Map<List>,
+    /// Why the server is not moving on. Only local servers have one: Agones uses Events.
+    pub reason: Option<Text>,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub enum State {
+    #[default]
+    PortAllocation,
+    Creating,
+    Starting,
+    Scheduled,
+    RequestReady,
+    Ready,
+    Reserved,
+    Allocated,
+    Shutdown,
+    Error,
+    Unhealthy,
+    /// A state from a newer Agones. Such a server is never a candidate.
+    #[serde(other)]
+    Unknown,
+}
+
+impl State {
+    pub fn is_before_ready(self) -> bool {
+        self < Self::Ready
+    }
+
+    /// No server comes back from these.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Shutdown | Self::Error | Self::Unhealthy)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Address {
+    #[serde(rename = "type")]
+    pub kind: Text,
+    pub address: Text,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Port {
+    pub name: Text,
+    pub port: i32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counter {
+    pub count: i64,
+    pub capacity: i64,
+}
+
+impl Counter {
+    pub fn available(self) -> i64 {
+        self.capacity.saturating_sub(self.count)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct List {
+    pub capacity: i64,
+    #[serde(deserialize_with = "or_default")]
+    pub values: Vec<Text>,
+}
+
+impl List {
+    /// Agones' CRD allows no more.
+    pub const MAX_CAPACITY: i64 = 1000;
+
+    /// The list as a count of its values.
+    pub fn counter(&self) -> Counter {
+        Counter { count: self.values.len() as i64, capacity: self.capacity }
+    }
+}
+
+impl Server {
+    /// Kubernetes' limit on an object's annotation keys and values together.
+    pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+
+    pub fn fleet(&self) -> Option<&Text> {
+        self.meta.labels.get(FLEET_LABEL)
+    }
+
+    pub fn fleet_name(&self) -> Option<Name> {
+        self.fleet().map(|fleet| Name::new(self.meta.namespace.clone(), fleet.clone()))
+    }
+
+    /// Whether the server is in `state` and not being deleted.
+    pub fn is(&self, state: State) -> bool {
+        self.status.state == state && self.meta.deleted.is_none()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.meta.deleted.is_none() && self.status.state != State::Shutdown
+    }
+
+    /// Whether some request could be granted this server.
+    pub fn is_allocatable(&self) -> bool {
+        self.is(State::Ready) || self.is(State::Allocated)
+    }
+
+    /// Whether a scale-down must leave this server alone.
+    pub fn is_protected(&self) -> bool {
+        self.is(State::Allocated) || self.is(State::Reserved)
+    }
+
+    /// The counter or list under `key`, as a count and a capacity.
+    pub fn tally(&self, kind: TallyKind, key: &str) -> Option<Counter> {
+        match kind {
+            TallyKind::Counter => self.status.counters.get(key).copied(),
+            TallyKind::List => self.status.lists.get(key).map(List::counter),
+        }
+    }
+}
+
+impl Object for Server {
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn reads_gos_nulls_and_a_state_from_the_future() {
+        let server: Server = serde_json::from_value(json!({
+            "metadata": {"name": "g", "resourceVersion": "12", "creationTimestamp": null},
+            "status": {"state": "Hibernating", "ports": null, "counters": null,
+                       "lists": {"players": {"capacity": 2, "values": null}}},
+        }))
+        .unwrap();
+        assert_eq!(server.status.state, State::Unknown);
+        assert_eq!(server.meta.version.0, 12);
+        let players = server.tally(TallyKind::List, "players");
+        assert_eq!(players, Some(Counter { count: 0, capacity: 2 }));
+    }
+
+    #[test]
+    fn receipts_are_lifted_out_of_the_annotations() {
+        let annotations = json!({Receipts::ANNOTATION: "v1 w2a.7", "map": "dust"});
+        let server: Server =
+            serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
+        assert_eq!(server.meta.annotations, Map::from_iter([("map", "dust")]));
+        assert_eq!(server.receipts.to_string(), "v1 w2a.7");
+    }
+}

@@ -1,0 +1,79 @@
+//! A pick with its index update, at 50 servers a node.
+//!
+//! Once a tenth of the fleet is in use, each pick also releases the oldest grant so that the fleet
+//! never runs out. Those rows therefore pay for two index updates.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use divan::Bencher;
+use muster_model::{Counter, FLEET_LABEL, Map, Order, Priority, Server, State, TallyKind};
+use muster_selection::{Bounds, CounterAction, CounterTerm, Index, Request, Selector, Wanted};
+
+const SIZES: [usize; 2] = [1_000, 100_000];
+
+fn main() {
+    divan::main();
+}
+
+fn selector(state: Wanted, free_seats: Option<i64>) -> Selector {
+    let mut selector = Selector { state, ..Selector::default() };
+    selector.labels.match_labels = Map::from_iter([(FLEET_LABEL, "arena")]);
+    selector.counters = Map::from_iter(free_seats.map(|min| {
+        ("seats", CounterTerm { available: Bounds { min, max: 0 }, ..CounterTerm::default() })
+    }));
+    selector
+}
+
+fn run(bencher: Bencher, size: usize, request: &Request) {
+    let mut index = Index::default();
+    for n in 0..size {
+        let mut server = Server::default();
+        server.meta.name = format!("arena-7xk2p-{:05x}", n * 7919 % size).into();
+        server.meta.uid = format!("{n:036}").into();
+        server.meta.labels =
+            Map::from_iter([(FLEET_LABEL, "arena"), ("agones.dev/gameserverset", "arena-7xk2p")]);
+        server.status.node_name = format!("node-{}", n / 50).into();
+        server.status.state = State::Ready;
+        server.status.counters = Map::from_iter([("seats", Counter { count: 0, capacity: 4 })]);
+        index.insert(Arc::new(server));
+    }
+    let mut in_use = VecDeque::new();
+    let mut pick = move || {
+        let server = request.selectors.iter().find_map(|selector| {
+            index.matches(&request.namespace, selector, &request.ranking, 0).next().cloned()
+        })?;
+        index.insert(Arc::new(request.actions.apply(&server)));
+        if server.is(State::Ready) {
+            in_use.push_back(server);
+        }
+        if in_use.len() > size / 10 {
+            index.insert(in_use.pop_front()?);
+        }
+        Some(())
+    };
+    (0..size).for_each(|_| _ = pick());
+    bencher.bench_local(pick);
+}
+
+#[divan::bench(args = SIZES, sample_count = 200, sample_size = 500)]
+fn fleet_label(bencher: Bencher, size: usize) {
+    let selectors = vec![selector(Wanted::Ready, None)];
+    run(bencher, size, &Request { selectors, ..Request::default() });
+}
+
+#[divan::bench(args = SIZES, sample_count = 200, sample_size = 500)]
+fn seat_with_priority(bencher: Bencher, size: usize) {
+    let selectors = vec![selector(Wanted::Allocated, Some(1)), selector(Wanted::Ready, Some(1))];
+    let mut request = Request { selectors, ..Request::default() };
+    let (kind, order) = (TallyKind::Counter, Order::Ascending);
+    request.ranking.priorities = vec![Priority { kind, key: "seats".into(), order }];
+    let one_seat = CounterAction { capacity: None, change: Some(1) };
+    request.actions.counters = Map::from_iter([("seats", one_seat)]);
+    run(bencher, size, &request);
+}
+
+#[divan::bench(args = SIZES, sample_count = 200, sample_size = 500)]
+fn no_match(bencher: Bencher, size: usize) {
+    let selectors = vec![selector(Wanted::Ready, Some(5))];
+    run(bencher, size, &Request { selectors, ..Request::default() });
+}

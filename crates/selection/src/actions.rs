@@ -1,0 +1,243 @@
+//! What an allocation does to its server.
+
+use foldhash::HashSet;
+use muster_model::{
+    Counter, LAST_ALLOCATED, List, Map, Problem, Receipts, Server, State, TallyKind, Text,
+    check_annotation_key, check_label,
+};
+
+use crate::selector::entry;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Actions {
+    pub labels: Map,
+    pub annotations: Map,
+    pub counters: Map<CounterAction>,
+    pub lists: Map<ListAction>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CounterAction {
+    pub capacity: Option<i64>,
+    /// Negative for a decrement.
+    pub change: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ListAction {
+    pub capacity: Option<i64>,
+    pub add: Vec<Text>,
+    pub delete: Vec<Text>,
+}
+
+/// The length of an RFC 3339 time with nanoseconds.
+const STAMP_BYTES: usize = 30;
+
+impl Actions {
+    /// The server as this allocation leaves it. An action on a key that it lacks is skipped.
+    pub fn apply(&self, server: &Server) -> Server {
+        let mut after = server.clone();
+        if server.status.state != State::Allocated {
+            after.receipts.clear_keys();
+        }
+        after.status.state = State::Allocated;
+        after.meta.labels.merge(&self.labels);
+        after.meta.annotations.merge(&self.annotations);
+        for (key, action) in self.counters.iter() {
+            if let Some(counter) = after.status.counters.get_mut(key) {
+                action.apply(counter);
+            }
+        }
+        for (key, action) in self.lists.iter() {
+            if let Some(list) = after.status.lists.get_mut(key) {
+                action.apply(list);
+            }
+        }
+        after
+    }
+
+    /// Whether every action would take effect in full: nothing skipped, clamped or cut.
+    pub(crate) fn fit_whole(&self, server: &Server) -> bool {
+        let (counters, lists) = (&server.status.counters, &server.status.lists);
+        self.counters.iter().all(|(key, action)| {
+            counters.get(key).is_some_and(|counter| action.apply(&mut counter.clone()))
+        }) && self
+            .lists
+            .iter()
+            .all(|(key, action)| lists.get(key).is_some_and(|list| action.apply(&mut list.clone())))
+    }
+
+    /// The keys that these actions name and the server lacks.
+    pub fn skipped<'a>(
+        &'a self,
+        server: &'a Server,
+    ) -> impl Iterator<Item = (TallyKind, &'a Text)> {
+        let counters = self.counters.keys().map(|key| (TallyKind::Counter, key));
+        let lists = self.lists.keys().map(|key| (TallyKind::List, key));
+        counters.chain(lists).filter(|(kind, key)| server.tally(*kind, key).is_none())
+    }
+
+    /// Whether both set one label or annotation, to different values. The game must see each
+    /// value, so such requests cannot share a write.
+    pub fn clash(&self, other: &Self) -> bool {
+        let differ = |mine: &Map, theirs: &Map| {
+            mine.iter().any(|(key, value)| theirs.get(key).is_some_and(|other| other != value))
+        };
+        differ(&self.labels, &other.labels) || differ(&self.annotations, &other.annotations)
+    }
+
+    /// Refuses annotations that would take `after`, the result of [`Self::apply`], past the limit.
+    pub fn check_size(&self, after: &Server) -> Result<(), Problem> {
+        let own = LAST_ALLOCATED.len() + STAMP_BYTES + after.receipts.size_bound();
+        Problem::unless(
+            self.annotations.is_empty()
+                || bytes(&after.meta.annotations) + own <= Server::MAX_ANNOTATION_BYTES,
+            "metadata.annotations",
+            format_args!("with those already on {}, they would pass 256 KiB", after.meta.name),
+        )
+    }
+
+    /// `metadata` is the request's name for the field that holds the labels and annotations.
+    pub fn check(&self, metadata: &str) -> Result<(), Problem> {
+        self.check_metadata().map_err(|problem| problem.under(metadata))?;
+        for (key, action) in self.counters.iter() {
+            let valid = action.capacity.is_none_or(|capacity| capacity >= 0);
+            Problem::unless(valid, "capacity", "must not be negative")
+                .map_err(|problem| problem.under(entry("counters", key)))?;
+        }
+        for (key, action) in self.lists.iter() {
+            let valid = action.capacity.is_none_or(|n| (0..=List::MAX_CAPACITY).contains(&n));
+            Problem::unless(valid, "capacity", "must be from 0 to 1000")
+                .map_err(|problem| problem.under(entry("lists", key)))?;
+        }
+        Ok(())
+    }
+
+    fn check_metadata(&self) -> Result<(), Problem> {
+        for (key, value) in self.labels.iter() {
+            check_label(key, value).map_err(|message| Problem::new("labels", message))?;
+        }
+        for key in self.annotations.keys() {
+            check_annotation_key(key).map_err(|message| Problem::new("annotations", message))?;
+        }
+        Problem::unless(
+            !self.annotations.contains_key(Receipts::ANNOTATION),
+            "annotations",
+            format_args!("{} is muster's own and cannot be set", Receipts::ANNOTATION),
+        )?;
+        let small = bytes(&self.annotations) <= Server::MAX_ANNOTATION_BYTES;
+        Problem::unless(small, "annotations", "must not pass 256 KiB in all")
+    }
+}
+
+fn bytes(annotations: &Map) -> usize {
+    annotations.iter().map(|(key, value)| key.len() + value.len()).sum()
+}
+
+impl CounterAction {
+    /// Returns whether it took effect in full.
+    fn apply(self, counter: &mut Counter) -> bool {
+        let asked = counter.count.checked_add(self.change.unwrap_or(0));
+        let mut cut = false;
+        if let Some(capacity) = self.capacity {
+            cut = counter.count > capacity;
+            *counter = Counter { count: counter.count.min(capacity), capacity };
+        }
+        if let Some(change) = self.change {
+            counter.count = counter.count.saturating_add(change).min(counter.capacity).max(0);
+        }
+        !cut && asked == Some(counter.count)
+    }
+}
+
+impl ListAction {
+    /// Returns whether it took effect in full.
+    fn apply(&self, list: &mut List) -> bool {
+        list.capacity = self.capacity.unwrap_or(list.capacity);
+        if !self.add.is_empty() {
+            let mut present: HashSet<&Text> = list.values.iter().collect();
+            let new: Vec<_> = self.add.iter().filter(|v| present.insert(v)).cloned().collect();
+            list.values.extend(new);
+        }
+        let asked = list.values.len();
+        if self.capacity.is_some() || !self.add.is_empty() {
+            list.values.truncate(usize::try_from(list.capacity).unwrap_or(0));
+        }
+        let whole = list.values.len() == asked;
+        if !self.delete.is_empty() {
+            let doomed: HashSet<&Text> = self.delete.iter().collect();
+            list.values.retain(|value| !doomed.contains(value));
+        }
+        whole
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counted(count: i64, capacity: i64, action: CounterAction) -> (i64, bool) {
+        let mut counter = Counter { count, capacity };
+        let whole = action.apply(&mut counter);
+        (counter.count, whole)
+    }
+
+    fn by(change: i64) -> CounterAction {
+        CounterAction { capacity: None, change: Some(change) }
+    }
+
+    fn texts(values: &[&str]) -> Vec<Text> {
+        values.iter().copied().map(Text::from).collect()
+    }
+
+    #[test]
+    fn a_count_is_clamped_and_then_is_not_whole() {
+        assert_eq!(counted(3, 5, by(2)), (5, true));
+        assert_eq!(counted(3, 5, by(3)), (5, false));
+        assert_eq!(counted(3, 5, by(-4)), (0, false));
+        assert_eq!(
+            counted(3, 5, CounterAction { capacity: Some(2), change: Some(-1) }),
+            (1, false)
+        );
+    }
+
+    #[test]
+    fn an_increment_near_the_maximum_saturates() {
+        assert_eq!(counted(3, i64::MAX, by(i64::MAX)), (i64::MAX, false));
+    }
+
+    #[test]
+    fn a_list_is_resized_then_appended_to_then_deleted_from() {
+        let mut list = List { capacity: 3, values: texts(&["a", "b"]) };
+        let add = texts(&["b", "c", "c", "d", "e"]);
+        let whole = ListAction { capacity: Some(4), add, delete: texts(&["a"]) }.apply(&mut list);
+        assert_eq!((list.values, whole), (texts(&["b", "c", "d"]), false));
+    }
+
+    #[test]
+    fn a_value_already_listed_needs_no_room() {
+        let mut list = List { capacity: 1, values: texts(&["a"]) };
+        assert!(ListAction { add: texts(&["a"]), ..ListAction::default() }.apply(&mut list));
+    }
+
+    #[test]
+    fn an_action_on_a_missing_key_is_skipped_and_not_whole() {
+        let actions =
+            Actions { counters: Map::from_iter([("rooms", by(1))]), ..Actions::default() };
+        let server = Server::default();
+        assert!(actions.apply(&server).status.counters.is_empty());
+        assert_eq!(actions.skipped(&server).count(), 1);
+        assert!(!actions.fit_whole(&server));
+    }
+
+    #[test]
+    fn only_different_values_for_one_key_clash() {
+        let set = |key, value| Actions {
+            annotations: Map::from_iter([(key, value)]),
+            ..Actions::default()
+        };
+        assert!(set("match", "1").clash(&set("match", "2")));
+        assert!(!set("match", "1").clash(&set("match", "1")));
+        assert!(!set("match", "1").clash(&set("map", "2")));
+    }
+}

@@ -1,0 +1,70 @@
+//! How many servers are in each state, which is what explains a miss.
+
+use std::{collections::BTreeMap, fmt};
+
+use muster_model::{Server, State};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Census(BTreeMap<State, u32>);
+
+impl Census {
+    pub fn add(&mut self, server: &Server) {
+        *self.0.entry(state(server)).or_default() += 1;
+    }
+
+    pub(crate) fn remove(&mut self, server: &Server) {
+        if let Some(count) = self.0.get_mut(&state(server)) {
+            *count = count.saturating_sub(1);
+        }
+    }
+
+    /// The states that have servers, in the order of a server's life.
+    pub fn states(&self) -> impl Iterator<Item = (State, u32)> {
+        self.0.iter().map(|(state, count)| (*state, *count)).filter(|(_, count)| *count > 0)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.states().next().is_none()
+    }
+
+    /// The likely causes, when servers sit where they cannot be allocated.
+    pub fn hints(&self) -> Vec<&'static str> {
+        let mut hints: Vec<_> = self.states().filter_map(|(state, _)| Self::hint(state)).collect();
+        hints.dedup();
+        hints
+    }
+
+    /// Why a server might stay in `state`.
+    pub fn hint(state: State) -> Option<&'static str> {
+        Some(match state {
+            State::PortAllocation | State::Creating | State::Starting => {
+                "servers that stay before Scheduled have no running pod: look for full nodes or \
+                 no free ports"
+            }
+            State::Scheduled | State::RequestReady => {
+                "servers that stay Scheduled are running, but the game never called Ready"
+            }
+            State::Error => {
+                "servers in Error could not be started: the pod was refused, often by a quota or \
+                 a bad template"
+            }
+            State::Unhealthy => "Unhealthy servers crashed or stopped calling Health",
+            _ => return None,
+        })
+    }
+}
+
+/// A server that is being deleted counts as Shutdown, whatever its state says.
+fn state(server: &Server) -> State {
+    if server.is_live() { server.status.state } else { State::Shutdown }
+}
+
+impl fmt::Display for Census {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return f.write_str("no servers");
+        }
+        let counts: Vec<_> = self.states().map(|(state, n)| format!("{n} {state}")).collect();
+        f.write_str(&counts.join(", "))
+    }
+}

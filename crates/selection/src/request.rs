@@ -1,0 +1,56 @@
+//! An allocation request, once it is known to be valid.
+
+use muster_model::{FLEET_LABEL, Priority, Scheduling, Server, Text};
+
+use crate::{Actions, Selector};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    pub namespace: Text,
+    /// The first with any match wins.
+    pub selectors: Vec<Selector>,
+    pub ranking: Ranking,
+    pub actions: Actions,
+    /// A server on which the actions would not fit whole is no match.
+    pub strict: bool,
+}
+
+/// How one selector's matches are ordered.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Ranking {
+    pub scheduling: Scheduling,
+    pub priorities: Vec<Priority>,
+}
+
+impl Request {
+    /// Whether a server that matches a selector can also take the actions.
+    pub fn fits(&self, server: &Server) -> bool {
+        !self.strict || self.actions.fit_whole(server)
+    }
+
+    pub fn matches(&self, server: &Server) -> bool {
+        self.selectors.iter().any(|selector| selector.matches(server)) && self.fits(server)
+    }
+
+    /// The fleets that the selectors name, in order and once each.
+    pub fn fleets(&self) -> Vec<&Text> {
+        let mut fleets = Vec::new();
+        for fleet in self.selectors.iter().filter_map(|s| s.labels.required(FLEET_LABEL)) {
+            if !fleets.contains(&fleet) {
+                fleets.push(fleet);
+            }
+        }
+        fleets
+    }
+}
+
+impl Ranking {
+    /// Whether no priority tells the two apart.
+    pub fn ties(&self, one: &Server, other: &Server) -> bool {
+        self.priorities.iter().all(|priority| priority.rank(one) == priority.rank(other))
+    }
+
+    pub(crate) fn is_random(&self) -> bool {
+        self.scheduling == Scheduling::Distributed && self.priorities.is_empty()
+    }
+}

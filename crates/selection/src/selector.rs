@@ -1,0 +1,130 @@
+//! What a server must be like to match.
+
+use std::fmt;
+
+use muster_model::{LabelSelector, Map, Problem, Server, State, Text};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Selector {
+    pub state: Wanted,
+    pub labels: LabelSelector,
+    pub counters: Map<CounterTerm>,
+    pub lists: Map<ListTerm>,
+}
+
+/// The only two states that can be asked for. Reserved is not one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Wanted {
+    #[default]
+    Ready,
+    Allocated,
+}
+
+/// An inclusive range. A maximum of 0 means none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Bounds {
+    pub min: i64,
+    pub max: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct CounterTerm {
+    pub count: Bounds,
+    pub available: Bounds,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ListTerm {
+    pub contains: Option<Text>,
+    pub available: Bounds,
+}
+
+impl Selector {
+    pub fn matches(&self, server: &Server) -> bool {
+        let state = match self.state {
+            Wanted::Ready => State::Ready,
+            Wanted::Allocated => State::Allocated,
+        };
+        server.is(state)
+            && self.labels.matches(&server.meta.labels)
+            && self.counters.iter().all(|(key, term)| {
+                server.status.counters.get(key).is_some_and(|counter| {
+                    term.count.hold(counter.count) && term.available.hold(counter.available())
+                })
+            })
+            && self.lists.iter().all(|(key, term)| {
+                server.status.lists.get(key).is_some_and(|list| {
+                    term.available.hold(list.counter().available())
+                        && term.contains.as_ref().is_none_or(|value| list.values.contains(value))
+                })
+            })
+    }
+
+    pub fn check(&self) -> Result<(), Problem> {
+        self.labels.check()?;
+        for (key, term) in self.counters.iter() {
+            let checked = term.count.check("Count").and(term.available.check("Available"));
+            checked.map_err(|problem| problem.under(entry("counters", key)))?;
+        }
+        for (key, term) in self.lists.iter() {
+            let checked = term.available.check("Available");
+            checked.map_err(|problem| problem.under(entry("lists", key)))?;
+        }
+        Ok(())
+    }
+}
+
+/// One line, for logs.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.state)?;
+        for (key, value) in self.labels.match_labels.iter() {
+            write!(f, " {key}={value}")?;
+        }
+        for term in &self.labels.match_expressions {
+            write!(f, " {} {:?}({})", term.key, term.operator, term.values.join(","))?;
+        }
+        for (key, term) in self.counters.iter() {
+            write!(f, " counters.{key}(count {}, available {})", term.count, term.available)?;
+        }
+        for (key, term) in self.lists.iter() {
+            let contains = term.contains.as_ref().map(|value| format!(", contains {value}"));
+            write!(
+                f,
+                " lists.{key}(available {}{})",
+                term.available,
+                contains.unwrap_or_default()
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Bounds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.max {
+            0 => write!(f, "{}..", self.min),
+            max => write!(f, "{}..{max}", self.min),
+        }
+    }
+}
+
+/// The path of one entry of a map field.
+pub(crate) fn entry(field: &str, key: &str) -> String {
+    format!("{field}[{}]", Problem::quote(key))
+}
+
+impl Bounds {
+    fn hold(self, value: i64) -> bool {
+        value >= self.min && (self.max == 0 || value <= self.max)
+    }
+
+    fn check(self, of: &str) -> Result<(), Problem> {
+        Problem::unless(self.min >= 0, format_args!("min{of}"), "must not be negative")?;
+        Problem::unless(
+            self.max == 0 || self.max >= self.min,
+            format_args!("max{of}"),
+            format_args!("must be 0, for no maximum, or at least min{of} ({})", self.min),
+        )
+    }
+}
