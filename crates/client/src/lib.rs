@@ -1,0 +1,177 @@
+//! A client for any Agones-compatible allocator, over REST or gRPC.
+
+use std::{error::Error as _, path::PathBuf, time::Duration};
+
+use clap::Args;
+use http::{HeaderMap, HeaderName, Uri};
+use muster_serve::{
+    causes, grpc,
+    tls::{self, Identity, Pem},
+};
+use muster_wire::{
+    allocation::{
+        AllocationRequest, AllocationResponse, allocation_service_client::AllocationServiceClient,
+    },
+    json,
+};
+use serde_json::Value;
+use tonic::{Code, Status, metadata::MetadataMap, transport::Channel};
+use tonic_types::{ErrorDetail, StatusExt};
+
+pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// Where the allocator is, and how to be let in.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Connection")]
+pub struct Target {
+    /// The allocator; https:// turns TLS on
+    #[arg(long, env = "MUSTER_URL", default_value = "http://127.0.0.1:8000", value_parser = url)]
+    url: Uri,
+
+    /// Call over gRPC instead of REST
+    #[arg(long, env = "MUSTER_GRPC")]
+    grpc: bool,
+
+    /// A PEM file of the CAs to trust [default: the system's]
+    #[arg(long, env = "MUSTER_CACERT")]
+    cacert: Option<PathBuf>,
+
+    /// The client certificate, for mTLS
+    #[arg(long, env = "MUSTER_CERT", requires = "key")]
+    cert: Option<PathBuf>,
+
+    /// The client certificate's private key
+    #[arg(long, env = "MUSTER_KEY", requires = "cert")]
+    key: Option<PathBuf>,
+}
+
+fn url(text: &str) -> Result<Uri, &'static str> {
+    let is_http = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https"));
+    text.parse().ok().filter(is_http).ok_or("must look like http://HOST:PORT or https://HOST:PORT")
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Tls(#[from] tls::Error),
+    #[error("--cacert, --cert and --key need an https:// --url")]
+    NotTls,
+    #[error("--url: {0}")]
+    Url(#[from] std::io::Error),
+    #[error(transparent)]
+    Http(#[from] reqwest::Error),
+}
+
+/// Why no server was granted.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// `None` when the allocator gave no answer.
+    pub code: Option<Code>,
+    pub message: String,
+    /// What muster adds to a miss: a summary for each fleet, and hints.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Client(Transport);
+
+#[derive(Clone)]
+enum Transport {
+    Rest(reqwest::Client, String),
+    Grpc(AllocationServiceClient<Channel>),
+}
+
+impl Target {
+    /// Each client has connections of its own.
+    pub fn client(&self) -> Result<Client, Error> {
+        let roots = self.cacert.as_deref().map(Pem::read).transpose()?;
+        let identity = match (&self.cert, &self.key) {
+            (Some(cert), Some(key)) => {
+                Some(Identity { certificate: Pem::read(cert)?, key: Pem::read(key)? })
+            }
+            _ => None,
+        };
+        let tls = match self.url.scheme_str() {
+            Some("https") => Some(tls::client_config(roots.as_slice(), identity.as_ref())?),
+            _ if roots.is_some() || identity.is_some() => return Err(Error::NotTls),
+            _ => None,
+        };
+        if self.grpc {
+            let channel = grpc::channel(self.url.authority().map_or("", |a| a.as_str()), tls)?;
+            return Ok(Client(Transport::Grpc(AllocationServiceClient::new(channel))));
+        }
+        let tls = tls.map_or_else(tls::trusting_nothing, Ok)?;
+        let http = reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().build()?;
+        let url = self.url.to_string();
+        let base = url.trim_end_matches('/').trim_end_matches("/gameserverallocation");
+        Ok(Client(Transport::Rest(http, format!("{base}/gameserverallocation"))))
+    }
+}
+
+impl Client {
+    pub async fn allocate(
+        &self,
+        request: &AllocationRequest,
+        headers: HeaderMap,
+        timeout: Duration,
+    ) -> Result<AllocationResponse, Refusal> {
+        let reply = match &self.0 {
+            Transport::Rest(http, url) => {
+                let sent =
+                    http.post(url).headers(headers).timeout(timeout).json(&json::Full(request));
+                rest(sent).await?
+            }
+            Transport::Grpc(client) => {
+                let mut request = tonic::Request::new(request.clone());
+                *request.metadata_mut() = MetadataMap::from_headers(headers);
+                request.set_timeout(timeout);
+                client.clone().allocate(request).await?.into_inner()
+            }
+        };
+        // An allocator can be set to answer a miss with an empty success.
+        if reply.game_server_name.is_empty() {
+            return Err(Status::resource_exhausted(muster_wire::NO_SERVER).into());
+        }
+        Ok(reply)
+    }
+}
+
+async fn rest(request: reqwest::RequestBuilder) -> Result<AllocationResponse, Refusal> {
+    let unanswered = |message| Refusal { code: None, message, notes: Vec::new() };
+    let response = request.send().await.map_err(|error| unanswered(causes(&error)))?;
+    let status = response.status();
+    let foreign = |why: &dyn std::fmt::Display| {
+        unanswered(format!("HTTP {status}, but not from an allocator: {why}"))
+    };
+    let body: Value = response.json().await.map_err(|error| foreign(&causes(&error)))?;
+    if status.is_success() {
+        return json::read(&body).map_err(|problem| foreign(&problem));
+    }
+    let facts = body["details"].as_array().into_iter().flatten().map(|detail| &detail["metadata"]);
+    Err(Refusal {
+        code: body["code"].as_i64().map(|code| Code::from(code as i32)),
+        message: body["message"].as_str().map_or_else(|| format!("HTTP {status}"), str::to_owned),
+        notes: facts
+            .flat_map(|facts| NOTES.map(|key| Some(facts[key].as_str()?.to_owned())))
+            .flatten()
+            .collect(),
+    })
+}
+
+const NOTES: [&str; 2] = ["summary", "hint"];
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Self {
+        if let Some(error) = status.source() {
+            return Self { code: None, message: causes(error), notes: Vec::new() };
+        }
+        let mut notes = Vec::new();
+        for detail in status.get_error_details_vec() {
+            if let ErrorDetail::ErrorInfo(mut info) = detail {
+                notes.extend(NOTES.iter().filter_map(|key| info.metadata.remove(*key)));
+            }
+        }
+        Self { code: Some(status.code()), message: status.message().to_owned(), notes }
+    }
+}

@@ -1,0 +1,104 @@
+//! The seam's Kubernetes side.
+
+mod api;
+mod events;
+mod feed;
+mod patch;
+
+use std::{sync::Arc, time::Duration};
+
+use api::Api;
+pub use api::ConnectError;
+use async_trait::async_trait;
+use http::Method;
+use k8s_openapi::api::core::v1::Secret;
+use muster_model::{ClusterPolicy, Fleet, Map, Meta, Name, Object, Server, Text, Version};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Cluster, Error, Event, Kind, Peers, Pulse, Servers, Sink, Watch};
+
+pub struct Kube {
+    api: Api,
+    /// None is all.
+    namespaces: Vec<Text>,
+    max_silence: Duration,
+    events: mpsc::Sender<Event>,
+}
+
+/// Any object, read for its metadata alone.
+#[derive(Deserialize)]
+struct Header {
+    metadata: Meta,
+}
+
+impl Kube {
+    /// Uses `KUBECONFIG`, or else the pod's service account. `component` signs writes and Events.
+    pub async fn connect(
+        component: &'static str,
+        namespaces: &[Text],
+        max_silence: Duration,
+    ) -> Result<Self, ConnectError> {
+        let api = Api::connect(component).await?;
+        let mut namespaces = namespaces.to_vec();
+        namespaces.sort();
+        namespaces.dedup();
+        Ok(Self { events: events::start(api.clone(), component), api, namespaces, max_silence })
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = Option<&str>> {
+        let all = self.namespaces.is_empty().then_some(None);
+        self.namespaces.iter().map(|namespace| Some(namespace.as_str())).chain(all)
+    }
+
+    fn watch<T: Object + DeserializeOwned>(&self, kind: Kind, sink: Sink<T>) -> Watch {
+        let streams = self.scopes().map(|namespace| {
+            let pulse = Arc::new(Pulse::new(self.max_silence));
+            let path = api::collection(kind, namespace);
+            let feed = feed::Feed::new(self.api.clone(), path, sink.clone(), pulse.clone());
+            (pulse, AbortOnDropHandle::new(tokio::spawn(feed.run())))
+        });
+        Watch { streams: streams.collect() }
+    }
+}
+
+impl Cluster for Kube {
+    fn watch_servers(&self, sink: Sink<Server>) -> Watch {
+        self.watch(Kind::SERVER, sink)
+    }
+
+    fn watch_fleets(&self, sink: Sink<Fleet>) -> Watch {
+        self.watch(Kind::FLEET, sink)
+    }
+
+    fn record(&self, event: Event) {
+        let _ = self.events.try_send(event);
+    }
+}
+
+#[async_trait]
+impl Servers for Kube {
+    async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error> {
+        let path = api::object(Kind::SERVER, &before.meta.full_name());
+        let stored: Header =
+            self.api.call(Method::PATCH, &path, Some(&patch::between(before, after))).await?;
+        Ok(stored.metadata.version)
+    }
+
+    async fn read(&self, name: &Name) -> Result<Option<Server>, Error> {
+        self.api.find(&api::object(Kind::SERVER, name)).await
+    }
+}
+
+#[async_trait]
+impl Peers for Kube {
+    fn watch_policies(&self, sink: Sink<ClusterPolicy>) -> Watch {
+        self.watch(Kind::POLICY, sink)
+    }
+
+    async fn secret(&self, name: &Name) -> Result<Option<Map<Vec<u8>>>, Error> {
+        let secret: Option<Secret> = self.api.find(&api::object(Kind::SECRET, name)).await?;
+        Ok(secret.map(|secret| secret.data.into_iter().flatten().map(|(k, v)| (k, v.0)).collect()))
+    }
+}

@@ -1,0 +1,96 @@
+//! The seam between muster and the world: watches, conditional writes and scaling.
+//!
+//! The services know only these traits. [`Kube`] implements them over an API server, and
+//! `muster local` over processes on one machine.
+
+mod kubernetes;
+mod watch;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+pub use kubernetes::{ConnectError, Kube};
+use muster_model::{ClusterPolicy, Fleet, Map, Meta, Name, Server, Version};
+pub use watch::{Change, Mirror, Pulse, Sink, Watch};
+
+/// What both services read.
+pub trait Cluster: Send + Sync + 'static {
+    fn watch_servers(&self, sink: Sink<Server>) -> Watch;
+
+    fn watch_fleets(&self, sink: Sink<Fleet>) -> Watch;
+
+    /// Tells people of something, as a Kubernetes Event does. It never blocks, and may be lost.
+    fn record(&self, event: Event);
+}
+
+/// What the allocator needs.
+#[async_trait]
+pub trait Servers: Cluster {
+    /// Stores `after`, if and only if the server is still at the version of `before`.
+    async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error>;
+
+    /// The server as it is now, past every cache.
+    async fn read(&self, name: &Name) -> Result<Option<Server>, Error>;
+}
+
+/// What the allocator needs to forward requests to other clusters.
+#[async_trait]
+pub trait Peers: Send + Sync + 'static {
+    fn watch_policies(&self, sink: Sink<ClusterPolicy>) -> Watch;
+
+    async fn secret(&self, name: &Name) -> Result<Option<Map<Vec<u8>>>, Error>;
+}
+
+/// How a call failed. After every variant but `Unknown`, it is certain that nothing was written.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("the object has changed")]
+    Conflict,
+    #[error("the object does not exist")]
+    Gone,
+    #[error("the resource is not installed: apply its CRD")]
+    NoResource,
+    #[error("the watch has expired")]
+    Expired,
+    /// Turned away or unreachable; worth another try.
+    #[error("the API server is not taking requests: {why}")]
+    Busy { why: String, retry_after: Option<Duration> },
+    #[error("the API server refused: {0}")]
+    Refused(String),
+    /// The request may have been carried out, or may yet be.
+    #[error("no answer from the API server: {0}")]
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub kind: Kind,
+    pub subject: Meta,
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// A Kubernetes resource.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+}
+
+impl Kind {
+    pub const SERVER: Self = Self::new("agones.dev/v1", "GameServer", "gameservers");
+    pub const FLEET: Self = Self::new("agones.dev/v1", "Fleet", "fleets");
+    const POLICY: Self = Self::new(
+        "multicluster.agones.dev/v1",
+        "GameServerAllocationPolicy",
+        "gameserverallocationpolicies",
+    );
+    const EVENT: Self = Self::new("v1", "Event", "events");
+    const SECRET: Self = Self::new("v1", "Secret", "secrets");
+
+    const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { api_version, name, plural }
+    }
+}

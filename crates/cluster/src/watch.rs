@@ -1,0 +1,143 @@
+//! What a watcher sees: changes in order, and whether they are up to date.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use muster_model::{Object, Uid};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Error;
+
+/// A watch first sees every object, then each change. Whatever breaks in between, an object that
+/// was `Seen` is `Gone` in the end if it is deleted.
+pub enum Change<T> {
+    Seen(Arc<T>),
+    Gone(Uid),
+}
+
+/// Receives changes. It is called in order and must not block.
+pub type Sink<T> = Arc<dyn Fn(Change<T>) + Send + Sync>;
+
+/// A running watch, which ends when this is dropped. The default is one that is never behind.
+#[derive(Default)]
+pub struct Watch {
+    pub(crate) streams: Vec<(Arc<Pulse>, AbortOnDropHandle<()>)>,
+}
+
+/// The health of one stream of changes.
+pub struct Pulse {
+    max_silence: Duration,
+    heard: Mutex<Option<Instant>>,
+    failure: Mutex<Option<Error>>,
+    undecodable: AtomicU64,
+}
+
+impl Watch {
+    /// Whether the first list has ended.
+    pub fn is_listed(&self) -> bool {
+        self.pulses().all(|pulse| pulse.heard.lock().is_some())
+    }
+
+    /// Fails, with the reason, before the first list has ended and after too long a silence.
+    pub fn check(&self) -> Result<(), String> {
+        self.pulses().try_for_each(|pulse| {
+            let what = match pulse.heard.lock().map(|at| at.elapsed()) {
+                Some(silence) if silence <= pulse.max_silence => return Ok(()),
+                Some(silence) => format!("the watch has been silent for {}s", silence.as_secs()),
+                None => "the first list has not ended".to_owned(),
+            };
+            Err(pulse.failure.lock().as_ref().map_or(what.clone(), |why| format!("{what}: {why}")))
+        })
+    }
+
+    /// What is keeping the watch from running at this moment, however briefly.
+    pub fn failure(&self) -> Option<Error> {
+        self.pulses().find_map(|pulse| pulse.failure.lock().clone())
+    }
+
+    /// The time since the API server last confirmed the cache.
+    pub fn silence(&self) -> Duration {
+        let silences = self.pulses().filter_map(|pulse| pulse.heard.lock().map(|at| at.elapsed()));
+        silences.max().unwrap_or_default()
+    }
+
+    /// How many objects were skipped because they could not be decoded.
+    pub fn undecodable(&self) -> u64 {
+        self.pulses().map(|pulse| pulse.undecodable.load(Relaxed)).sum()
+    }
+
+    fn pulses(&self) -> impl Iterator<Item = &Pulse> {
+        self.streams.iter().map(|(pulse, _)| &**pulse)
+    }
+}
+
+impl Pulse {
+    pub(crate) fn new(max_silence: Duration) -> Self {
+        let (heard, failure, undecodable) = Default::default();
+        Self { max_silence, heard, failure, undecodable }
+    }
+
+    pub(crate) fn max_silence(&self) -> Duration {
+        self.max_silence
+    }
+
+    pub(crate) fn beat(&self) {
+        *self.heard.lock() = Some(Instant::now());
+        *self.failure.lock() = None;
+    }
+
+    /// Returns whether this failure is news.
+    pub(crate) fn fail(&self, error: &Error) -> bool {
+        self.failure.lock().replace(error.clone()).as_ref() != Some(error)
+    }
+
+    pub(crate) fn skip(&self) {
+        self.undecodable.fetch_add(1, Relaxed);
+    }
+}
+
+/// A watched resource, held whole.
+pub struct Mirror<T> {
+    objects: Arc<RwLock<HashMap<Uid, Arc<T>>>>,
+    changed: watch::Receiver<()>,
+    pub watch: Watch,
+}
+
+impl<T: Object> Mirror<T> {
+    pub fn start(watch: impl FnOnce(Sink<T>) -> Watch) -> Self {
+        let objects = Arc::new(RwLock::new(HashMap::default()));
+        let (announce, changed) = watch::channel(());
+        let held = objects.clone();
+        let watch = watch(Arc::new(move |change: Change<T>| {
+            match change {
+                Change::Seen(object) => held.write().insert(object.meta().uid.clone(), object),
+                Change::Gone(uid) => held.write().remove(&uid),
+            };
+            announce.send_replace(());
+        }));
+        Self { objects, changed, watch }
+    }
+
+    /// The objects for which `keep` is true, by namespace and name.
+    pub fn filter(&self, keep: impl Fn(&T) -> bool) -> Vec<Arc<T>> {
+        let mut all: Vec<_> = self.objects.read().values().filter(|o| keep(o)).cloned().collect();
+        all.sort_by_cached_key(|object| object.meta().full_name());
+        all
+    }
+
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.filter(|_| true)
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.clone()
+    }
+}

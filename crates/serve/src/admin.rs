@@ -1,0 +1,30 @@
+//! The admin port: `/metrics`, `/live` and `/ready`.
+
+use std::sync::Arc;
+
+use axum::{Router, routing::get};
+use http::{StatusCode, header::CONTENT_TYPE};
+
+use crate::metrics::Metrics;
+
+/// `ready` says why the service should get no traffic. `live` takes the service's main lock, so a
+/// deadlock makes the probe time out.
+pub fn router(
+    metrics: Arc<Metrics>,
+    live: impl Fn() + Clone + Send + Sync + 'static,
+    ready: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
+) -> Router {
+    let scrape = async move || ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render());
+    let live = async move || {
+        live();
+        "ok\n"
+    };
+    let ready = async move || match ready() {
+        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
+        Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
+    };
+    Router::new()
+        .route("/metrics", get(scrape))
+        .route("/live", get(live))
+        .route("/ready", get(ready))
+}

@@ -1,0 +1,78 @@
+//! The flags that both services take, and the conventions that all flags follow.
+
+use std::{env, net::IpAddr, time::Duration};
+
+use clap::{Arg, ArgAction, Args, Parser, builder::BoolishValueParser};
+use muster_model::{Text, check_name, duration};
+use tracing::Level;
+
+use crate::redis::RedisFlags;
+
+#[derive(Args, Clone)]
+pub struct ServiceFlags {
+    /// The address to listen on [default: all interfaces]
+    #[arg(long)]
+    pub bind: Option<IpAddr>,
+
+    /// The port for /metrics, /live and /ready
+    #[arg(long, default_value_t = 8080)]
+    pub admin_port: u16,
+
+    /// error, warn, info, debug or trace
+    #[arg(long, default_value = "info", value_parser = log_level)]
+    pub log_level: Level,
+
+    /// The namespaces to serve, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',', value_parser = namespace)]
+    pub namespaces: Vec<Text>,
+
+    /// How long a watch may be silent before its cache counts as stale
+    #[arg(long, default_value = "30s", value_parser = watch_silence)]
+    pub max_watch_silence: Duration,
+
+    #[command(flatten)]
+    pub redis: RedisFlags,
+}
+
+/// Parses the command line as Agones does: each flag has a variable of its name in capitals, an
+/// empty variable is unset, and a switch takes `=true` or `=false`.
+pub fn parse<P: Parser>() -> P {
+    let mut command = P::command().mut_args(conventional);
+    P::from_arg_matches(&command.get_matches_mut()).unwrap_or_else(|error| error.exit())
+}
+
+fn conventional(mut flag: Arg) -> Arg {
+    let variable = flag.get_long().unwrap_or_default().to_uppercase().replace('-', "_");
+    if env::var_os(&variable).is_none_or(|value| !value.is_empty()) {
+        flag = flag.env(variable).hide_env_values(true);
+    }
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    flag.action(ArgAction::Set)
+        .value_parser(BoolishValueParser::new())
+        .value_name("BOOL")
+        .num_args(0..=1)
+        .require_equals(true)
+        .default_value("false")
+        .default_missing_value("true")
+        .hide_possible_values(true)
+}
+
+/// Also takes the names that Agones' logger has.
+pub fn log_level(name: &str) -> Result<Level, String> {
+    match name.to_lowercase().as_str() {
+        "warning" => Ok(Level::WARN),
+        "fatal" | "panic" => Ok(Level::ERROR),
+        other => other.parse().map_err(|_| "use error, warn, info, debug or trace".to_owned()),
+    }
+}
+
+fn namespace(name: &str) -> Result<Text, String> {
+    check_name(name.trim(), 63).map(|()| name.trim().into())
+}
+
+fn watch_silence(text: &str) -> Result<Duration, String> {
+    let silence = duration::parse(text)?;
+    if silence < Duration::from_secs(3) { Err("must be at least 3s".into()) } else { Ok(silence) }
+}

@@ -1,0 +1,18 @@
+//! Logs, as one JSON object a line.
+
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+/// The target of lines that were asked for by a flag of their own, whatever the log level.
+pub const ALWAYS: &str = "allocation";
+
+/// muster's own lines at `level`, and its libraries' only when they warn.
+pub fn filter(level: Level) -> Targets {
+    let libraries = Targets::new().with_default(level.min(Level::WARN));
+    libraries.with_target("muster", level).with_target(ALWAYS, Level::INFO)
+}
+
+pub fn init(level: Level) {
+    let lines = fmt::layer().json().flatten_event(true).with_span_list(false);
+    tracing_subscriber::registry().with(lines.with_current_span(false)).with(filter(level)).init();
+}

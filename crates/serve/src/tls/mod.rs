@@ -1,0 +1,122 @@
+//! TLS for servers and clients, trusting the certificates that Agones trusts.
+
+mod acceptor;
+mod trust;
+mod verifier;
+
+use std::{
+    fmt::Display,
+    fs,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
+
+pub use acceptor::{Acceptor, ClientName};
+use rustls::{
+    ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
+};
+use rustls_platform_verifier::BuilderVerifierExt;
+use trust::Trust;
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is what kube builds with"
+)]
+static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+    LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+
+#[derive(Debug, thiserror::Error)]
+#[error("{what}: {why}")]
+pub struct Error {
+    what: String,
+    why: String,
+}
+
+impl Error {
+    fn of<E: Display>(what: impl Display) -> impl FnOnce(E) -> Self {
+        move |why| Self { what: what.to_string(), why: why.to_string() }
+    }
+}
+
+/// PEM text, with the name that errors call it by.
+#[derive(Clone, PartialEq)]
+pub struct Pem {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Pem {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let bytes = fs::read(path).map_err(Error::of(path.display()))?;
+        Ok(Self { name: path.display().to_string(), bytes })
+    }
+
+    /// Fails unless there is a certificate in it, and all are readable.
+    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
+        let found: Vec<_> = CertificateDer::pem_slice_iter(self.text())
+            .collect::<Result<_, _>>()
+            .map_err(Error::of(&self.name))?;
+        if found.is_empty() {
+            return Err(Error::of(&self.name)("holds no PEM certificate"));
+        }
+        for certificate in &found {
+            x509_parser::parse_x509_certificate(certificate).map_err(Error::of(&self.name))?;
+        }
+        Ok(found)
+    }
+
+    fn text(&self) -> &[u8] {
+        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes)
+    }
+}
+
+/// A certificate chain and its private key.
+#[derive(Clone, PartialEq)]
+pub struct Identity {
+    pub certificate: Pem,
+    pub key: Pem,
+}
+
+impl Identity {
+    /// rustls' own check that the two belong together cannot read X.509 v1.
+    fn resolver(&self) -> Result<Arc<SingleCertAndKey>, Error> {
+        let chain = self.certificate.certificates()?;
+        let key = PrivateKeyDer::from_pem_slice(self.key.text())
+            .map_err(|_| Error::of(&self.key.name)("holds no unencrypted PEM private key"))?;
+        let key = rustls::crypto::ring::sign::any_supported_type(&key)
+            .map_err(Error::of(&self.key.name))?;
+        let certified = chain.first().and_then(|leaf| verifier::public_key(leaf).ok());
+        if key.public_key() != certified {
+            let why = format!("is not the key of {}", self.certificate.name);
+            return Err(Error::of(&self.key.name)(why));
+        }
+        Ok(Arc::new(CertifiedKey::new(chain, key).into()))
+    }
+}
+
+/// A client that trusts `roots`, or the system's when there are none.
+pub fn client_config(roots: &[Pem], identity: Option<&Identity>) -> Result<ClientConfig, Error> {
+    let builder = client_builder()?;
+    let builder = if roots.is_empty() {
+        builder.with_platform_verifier().map_err(Error::of("the system's CA certificates"))?
+    } else {
+        builder.dangerous().with_custom_certificate_verifier(Arc::new(Trust::new(roots)?))
+    };
+    Ok(match identity {
+        Some(identity) => builder.with_client_cert_resolver(identity.resolver()?),
+        None => builder.with_no_client_auth(),
+    })
+}
+
+/// A client for plain HTTP, which libraries want a TLS configuration for all the same.
+pub fn trusting_nothing() -> Result<ClientConfig, Error> {
+    Ok(client_builder()?.with_root_certificates(RootCertStore::empty()).with_no_client_auth())
+}
+
+fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, Error> {
+    let builder = ClientConfig::builder_with_provider(PROVIDER.clone());
+    builder.with_safe_default_protocol_versions().map_err(Error::of("TLS"))
+}

@@ -1,0 +1,154 @@
+//! Whether a certificate is listed, or chains to one that is.
+//!
+//! These are the rules of Go's verifier, which Agones' users have made their certificates for.
+//! rustls' own refuses three kinds that they use: a listed leaf, a leaf marked `CA:TRUE`, and
+//! X.509 v1. It also ignores the dates of a root, and lets a listed leaf vouch for others.
+
+use rustls::{
+    CertificateError,
+    pki_types::{CertificateDer, UnixTime},
+};
+use x509_parser::{
+    certificate::X509Certificate,
+    extensions::ParsedExtension,
+    oid_registry::{OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA},
+    x509::X509Version,
+};
+
+use super::{Error, Pem, verifier::algorithms};
+
+/// Bounds the work that one handshake can cause.
+const MAX_INTERMEDIATES: usize = 8;
+
+#[derive(Debug)]
+pub(super) struct Trust {
+    listed: Vec<CertificateDer<'static>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Client,
+    Server,
+}
+
+type Verdict = Result<(), CertificateError>;
+
+pub(super) fn parse<'a>(der: &'a CertificateDer) -> Result<X509Certificate<'a>, CertificateError> {
+    let parsed = x509_parser::parse_x509_certificate(der);
+    parsed.map(|(_, certificate)| certificate).map_err(|_| CertificateError::BadEncoding)
+}
+
+impl Trust {
+    pub fn new(files: &[Pem]) -> Result<Self, Error> {
+        let listed = files.iter().map(Pem::certificates).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self { listed: listed.concat() })
+    }
+
+    /// When each listed certificate expires, in seconds since 1970.
+    pub fn expiries(&self) -> impl Iterator<Item = i64> {
+        self.listed.iter().filter_map(|der| Some(parse(der).ok()?.validity().not_after.timestamp()))
+    }
+
+    pub fn verify(
+        &self,
+        leaf: &CertificateDer,
+        sent: &[CertificateDer],
+        role: Role,
+        now: UnixTime,
+    ) -> Verdict {
+        let mut current = parse(leaf)?;
+        usable(&current, role, now)?;
+        if self.listed.contains(leaf) {
+            return Ok(());
+        }
+        let roots = self.listed.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let mut spare =
+            sent.iter().take(MAX_INTERMEDIATES).map(parse).collect::<Result<Vec<_>, _>>()?;
+        let (mut refusal, mut constrained) = (CertificateError::UnknownIssuer, false);
+        for below in 0.. {
+            let mut vouches = |issuer: &X509Certificate| {
+                let named = issuer.subject().as_raw() == current.issuer().as_raw();
+                if !named || !may_sign(issuer, below) || !signed(&current, issuer) {
+                    return false;
+                }
+                constrained |= !matches!(issuer.name_constraints(), Ok(None));
+                usable(issuer, role, now).map_err(|why| refusal = why).is_ok()
+            };
+            if roots.iter().any(&mut vouches) {
+                break;
+            }
+            match spare.iter().position(vouches) {
+                Some(next) => current = spare.swap_remove(next),
+                None => return Err(refusal),
+            }
+        }
+        if constrained { self.check_names(leaf, sent, role, now) } else { Ok(()) }
+    }
+
+    /// Name constraints are intricate, so a chain that has them must also satisfy webpki.
+    fn check_names(
+        &self,
+        leaf: &CertificateDer,
+        sent: &[CertificateDer],
+        role: Role,
+        now: UnixTime,
+    ) -> Verdict {
+        let anchors =
+            self.listed.iter().filter_map(|der| webpki::anchor_from_trusted_cert(der).ok());
+        let anchors: Vec<_> = anchors.collect();
+        let usage = match role {
+            Role::Client => webpki::KeyUsage::client_auth(),
+            Role::Server => webpki::KeyUsage::server_auth(),
+        };
+        let verified = webpki::EndEntityCert::try_from(leaf).and_then(|leaf| {
+            leaf.verify_for_usage(algorithms().all, &anchors, sent, now, usage, None, None)
+                .map(drop)
+        });
+        verified.map_err(|_| CertificateError::UnknownIssuer)
+    }
+}
+
+/// What every certificate of a chain must meet.
+fn usable(certificate: &X509Certificate, role: Role, now: UnixTime) -> Verdict {
+    let (now, validity) = (now.as_secs() as i64, certificate.validity());
+    if now < validity.not_before.timestamp() {
+        return Err(CertificateError::NotValidYet);
+    }
+    if now > validity.not_after.timestamp() {
+        return Err(CertificateError::Expired);
+    }
+    for extension in certificate.extensions() {
+        match (extension.parsed_extension(), role) {
+            (ParsedExtension::ExtendedKeyUsage(usage), Role::Client) if usage.client_auth => {}
+            (ParsedExtension::ExtendedKeyUsage(usage), Role::Server) if usage.server_auth => {}
+            (ParsedExtension::ExtendedKeyUsage(usage), _) if !usage.any => {
+                return Err(CertificateError::InvalidPurpose);
+            }
+            (ParsedExtension::ParseError { .. }, _) => return Err(CertificateError::BadEncoding),
+            (ParsedExtension::UnsupportedExtension { .. }, _) if extension.critical => {
+                return Err(CertificateError::UnhandledCriticalExtension);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Whether `issuer` is a CA that may have `below` intermediates under it. A v1 certificate cannot
+/// say so, and counts as a CA only when it is self-signed, as old roots are.
+fn may_sign(issuer: &X509Certificate, below: u32) -> bool {
+    let is_ca = match issuer.basic_constraints() {
+        Ok(Some(basic)) => {
+            basic.value.ca && basic.value.path_len_constraint.is_none_or(|most| below <= most)
+        }
+        Ok(None) => issuer.version() == X509Version::V1 && signed(issuer, issuer),
+        Err(_) => false,
+    };
+    is_ca && issuer.key_usage().is_ok_and(|usage| usage.is_none_or(|u| u.value.key_cert_sign()))
+}
+
+fn signed(certificate: &X509Certificate, issuer: &X509Certificate) -> bool {
+    let algorithm = &certificate.signature_algorithm.algorithm;
+    ![OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA].contains(algorithm)
+        && certificate.verify_signature(Some(issuer.public_key())).is_ok()
+}

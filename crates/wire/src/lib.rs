@@ -1,0 +1,29 @@
+//! The protocols in `proto/`: generated types, their JSON form, and the step from an allocation
+//! message to a valid request.
+
+pub mod json;
+mod reply;
+mod request;
+
+pub use reply::reply;
+pub use request::{canonical, decode_request, parse_request, request_from_json, validate};
+
+pub mod allocation {
+    tonic::include_proto!("allocation");
+
+    /// The encoded `FileDescriptorSet`, for gRPC reflection.
+    pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/allocation.bin"));
+}
+
+pub mod sdk {
+    tonic::include_proto!("agones.dev.sdk");
+
+    pub(crate) const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sdk.bin"));
+
+    pub mod beta {
+        tonic::include_proto!("agones.dev.sdk.beta");
+    }
+}
+
+/// The message of a miss. Clients match on it, so it is exactly Agones'.
+pub const NO_SERVER: &str = "there is no available GameServer to allocate";

@@ -1,0 +1,74 @@
+//! From the bytes of an allocation request to a valid [`muster_selection::Request`].
+
+mod spelling;
+mod validate;
+
+use muster_model::Problem;
+use prost::Message;
+use prost_reflect::DynamicMessage;
+use serde_json::Value;
+pub use validate::validate;
+
+use crate::{allocation::AllocationRequest, json};
+
+/// Reads the body of a REST request.
+pub fn parse_request(body: &[u8]) -> Result<AllocationRequest, Problem> {
+    request_from_json(json::parse(body)?)
+}
+
+/// Reads a request in the service's spelling, or as the `spec` of a GameServerAllocation.
+pub fn request_from_json(mut value: Value) -> Result<AllocationRequest, Problem> {
+    let unknown = spelling::normalise(&mut value, &json::descriptor::<AllocationRequest>())?;
+    let request = json::read(&value)?;
+    match unknown {
+        Some(field) if is_unconstrained(&request) => Err(spelling::unconstrained(&field)),
+        _ => Ok(request),
+    }
+}
+
+/// Reads the message of a gRPC request.
+pub fn decode_request(bytes: &[u8]) -> Result<AllocationRequest, Problem> {
+    let undecodable = |error| Problem::new("", error);
+    let request = AllocationRequest::decode(bytes).map_err(undecodable)?;
+    // Generated types drop unknown fields. They matter only where nothing else constrains.
+    if validate::selectors(&request).any(|(_, s)| s.is_open()) {
+        let message = DynamicMessage::decode(json::descriptor::<AllocationRequest>(), bytes);
+        if let Some(number) = unknown_constraint(&message.map_err(undecodable)?, &request) {
+            return Err(spelling::unconstrained(&format!("field number {number}")));
+        }
+    }
+    Ok(request)
+}
+
+/// The same bytes for every spelling of one request, wherever it is sent. Their hash is stored
+/// with idempotency keys, so they must not change between releases.
+pub fn canonical(request: &AllocationRequest) -> Vec<u8> {
+    let metadata = request.metadata.as_ref().or(request.meta_patch.as_ref());
+    let canonical = AllocationRequest {
+        game_server_selectors: validate::selectors(request).map(|(_, s)| s.clone()).collect(),
+        metadata: Some(metadata.cloned().unwrap_or_default()),
+        scheduling: request.scheduling,
+        priorities: request.priorities.clone(),
+        counters: request.counters.clone(),
+        lists: request.lists.clone(),
+        ..AllocationRequest::default()
+    };
+    canonical.encode_to_vec()
+}
+
+fn unknown_constraint(message: &DynamicMessage, request: &AllocationRequest) -> Option<u32> {
+    let first_unknown = |message: &DynamicMessage| Some(message.unknown_fields().next()?.number());
+    let values = message.fields().flat_map(|(_, v)| v.as_list().unwrap_or(std::slice::from_ref(v)));
+    let mut open = values.filter_map(|value| value.as_message()).filter(|inner| {
+        prost_reflect::ReflectMessage::descriptor(*inner).name() == "GameServerSelector"
+            && inner.fields().all(|(field, _)| field.name() == "gameServerState")
+    });
+    open.find_map(first_unknown).or(first_unknown(message).filter(|_| is_unconstrained(request)))
+}
+
+fn is_unconstrained(request: &AllocationRequest) -> bool {
+    validate::selectors(request).all(|(_, selector)| selector.is_open())
+}
+
+#[cfg(test)]
+mod tests;

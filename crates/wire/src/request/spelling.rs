@@ -1,0 +1,103 @@
+//! The ways that people spell a JSON request, brought to protobuf's one.
+//!
+//! Agones reads an unknown enum name as the default and drops unknown fields, so a typo there
+//! hands out a server of any fleet. Here it is understood or refused.
+
+use muster_model::Problem;
+use prost_reflect::{EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
+use serde_json::{Map, Value};
+
+/// What the GameServerAllocation resource calls the request's fields.
+const ALIASES: [(&str, &str); 3] = [
+    ("selectors", "gameServerSelectors"),
+    ("required", "requiredGameServerSelector"),
+    ("preferred", "preferredGameServerSelectors"),
+];
+
+/// Rewrites `value` in place, and returns the name of an unknown field that was in it.
+pub(super) fn normalise(
+    value: &mut Value,
+    message: &MessageDescriptor,
+) -> Result<Option<String>, Problem> {
+    let Value::Object(given) = value else { return Ok(None) };
+    let (mut known, mut unknown) = (Map::new(), None);
+    for (name, mut value) in std::mem::take(given) {
+        match field(message, &name) {
+            _ if value.is_null() => {}
+            None => unknown = unknown.or(Some(Problem::quote(&name))),
+            Some(field) => {
+                normalise_field(&mut value, &field).map_err(|problem| problem.under(&name))?;
+                let twice = known.insert(field.name().to_owned(), value).is_some();
+                Problem::unless(!twice, field.name(), "is given under two names")?;
+            }
+        }
+    }
+    *given = known;
+    let constrains = |(name, value): (&String, &Value)| name != "gameServerState" && is_set(value);
+    match unknown {
+        Some(name) if message.name().ends_with("Selector") && !given.iter().any(constrains) => {
+            Err(unconstrained(&name))
+        }
+        unknown => Ok(unknown),
+    }
+}
+
+pub(super) fn unconstrained(field: &str) -> Problem {
+    let why = "is not a known field, and without it any server would match; check its spelling";
+    Problem::new("", format!("{field} {why}"))
+}
+
+fn field(message: &MessageDescriptor, name: &str) -> Option<FieldDescriptor> {
+    let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, real)| real);
+    message.get_field_by_name(name)
+}
+
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Object(entries) => !entries.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::String(text) => !matches!(text.as_str(), "" | "0"),
+        other => *other != 0,
+    }
+}
+
+fn normalise_field(value: &mut Value, field: &FieldDescriptor) -> Result<(), Problem> {
+    match (value, field.kind()) {
+        (Value::Array(items), kind) if field.is_list() => {
+            items.iter_mut().enumerate().try_for_each(|(n, item)| {
+                normalise_one(item, &kind).map_err(|problem| problem.under(format!("[{n}]")))
+            })
+        }
+        (Value::Object(entries), Kind::Message(entry)) if field.is_map() => {
+            let kind = entry.map_entry_value_field().kind();
+            entries.iter_mut().try_for_each(|(key, item)| {
+                normalise_one(item, &kind)
+                    .map_err(|problem| problem.under(format!("[{}]", Problem::quote(key))))
+            })
+        }
+        (_, _) if field.is_list() => Err(Problem::new("", "must be a list, in [ ]")),
+        (value, kind) => normalise_one(value, &kind),
+    }
+}
+
+fn normalise_one(value: &mut Value, kind: &Kind) -> Result<(), Problem> {
+    match (value, kind) {
+        (Value::String(name), Kind::Enum(choices)) => {
+            *name = enum_name(name, choices)?;
+            Ok(())
+        }
+        (value, Kind::Message(message)) if message.package_name() == "allocation" => {
+            normalise(value, message).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Go writes an unset enum of the GameServerAllocation resource as `""`.
+fn enum_name(given: &str, choices: &EnumDescriptor) -> Result<String, Problem> {
+    let names: Vec<_> = choices.values().map(|value| value.name().to_owned()).collect();
+    let found = names.iter().find(|name| given.is_empty() || name.eq_ignore_ascii_case(given));
+    found.cloned().ok_or_else(|| {
+        Problem::new("", format!("{} is not one of {}", Problem::quote(given), names.join(", ")))
+    })
+}
