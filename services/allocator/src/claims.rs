@@ -1,0 +1,152 @@
+//! What replicas tell each other through Redis, just before they write.
+//!
+//! None of it is needed for safety, so the first failure turns Redis off until a background
+//! probe succeeds, and no request waits for it in between.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_model::{KeyHash, ReplicaId};
+use muster_serve::metrics::{IntCounter, Metrics};
+use redis::{AsyncConnectionConfig, Client, RedisResult, Script, aio::MultiplexedConnection};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    desk::{Batch, Written},
+    keys::Intent,
+};
+
+/// A dead replica keeps others off a server for no longer than this.
+const CLAIM_LIFE: Duration = Duration::from_secs(2);
+/// A record is needed only until every replica has seen the receipt.
+const RECORD_LIFE: Duration = Duration::from_secs(15 * 60);
+const REPLY_TIMEOUT: Duration = Duration::from_millis(500);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const PROBE_EVERY: Duration = Duration::from_millis(500);
+
+pub(crate) struct Claims {
+    client: Client,
+    connection: watch::Sender<Option<MultiplexedConnection>>,
+    script: Script,
+    errors: IntCounter,
+    lost: IntCounter,
+}
+
+fn record_key(key: KeyHash) -> String {
+    format!("muster:v1:key:{key:x}")
+}
+
+impl Claims {
+    /// Returns after the first attempt to connect, whatever came of it.
+    pub async fn start(client: Client, metrics: &Metrics) -> Arc<Self> {
+        let claims = Arc::new(Self {
+            client,
+            connection: watch::Sender::new(None),
+            script: Script::new(include_str!("claim.lua")),
+            errors: metrics.counter(
+                "muster_allocator_redis_errors_total",
+                "Redis calls that failed or timed out",
+            ),
+            lost: metrics.counter(
+                "muster_allocator_claims_lost_total",
+                "Picks given up because another replica had claimed the server",
+            ),
+        });
+        let up = metrics.gauge("muster_allocator_redis_up", "Whether Redis is in use");
+        let connection = claims.connection.subscribe();
+        metrics.on_scrape(move || up.set(connection.borrow().is_some().into()));
+        if let Err(error) = claims.connect().await {
+            tracing::warn!(%error, "cannot reach Redis; allocating without it");
+        }
+        tokio::spawn(claims.clone().keep_connected());
+        claims
+    }
+
+    /// Says what to do instead, if the batch must not be written now.
+    pub async fn claim(&self, replica: ReplicaId, batch: &mut Batch) -> Result<(), Written> {
+        let (meta, intent) = (&batch.before.meta, Intent::on(&batch.before));
+        let mut script = self.script.key(format!("muster:v1:claim:{}:{}", meta.uid, meta.version));
+        script.arg(replica).arg(CLAIM_LIFE.as_millis() as u64);
+        script.arg(intent.to_string()).arg(RECORD_LIFE.as_millis() as u64);
+        let mut keyed = Vec::new();
+        for (position, key) in
+            batch.tickets().enumerate().filter_map(|(n, t)| Some((n, t.key.as_ref()?)))
+        {
+            script.key(record_key(key.receipt.hash));
+            script.arg(key.settled.as_ref().map(Intent::to_string).unwrap_or_default());
+            keyed.push(position);
+        }
+        let verdict = self.call(async |mut connection| script.invoke_async(&mut connection).await);
+        let (verdict, changed): (u8, Vec<(usize, String)>) = match verdict.await {
+            Some(verdict) => verdict,
+            None => return Ok(()),
+        };
+        let taken =
+            changed.iter().filter_map(|(n, record)| Some((*keyed.get(*n)?, record.parse().ok()?)));
+        match (verdict, taken.collect::<Vec<_>>()) {
+            (1, _) => {
+                self.lost.inc();
+                Err(Written::Claimed)
+            }
+            (_, taken) if !taken.is_empty() => Err(Written::KeysTaken(taken)),
+            _ => {
+                // A ticket writes again only when this write is certain not to have landed.
+                let keys = batch.tickets_mut().filter_map(|ticket| ticket.key.as_mut());
+                keys.for_each(|key| key.settled = Some(intent.clone()));
+                Ok(())
+            }
+        }
+    }
+
+    /// The last write that was recorded for a key.
+    pub async fn record(&self, key: KeyHash) -> Option<Intent> {
+        let record: Option<String> = self.query(&redis::Cmd::get(record_key(key))).await?;
+        record?.parse().ok()
+    }
+
+    pub async fn publish_demand(&self, message: &str) {
+        let channel = muster_serve::redis::demand_channel(&self.client);
+        self.query::<()>(&redis::Cmd::publish(channel, message)).await;
+    }
+
+    async fn query<T: redis::FromRedisValue>(&self, command: &redis::Cmd) -> Option<T> {
+        self.call(async |mut connection| command.query_async(&mut connection).await).await
+    }
+
+    async fn call<T, F>(&self, call: impl FnOnce(MultiplexedConnection) -> F) -> Option<T>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
+        let connection = self.connection.borrow().clone()?;
+        let failed = |error: &redis::RedisError| {
+            self.errors.inc();
+            if self.connection.send_replace(None).is_some() {
+                tracing::warn!(%error, "Redis failed; allocating without it");
+            }
+        };
+        call(connection).await.inspect_err(failed).ok()
+    }
+
+    async fn connect(&self) -> RedisResult<()> {
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(CONNECT_TIMEOUT))
+            .set_response_timeout(Some(REPLY_TIMEOUT));
+        let mut connection =
+            self.client.get_multiplexed_async_connection_with_config(&config).await?;
+        self.script.load_async(&mut connection).await?;
+        self.connection.send_replace(Some(connection));
+        tracing::info!("using Redis");
+        Ok(())
+    }
+
+    async fn keep_connected(self: Arc<Self>) {
+        loop {
+            sleep(PROBE_EVERY).await;
+            if self.query::<()>(&redis::cmd("PING")).await.is_none() {
+                let _ = timeout(CONNECT_TIMEOUT * 2, self.connect()).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Where a server is written: one writer per lane, and each write exactly once.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use muster_cluster::{Error, Event, Kind, Servers};
+use muster_model::Uid;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, sleep, sleep_until, timeout},
+};
+
+use crate::{
+    Settings,
+    desk::{Batch, Next, Ticket, Written},
+    engine::Engine,
+};
+
+/// How long a write whose reply was lost is pursued before its callers get 504.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_millis(25);
+const LAST_BACKOFF: Duration = Duration::from_secs(1);
+/// A read after a conflict is a shortcut, and must not eat the time for other servers.
+const READ_TIMEOUT: Duration = Duration::from_millis(500);
+
+pub(crate) async fn run(engine: Arc<Engine>, uid: Uid) {
+    let mut backoff = FIRST_BACKOFF;
+    while engine.desk(|desk| desk.keep_open(&uid)) {
+        // The batch is formed only once it can be sent, so that it has all who came meanwhile and
+        // none who left.
+        let permit = engine.throttle.acquire().await;
+        let Some(mut batch) = engine.desk(|desk| desk.begin(&uid, Timestamp::now())) else {
+            continue;
+        };
+        let written = write(&engine, &mut batch, &mut backoff).await;
+        match engine.desk(|desk| desk.finish(batch, written)) {
+            Next::Write => {}
+            Next::Rest(turn) => {
+                drop(permit);
+                sleep(turn).await;
+            }
+            // With the permit kept, other lanes slow down too.
+            Next::BackOff => pause(&mut backoff).await,
+            Next::Hold { news, at_most, stale } => {
+                drop(permit);
+                if timeout(at_most, news).await.is_err() {
+                    let read = match stale {
+                        Some(name) => timeout(READ_TIMEOUT, engine.servers.read(&name)).await.ok(),
+                        None => None,
+                    };
+                    engine.desk(|desk| desk.end_hold(&uid, read.and_then(Result::ok)));
+                }
+            }
+        }
+    }
+}
+
+async fn pause(backoff: &mut Duration) {
+    sleep(backoff.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+    *backoff = (*backoff * 2).min(LAST_BACKOFF);
+}
+
+async fn write(engine: &Engine, batch: &mut Batch, backoff: &mut Duration) -> Written {
+    if let Some(claims) = &engine.claims {
+        if let Err(instead) = claims.claim(engine.replica, batch).await {
+            return instead;
+        }
+        if batch.tickets().any(Ticket::is_abandoned) {
+            return Written::Withdrawn;
+        }
+    }
+    let started = Instant::now();
+    let written = match engine.servers.write(&batch.before, &batch.after).await {
+        Ok(version) => Written::Committed(version),
+        Err(Error::Conflict) => Written::Conflict,
+        Err(Error::Gone) => Written::Gone,
+        Err(error @ Error::Refused(_)) => Written::Refused(error.to_string()),
+        Err(Error::Unknown(why)) => {
+            tracing::warn!(server = %batch.before.meta.full_name(), why, "a write's reply was lost");
+            engine.instruments.lost_replies.inc();
+            let settled = timeout(SETTLE_TIMEOUT, settle(&*engine.servers, batch)).await;
+            settled.unwrap_or_else(|_| {
+                Written::InDoubt(format!("the API server's reply was lost ({why})"))
+            })
+        }
+        Err(error) => {
+            if let Error::Busy { retry_after: Some(asked), .. } = error {
+                *backoff = asked.clamp(*backoff, LAST_BACKOFF);
+            }
+            Written::Busy(error.to_string())
+        }
+    };
+    engine.instruments.wrote(batch, &written, started.elapsed());
+    match &written {
+        Written::Committed(_) | Written::Found(_) => record_events(engine, batch),
+        Written::Refused(why) | Written::InDoubt(why) => {
+            tracing::error!(server = %batch.before.meta.full_name(), why, "a write failed");
+        }
+        _ => {}
+    }
+    written
+}
+
+/// Finds out what became of a write. Reading at once would prove nothing, since the write may
+/// still land. So it is resent until it succeeds or conflicts; after a conflict no copy of it can
+/// land any more, and the receipt says whether one did.
+async fn settle(servers: &dyn Servers, batch: &Batch) -> Written {
+    let gone = || Written::InDoubt("the server was deleted before the write was confirmed".into());
+    let mut backoff = FIRST_BACKOFF;
+    loop {
+        match servers.write(&batch.before, &batch.after).await {
+            Ok(version) => return Written::Committed(version),
+            Err(Error::Conflict) => break,
+            Err(Error::Gone) => return gone(),
+            Err(_) => pause(&mut backoff).await,
+        }
+    }
+    loop {
+        match servers.read(&batch.before.meta.full_name()).await {
+            Ok(Some(server)) if server.meta.uid == batch.before.meta.uid => {
+                match server.receipts.landed(batch.receipt) {
+                    Some(true) => return Written::Found(Arc::new(server)),
+                    Some(false) if server.meta.version > batch.before.meta.version => {
+                        return Written::Conflict;
+                    }
+                    Some(false) => pause(&mut backoff).await,
+                    None => return Written::InDoubt("the write's receipt was crowded out".into()),
+                }
+            }
+            Ok(_) => return gone(),
+            Err(_) => pause(&mut backoff).await,
+        }
+    }
+}
+
+fn record_events(engine: &Engine, batch: &Batch) {
+    let record = |warning, reason, message| {
+        let subject = batch.before.meta.clone();
+        engine.servers.record(Event { kind: Kind::SERVER, subject, warning, reason, message });
+    };
+    for ticket in batch.tickets() {
+        if engine.settings.allocation_events {
+            record(false, "Allocated", "Allocated".to_owned());
+        }
+        if let Some((kind, key)) = ticket.request.actions.skipped(&batch.before).next() {
+            let key = muster_model::Problem::quote(key);
+            record(
+                true,
+                "ActionSkipped",
+                format!("an allocation's action was skipped: there is no {kind} {key}"),
+            );
+        }
+    }
+}
+
+/// Bounds the writes in flight and, if asked, their rate.
+pub(crate) struct Throttle {
+    permits: Semaphore,
+    rate: Option<Rate>,
+}
+
+struct Rate {
+    interval: Duration,
+    burst: Duration,
+    /// When the writes admitted so far would end, had they come evenly.
+    booked: Mutex<Instant>,
+}
+
+impl Throttle {
+    pub fn new(settings: &Settings) -> Self {
+        let rate = Duration::from_secs(1).checked_div(settings.api_server_qps).map(|interval| {
+            let burst = match settings.api_server_qps_burst {
+                0 => settings.api_server_qps,
+                burst => burst,
+            };
+            Rate { interval, burst: interval * burst, booked: Mutex::new(Instant::now()) }
+        });
+        Self { permits: Semaphore::new(settings.max_concurrent_writes.get().into()), rate }
+    }
+
+    async fn acquire(&self) -> Option<SemaphorePermit<'_>> {
+        let permit = self.permits.acquire().await.ok();
+        if let Some(rate) = &self.rate {
+            let booked = {
+                let mut booked = rate.booked.lock();
+                *booked = (*booked).max(Instant::now()) + rate.interval;
+                *booked
+            };
+            if let Some(due) = booked.checked_sub(rate.burst).filter(|due| *due > Instant::now()) {
+                sleep_until(due).await;
+            }
+        }
+        permit
+    }
+}

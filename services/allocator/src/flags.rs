@@ -1,0 +1,153 @@
+//! The command line of `muster-allocator`.
+
+use std::{
+    num::{NonZeroU16, NonZeroU32},
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::{Args, Parser};
+use muster_model::duration;
+use muster_serve::flags::ServiceFlags;
+
+/// Grants game servers over gRPC and REST, in place of Agones' allocator service.
+///
+/// It uses the cluster of KUBECONFIG, or the one that it runs in.
+#[derive(Parser)]
+#[command(name = "muster-allocator", version)]
+pub struct Flags {
+    /// The port for REST; -1 is off
+    #[arg(long, default_value = "8443", allow_negative_numbers = true, value_parser = port)]
+    pub(crate) http_port: Port,
+
+    /// The port for gRPC, which may be the same; -1 is off
+    #[arg(long, default_value = "8443", allow_negative_numbers = true, value_parser = port)]
+    pub(crate) grpc_port: Port,
+
+    /// Serve plain HTTP, to anyone who can reach the port
+    #[arg(long)]
+    pub(crate) disable_tls: bool,
+
+    /// Serve TLS, but ask for no client certificate
+    #[arg(long)]
+    pub(crate) disable_mtls: bool,
+
+    /// The folder of tls.crt and tls.key
+    #[arg(long, default_value = "/home/allocator/tls")]
+    pub(crate) tls_dir: PathBuf,
+
+    /// The folder of the *.crt and *.pem files that clients must be, or chain to
+    #[arg(long, default_value = "/home/allocator/client-ca")]
+    pub(crate) client_ca_dir: PathBuf,
+
+    /// How long to keep serving after SIGTERM, while /ready fails
+    #[arg(long, default_value = "0s", value_parser = duration::parse)]
+    pub(crate) readiness_shutdown_duration: Duration,
+
+    /// End connections gracefully at about this age, so that they spread over replicas; 0 is never
+    #[arg(long, default_value = "0s", value_parser = duration::parse)]
+    pub(crate) max_connection_age: Duration,
+
+    #[command(flatten)]
+    pub(crate) settings: Settings,
+
+    #[command(flatten)]
+    pub(crate) service: ServiceFlags,
+
+    #[command(flatten)]
+    pub(crate) unused: Unused,
+}
+
+/// How an allocator behaves, wherever it runs.
+#[derive(Parser, Clone)]
+pub struct Settings {
+    /// The HTTP status when no server matches; the gRPC code follows it
+    #[arg(long, default_value_t = 429)]
+    pub(crate) http_unallocated_status_code: u16,
+
+    /// Pick and answer, but write nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+
+    /// Log a line for each request
+    #[arg(long)]
+    pub allocation_log: bool,
+
+    /// Record a Kubernetes Event for each allocation, which doubles the writes
+    #[arg(long)]
+    pub(crate) allocation_events: bool,
+
+    /// The most writes a second; 0 is no limit
+    #[arg(long, default_value_t = 0)]
+    pub(crate) api_server_qps: u32,
+
+    /// The most writes at once above that rate; 0 is one second's worth
+    #[arg(long, default_value_t = 0)]
+    pub(crate) api_server_qps_burst: u32,
+
+    /// The most writes in flight
+    #[arg(long, default_value = "64")]
+    pub(crate) max_concurrent_writes: NonZeroU16,
+
+    /// The most requests in progress, not counting those that wait for a server
+    #[arg(long, default_value = "10000")]
+    pub(crate) max_pending_requests: NonZeroU32,
+
+    /// The most requests that wait for a server
+    #[arg(long, default_value_t = 10_000)]
+    pub(crate) max_waiting_requests: u32,
+
+    /// The time for one call to another cluster
+    #[arg(long, default_value = "10s", value_parser = duration::parse)]
+    pub(crate) remote_allocation_timeout: Duration,
+
+    /// The time for all calls to one other cluster
+    #[arg(long, default_value = "30s", value_parser = duration::parse)]
+    pub(crate) total_remote_allocation_timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::parse_from([""])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Port(pub Option<u16>);
+
+fn port(text: &str) -> Result<Port, &'static str> {
+    match text {
+        "-1" => Ok(Port(None)),
+        _ => text.parse().map(|port| Port(Some(port))).map_err(|_| "must be 0 to 65535, or -1"),
+    }
+}
+
+macro_rules! unused {
+    ($($flag:ident),+) => {
+        /// Agones' other flags, so that its Deployment works with only the image changed.
+        #[derive(Args)]
+        pub(crate) struct Unused {
+            $(#[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]
+            $flag: Option<String>,)+
+        }
+
+        impl Unused {
+            pub fn given(&self) -> impl Iterator<Item = String> {
+                let flags = [$(self.$flag.as_ref().map(|_| stringify!($flag))),+];
+                flags.into_iter().flatten().map(|flag| format!("--{}", flag.replace('_', "-")))
+            }
+        }
+    };
+}
+
+unused!(
+    allocation_batch_wait_time,
+    feature_gates,
+    gcp_project_id,
+    processor_grpc_address,
+    processor_grpc_port,
+    processor_max_batch_size,
+    prometheus_exporter,
+    stackdriver_exporter,
+    stackdriver_labels
+);

@@ -1,0 +1,73 @@
+//! The `muster-allocator` process, from its flags to its last answer.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use muster_cluster::Kube;
+use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Allocator, Flags, Parts};
+
+/// Longer than a write can stay in doubt.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+
+pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
+    let service = &flags.service;
+    logs::init(service.log_level);
+    let signalled = shutdown::on_signal()?;
+    flags.unused.given().for_each(|flag| tracing::info!(flag, "this Agones flag is unused"));
+
+    let metrics = Arc::new(Metrics::default());
+    let tls = tls(&flags, &metrics)?;
+    let admin_listener = Listener::bind(service.bind, service.admin_port, "--admin-port")?;
+    let max_age = Some(flags.max_connection_age).filter(|age| !age.is_zero());
+    let bind = |port, flag| {
+        Listener::bind(service.bind, port, flag).map(|l| l.tls(tls.clone()).max_age(max_age))
+    };
+    let shared = flags.http_port == flags.grpc_port;
+    let rest = flags.http_port.0.map(|port| bind(port, "--http-port")).transpose()?;
+    let grpc = flags.grpc_port.0.filter(|_| !shared).map(|p| bind(p, "--grpc-port")).transpose()?;
+    if rest.is_none() && grpc.is_none() {
+        return Err("--http-port and --grpc-port are both off: set one".into());
+    }
+
+    let redis = service.redis.client()?;
+    let kube = Kube::connect("muster-allocator", &service.namespaces, service.max_watch_silence);
+    let kube = Arc::new(kube.await?);
+    let parts = Parts { servers: kube.clone(), peers: Some(kube), redis, metrics: metrics.clone() };
+    let allocator = Allocator::start(parts, flags.settings.clone()).await;
+
+    let (live, ready) = (allocator.clone(), allocator.clone());
+    let admin_routes = admin::router(metrics, move || live.live(), move || ready.ready());
+    tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
+    let rest_routes = if shared { allocator.routes() } else { allocator.rest_routes() };
+    let stop = CancellationToken::new();
+    let listeners = [(rest, rest_routes), (grpc, allocator.grpc_routes())];
+    let serving = join_all(listeners.into_iter().filter_map(|(listener, routes)| {
+        let listener = listener?;
+        tracing::info!(address = %listener.address(), tls = tls.is_some(), "listening");
+        Some(tokio::spawn(listener.serve(routes, stop.clone())))
+    }));
+
+    signalled.cancelled().await;
+    allocator.stop_being_ready();
+    sleep(flags.readiness_shutdown_duration).await;
+    stop.cancel();
+    let drained = async { tokio::join!(allocator.close(), serving) };
+    if timeout(DRAIN_TIMEOUT, drained).await.is_err() {
+        tracing::warn!("gave up waiting for connections to end");
+    }
+    Ok(())
+}
+
+fn tls(flags: &Flags, metrics: &Metrics) -> Result<Option<Arc<Acceptor>>, String> {
+    if flags.disable_tls {
+        return Ok(None);
+    }
+    let clients = (!flags.disable_mtls).then_some(flags.client_ca_dir.as_path());
+    Acceptor::start(&flags.tls_dir, clients, metrics).map(Some).map_err(|error| {
+        format!("{error}; set --tls-dir and --client-ca-dir, or --disable-mtls or --disable-tls")
+    })
+}
