@@ -1,0 +1,185 @@
+//! Stands between a service and the real API server, and breaks things on request.
+
+use std::{io, path::PathBuf, sync::Arc, time::Duration};
+
+use axum::body::Body;
+use futures_util::stream;
+use http::{Method, Request, Response};
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, sync::watch, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::Cluster;
+
+/// What happens to one write.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    None,
+    /// Answered with this status, and never sent on.
+    Answer(u16),
+    /// Committed, and then answered with this status.
+    CommitThenAnswer(u16),
+    /// Committed, and then the connection is cut.
+    CommitThenDrop,
+    /// Committed, and never answered.
+    CommitThenHang,
+    /// The connection is cut at once, and the write is sent on this much later.
+    DropThenCommit(Duration),
+    /// Sent on this much later.
+    Delay(Duration),
+    /// Sent on without its `resourceVersion`.
+    Unconditional,
+}
+
+type Rule = Box<dyn FnMut(&Value) -> Fault + Send>;
+
+pub struct Relay {
+    pub kubeconfig: PathBuf,
+    shared: Arc<Shared>,
+    _task: AbortOnDropHandle<()>,
+}
+
+struct Shared {
+    upstream: String,
+    http: reqwest::Client,
+    rule: Mutex<Rule>,
+    frozen: watch::Sender<bool>,
+    /// Watches get 410 Gone until the next list of servers.
+    expired: Mutex<bool>,
+    calls: Mutex<Vec<String>>,
+}
+
+impl Relay {
+    pub async fn start(cluster: &Cluster) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let shared = Arc::new(Shared {
+            upstream: cluster.url(),
+            http: cluster.http(),
+            rule: Mutex::new(Box::new(|_| Fault::None)),
+            frozen: watch::Sender::new(false),
+            expired: Mutex::new(false),
+            calls: Mutex::default(),
+        });
+        let serving = shared.clone();
+        let task = tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                stream.set_nodelay(true).unwrap();
+                let shared = serving.clone();
+                let service = service_fn(move |request| relay(shared.clone(), request));
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            }
+        });
+        Self {
+            kubeconfig: cluster.kubeconfig_for(&url, &cluster.token),
+            shared,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    /// Decides the fate of each PATCH from its body.
+    pub fn on_write(&self, rule: impl FnMut(&Value) -> Fault + Send + 'static) {
+        *self.shared.rule.lock() = Box::new(rule);
+    }
+
+    /// Gives the next writes these faults, and those after them none.
+    pub fn next_writes(&self, faults: impl IntoIterator<Item = Fault, IntoIter: Send + 'static>) {
+        let mut faults = faults.into_iter();
+        self.on_write(move |_| faults.next().unwrap_or(Fault::None));
+    }
+
+    /// While frozen, watches stay open and deliver nothing.
+    pub fn freeze_watches(&self, frozen: bool) {
+        self.shared.frozen.send_replace(frozen);
+    }
+
+    /// Loses what the watches of servers had yet to deliver, and tells them that they are too old.
+    pub fn expire_watches(&self) {
+        *self.shared.expired.lock() = true;
+        self.freeze_watches(false);
+    }
+
+    /// Each call so far, as its method and path.
+    pub fn calls(&self) -> Vec<String> {
+        self.shared.calls.lock().clone()
+    }
+
+    /// How many calls have had this method and `part` in their path.
+    pub fn count(&self, method: &str, part: &str) -> usize {
+        self.calls().iter().filter(|call| call.starts_with(method) && call.contains(part)).count()
+    }
+}
+
+fn status(code: u16) -> Value {
+    json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": "made up"})
+}
+
+async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+    let (mut head, body) = request.into_parts();
+    let mut body = body.collect().await.map_err(io::Error::other)?.to_bytes();
+    let path = head.uri.to_string();
+    shared.calls.lock().push(format!("{} {path}", head.method));
+    if path.contains("/gameservers?limit") {
+        *shared.expired.lock() = false;
+    }
+    let mut fault = Fault::None;
+    if head.method == Method::PATCH {
+        let mut patch: Value = serde_json::from_slice(&body)?;
+        fault = shared.rule.lock()(&patch);
+        if let (Fault::Unconditional, Some(metadata)) = (fault, patch["metadata"].as_object_mut()) {
+            metadata.remove("resourceVersion");
+            body = patch.to_string().into();
+        }
+    }
+    head.headers.remove("content-length");
+    let upstream = shared
+        .http
+        .request(head.method, shared.upstream.clone() + &path)
+        .headers(head.headers)
+        .body(body);
+    let answer =
+        |code| Ok(Response::builder().status(code).body(status(code).to_string().into()).unwrap());
+    let cut = || Err(io::ErrorKind::ConnectionReset.into());
+    let delay = match fault {
+        Fault::Answer(code) => return answer(code),
+        Fault::Delay(delay) | Fault::DropThenCommit(delay) => Some(delay),
+        _ => None,
+    };
+    // In a task, so that a write goes on when its sender hangs up, as it would on a network.
+    let sent = tokio::spawn(async move {
+        if let Some(delay) = delay {
+            sleep(delay).await;
+        }
+        upstream.send().await
+    });
+    if let Fault::DropThenCommit(_) = fault {
+        return cut();
+    }
+    let response = sent.await?.map_err(io::Error::other)?;
+    match fault {
+        Fault::CommitThenAnswer(code) => answer(code),
+        Fault::CommitThenDrop => cut(),
+        Fault::CommitThenHang => std::future::pending().await,
+        _ if path.contains("/gameservers?watch") => Ok(Response::new(gated(shared, response))),
+        _ => Ok(Response::from(response).map(Body::new)),
+    }
+}
+
+fn gated(shared: Arc<Shared>, response: reqwest::Response) -> Body {
+    Body::from_stream(stream::unfold(Some((shared, response)), async |state| {
+        let (shared, mut response) = state?;
+        let chunk = response.chunk().await.map_err(io::Error::other).transpose();
+        let _ = shared.frozen.subscribe().wait_for(|frozen| !frozen).await;
+        if *shared.expired.lock() {
+            return Some((
+                Ok(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into()),
+                None,
+            ));
+        }
+        Some((chunk?, Some((shared, response))))
+    }))
+}
