@@ -1,6 +1,6 @@
 //! End-to-end tests. `tests/run` skips by module, so a module's name says which tools it needs.
 
 mod allocator;
-mod bodies;
+mod autoscaler;
 mod clusters;
 mod replicas;

@@ -130,6 +130,11 @@ impl Cluster {
         http(Some(tls::client_config(&[ca], None).unwrap()))
     }
 
+    /// A new folder that lasts as long as the cluster.
+    pub fn scratch(&self) -> PathBuf {
+        TempDir::new_in(&self.folder).unwrap().keep()
+    }
+
     pub fn url(&self) -> String {
         format!("https://127.0.0.1:{}", self.port)
     }

@@ -1,6 +1,8 @@
 //! The harness of the end-to-end tests and benchmarks. Everything listens on loopback.
 
+mod bodies;
 mod cluster;
+mod peer;
 mod pki;
 mod process;
 mod redis;
@@ -13,13 +15,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use cluster::Cluster;
+pub use bodies::*;
+pub use cluster::{Cluster, open_crd};
+pub use peer::Peer;
 pub use pki::Certificate;
 pub use process::{Process, Ran, free_port, program, run};
 pub use redis::Redis;
 pub use relay::{Fault, Relay};
-pub use service::{Reply, Service};
-pub use space::{FLEETS, POLICIES, SERVERS, Space, game_server, merged};
+pub use service::{Reply, Service, serve};
+pub use space::{FLEETS, POLICIES, SCALERS, SERVERS, Space, game_server, merged};
 
 /// The root of the checkout.
 pub fn root() -> PathBuf {

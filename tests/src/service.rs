@@ -5,7 +5,7 @@ use std::{path::Path, process::Command};
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use crate::{Process, Space, free_port, http, merged, program, until};
+use crate::{Certificate, Process, Space, free_port, http, merged, program, until};
 
 pub struct Service {
     pub process: Process,
@@ -59,6 +59,19 @@ impl Reply {
     }
 }
 
+/// Serves `routes` on loopback until the test ends, and returns the port.
+pub fn serve(
+    routes: axum::Router,
+    tls: Option<std::sync::Arc<muster_serve::tls::Acceptor>>,
+) -> u16 {
+    let listener =
+        muster_serve::listener::Listener::bind(Some([127, 0, 0, 1].into()), free_port(), "")
+            .unwrap();
+    let port = listener.address().port();
+    tokio::spawn(listener.tls(tls).serve(routes, Default::default()));
+    port
+}
+
 impl Service {
     /// Starts `command` on free loopback ports, without waiting for it.
     pub fn spawn(command: &mut Command, namespace: &str) -> Self {
@@ -97,6 +110,29 @@ impl Service {
     pub async fn allocator_via(space: &Space, kubeconfig: &Path, flags: &[&str]) -> Self {
         let mut command = Self::command("muster-allocator", space, kubeconfig);
         Self::start(command.arg("--disable-tls").args(flags), &space.name).await
+    }
+
+    /// An allocator that serves as `server`, to the clients of `clients`. Calls to it are made as one.
+    pub async fn secure_allocator(
+        space: &Space,
+        server: &Certificate,
+        clients: &Certificate,
+        flags: &[&str],
+    ) -> Self {
+        let folder = space.cluster.scratch();
+        server.save(&folder.join("tls"));
+        clients.save(&folder.join("clients"));
+        let mut command = Self::command("muster-allocator", space, &space.cluster.kubeconfig());
+        command.current_dir(folder).args(["--tls-dir=tls", "--client-ca-dir=clients"]).args(flags);
+        let http = Certificate::client("test", clients).https(&server.root);
+        Self { http, scheme: "https", ..Self::start(&mut command, &space.name).await }
+    }
+
+    /// An autoscaler with a short Lease.
+    pub async fn autoscaler(space: &Space, kubeconfig: &Path, flags: &[&str]) -> Self {
+        space.install_scalers().await;
+        let mut command = Self::command("muster-autoscaler", space, kubeconfig);
+        Self::start(command.env("LEASE_DURATION", "6s").args(flags), &space.name).await
     }
 
     pub fn url(&self) -> String {

@@ -11,6 +11,7 @@ use crate::{Cluster, until};
 /// A resource is its path, with `*` for the namespace.
 pub const SERVERS: &str = "/apis/agones.dev/v1/namespaces/*/gameservers";
 pub const FLEETS: &str = "/apis/agones.dev/v1/namespaces/*/fleets";
+pub const SCALERS: &str = "/apis/autoscaling.muster.dev/v1/namespaces/*/fleetscalers";
 pub const POLICIES: &str =
     "/apis/multicluster.agones.dev/v1/namespaces/*/gameserverallocationpolicies";
 
@@ -177,6 +178,12 @@ impl Space {
         let path = format!("/apis/{group}/v1/{plural}");
         until("a CRD to be served", async || self.call(Method::GET, &path, None).await.0 == 200)
             .await;
+    }
+
+    /// Installs the CRD that `muster-autoscaler crd` prints.
+    pub async fn install_scalers(&self) {
+        let printed = crate::run(crate::program("muster-autoscaler").arg("crd")).await.ok();
+        self.install(&serde_saphyr::from_str(&printed).unwrap()).await;
     }
 
     /// A kubeconfig with no more rights than this namespace's service account.

@@ -25,23 +25,23 @@ pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key
 #[command(next_help_heading = "Connection")]
 pub struct Target {
     /// The allocator; https:// turns TLS on
-    #[arg(long, env = "MUSTER_URL", default_value = "http://127.0.0.1:8000", value_parser = url)]
+    #[arg(long, default_value = "http://127.0.0.1:8000", value_parser = url)]
     url: Uri,
 
     /// Call over gRPC instead of REST
-    #[arg(long, env = "MUSTER_GRPC")]
+    #[arg(long)]
     grpc: bool,
 
     /// A PEM file of the CAs to trust [default: the system's]
-    #[arg(long, env = "MUSTER_CACERT")]
+    #[arg(long)]
     cacert: Option<PathBuf>,
 
     /// The client certificate, for mTLS
-    #[arg(long, env = "MUSTER_CERT", requires = "key")]
+    #[arg(long, requires = "key")]
     cert: Option<PathBuf>,
 
     /// The client certificate's private key
-    #[arg(long, env = "MUSTER_KEY", requires = "cert")]
+    #[arg(long, requires = "cert")]
     key: Option<PathBuf>,
 }
 

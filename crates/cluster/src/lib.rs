@@ -9,9 +9,12 @@ mod watch;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use kubernetes::{ConnectError, Kube};
-use muster_model::{ClusterPolicy, Fleet, Map, Meta, Name, Server, Version};
-pub use watch::{Change, Mirror, Pulse, Sink, Watch};
+pub use kubernetes::{ConnectError, Kube, Lease};
+use muster_model::{
+    ClusterPolicy, Fleet, Map, Meta, Name, Server, Version,
+    scaler::{AgonesScaler, Scaler, ScalerStatus},
+};
+pub use watch::{Change, Mirror, Sink, Watch};
 
 /// What both services read.
 pub trait Cluster: Send + Sync + 'static {
@@ -39,6 +42,19 @@ pub trait Peers: Send + Sync + 'static {
     fn watch_policies(&self, sink: Sink<ClusterPolicy>) -> Watch;
 
     async fn secret(&self, name: &Name) -> Result<Option<Map<Vec<u8>>>, Error>;
+}
+
+/// What the autoscaler needs. It has no way to write a server.
+#[async_trait]
+pub trait Fleets: Cluster {
+    fn watch_scalers(&self, sink: Sink<Scaler>) -> Watch;
+
+    fn watch_agones_scalers(&self, sink: Sink<AgonesScaler>) -> Watch;
+
+    /// Returns the version of the Fleet that has this size.
+    async fn scale(&self, fleet: &Name, replicas: i32) -> Result<Version, Error>;
+
+    async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error>;
 }
 
 /// How a call failed. After every variant but `Unknown`, it is certain that nothing was written.
@@ -81,7 +97,11 @@ pub struct Kind {
 
 impl Kind {
     pub const SERVER: Self = Self::new("agones.dev/v1", "GameServer", "gameservers");
-    pub const FLEET: Self = Self::new("agones.dev/v1", "Fleet", "fleets");
+    pub const SCALER: Self = Self::new("autoscaling.muster.dev/v1", "FleetScaler", "fleetscalers");
+    const AGONES_SCALER: Self =
+        Self::new("autoscaling.agones.dev/v1", "FleetAutoscaler", "fleetautoscalers");
+    const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");
+    const FLEET: Self = Self::new("agones.dev/v1", "Fleet", "fleets");
     const POLICY: Self = Self::new(
         "multicluster.agones.dev/v1",
         "GameServerAllocationPolicy",

@@ -18,6 +18,7 @@ use crate::Error;
 
 /// A watch first sees every object, then each change. Whatever breaks in between, an object that
 /// was `Seen` is `Gone` in the end if it is deleted.
+#[derive(Clone)]
 pub enum Change<T> {
     Seen(Arc<T>),
     Gone(Uid),
@@ -33,7 +34,7 @@ pub struct Watch {
 }
 
 /// The health of one stream of changes.
-pub struct Pulse {
+pub(crate) struct Pulse {
     max_silence: Duration,
     heard: Mutex<Option<Instant>>,
     failure: Mutex<Option<Error>>,

@@ -12,6 +12,7 @@ mod map;
 mod meta;
 mod problem;
 mod receipts;
+pub mod scaler;
 mod server;
 
 pub use cluster_policy::{ClusterPolicy, Connection};

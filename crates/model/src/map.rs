@@ -1,6 +1,9 @@
 //! A string-keyed map small enough to hold four of on every server.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
 
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize, Serializer};
@@ -16,6 +19,18 @@ pub struct Map<V = Text>(#[serde(deserialize_with = "or_default")] LiteMap<Text,
 impl<V> Map<V> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+impl Map {
+    /// The size of the keys and values, which is how Kubernetes measures annotations.
+    pub fn bytes(&self) -> usize {
+        self.iter().map(|(key, value)| key.len() + value.len()).sum()
+    }
+
+    /// The form that generated messages have.
+    pub fn to_strings(&self) -> BTreeMap<String, String> {
+        self.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
     }
 }
 

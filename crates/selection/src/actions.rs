@@ -91,7 +91,7 @@ impl Actions {
         let own = LAST_ALLOCATED.len() + STAMP_BYTES + after.receipts.size_bound();
         Problem::unless(
             self.annotations.is_empty()
-                || bytes(&after.meta.annotations) + own <= Server::MAX_ANNOTATION_BYTES,
+                || after.meta.annotations.bytes() + own <= Server::MAX_ANNOTATION_BYTES,
             "metadata.annotations",
             format_args!("with those already on {}, they would pass 256 KiB", after.meta.name),
         )
@@ -125,13 +125,9 @@ impl Actions {
             "annotations",
             format_args!("{} is muster's own and cannot be set", Receipts::ANNOTATION),
         )?;
-        let small = bytes(&self.annotations) <= Server::MAX_ANNOTATION_BYTES;
+        let small = self.annotations.bytes() <= Server::MAX_ANNOTATION_BYTES;
         Problem::unless(small, "annotations", "must not pass 256 KiB in all")
     }
-}
-
-fn bytes(annotations: &Map) -> usize {
-    annotations.iter().map(|(key, value)| key.len() + value.len()).sum()
 }
 
 impl CounterAction {

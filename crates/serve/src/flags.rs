@@ -1,6 +1,6 @@
 //! The flags that both services take, and the conventions that all flags follow.
 
-use std::{env, net::IpAddr, time::Duration};
+use std::{env, ffi::OsString, net::IpAddr, time::Duration};
 
 use clap::{Arg, ArgAction, Args, Parser, builder::BoolishValueParser};
 use muster_model::{Text, check_name, duration};
@@ -37,12 +37,19 @@ pub struct ServiceFlags {
 /// Parses the command line as Agones does: each flag has a variable of its name in capitals, an
 /// empty variable is unset, and a switch takes `=true` or `=false`.
 pub fn parse<P: Parser>() -> P {
-    let mut command = P::command().mut_args(conventional);
-    P::from_arg_matches(&command.get_matches_mut()).unwrap_or_else(|error| error.exit())
+    parse_from(env::args_os())
+}
+
+pub fn parse_from<P: Parser>(arguments: impl IntoIterator<Item = OsString>) -> P {
+    let command =
+        P::command().mut_args(conventional).mut_subcommands(|sub| sub.mut_args(conventional));
+    P::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit())
 }
 
 fn conventional(mut flag: Arg) -> Arg {
-    let variable = flag.get_long().unwrap_or_default().to_uppercase().replace('-', "_");
+    let Some(variable) = flag.get_long().map(|name| name.to_uppercase().replace('-', "_")) else {
+        return flag;
+    };
     if env::var_os(&variable).is_none_or(|value| !value.is_empty()) {
         flag = flag.env(variable).hide_env_values(true);
     }
@@ -56,6 +63,7 @@ fn conventional(mut flag: Arg) -> Arg {
         .require_equals(true)
         .default_value("false")
         .default_missing_value("true")
+        .hide_default_value(true)
         .hide_possible_values(true)
 }
 

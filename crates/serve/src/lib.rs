@@ -9,6 +9,7 @@ pub mod metrics;
 pub mod redis;
 pub mod shutdown;
 pub mod tls;
+pub mod yaml;
 
 /// An error and its causes on one line. Clients of hyper and rustls keep the useful part deepest.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {

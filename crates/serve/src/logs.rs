@@ -1,4 +1,4 @@
-//! Logs, as one JSON object a line.
+//! Logs: one JSON object a line for a service, and plain lines for a terminal.
 
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
@@ -7,9 +7,14 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 pub const ALWAYS: &str = "allocation";
 
 /// muster's own lines at `level`, and its libraries' only when they warn.
-pub fn filter(level: Level) -> Targets {
+fn filter(level: Level) -> Targets {
     let libraries = Targets::new().with_default(level.min(Level::WARN));
     libraries.with_target("muster", level).with_target(ALWAYS, Level::INFO)
+}
+
+pub fn init_plain(level: Level) {
+    let lines = fmt::layer().with_target(false).without_time();
+    tracing_subscriber::registry().with(lines).with(filter(level)).init();
 }
 
 pub fn init(level: Level) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-pub use prometheus::{GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec};
+pub use prometheus::{Gauge, GaugeVec, Histogram, HistogramVec, IntCounter, IntCounterVec};
 use prometheus::{
     HistogramOpts, Opts, Registry, TextEncoder,
     core::{Collector, MetricVec, MetricVecBuilder},
@@ -47,8 +47,8 @@ impl Metrics {
         self.register(GaugeVec::new(Opts::new(name, help), labels))
     }
 
-    pub fn gauge(&self, name: &str, help: &str) -> prometheus::Gauge {
-        self.register(prometheus::Gauge::new(name, help))
+    pub fn gauge(&self, name: &str, help: &str) -> Gauge {
+        self.register(Gauge::new(name, help))
     }
 
     pub fn histogram(&self, name: &str, help: &str, bounds: &[f64]) -> Histogram {

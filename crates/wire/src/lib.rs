@@ -6,7 +6,9 @@ mod reply;
 mod request;
 
 pub use reply::reply;
-pub use request::{canonical, decode_request, parse_request, request_from_json, validate};
+pub use request::{
+    canonical, decode_request, parse_request, request_from_json, request_from_spec, validate,
+};
 
 pub mod allocation {
     tonic::include_proto!("allocation");

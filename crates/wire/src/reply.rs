@@ -1,6 +1,6 @@
 //! A granted server as the caller sees it.
 
-use muster_model::{Map, Server};
+use muster_model::Server;
 
 use crate::allocation::{
     AllocationResponse,
@@ -11,7 +11,6 @@ use crate::allocation::{
 };
 
 pub fn reply(Server { meta, status, .. }: &Server) -> AllocationResponse {
-    let strings = |map: &Map| map.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
     let ports = status.ports.iter();
     let addresses = status.addresses.iter().map(|address| GameServerStatusAddress {
         r#type: address.kind.to_string(),
@@ -35,8 +34,8 @@ pub fn reply(Server { meta, status, .. }: &Server) -> AllocationResponse {
         node_name: status.node_name.to_string(),
         source: "local".into(),
         metadata: Some(GameServerMetadata {
-            labels: strings(&meta.labels),
-            annotations: strings(&meta.annotations),
+            labels: meta.labels.to_strings(),
+            annotations: meta.annotations.to_strings(),
         }),
         counters: counters.collect(),
         lists: lists.collect(),

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_model::{KeyHash, ReplicaId};
+use muster_model::{KeyHash, ReplicaId, Server};
 use muster_serve::metrics::{IntCounter, Metrics};
 use redis::{AsyncConnectionConfig, Client, RedisResult, Script, aio::MultiplexedConnection};
 use tokio::{
@@ -18,8 +18,11 @@ use crate::{
     keys::Intent,
 };
 
-/// A dead replica keeps others off a server for no longer than this.
-const CLAIM_LIFE: Duration = Duration::from_secs(2);
+/// A claim outlasts its write, to keep off replicas whose watches have not shown that write yet.
+const CLAIM_LIFE: Duration = Duration::from_secs(30);
+/// A claim counts only while its holder's heartbeat does, so a dead replica's end this soon.
+const HEARTBEAT_LIFE: Duration = Duration::from_secs(2);
+const HEARTBEAT: &str = "muster:v1:replica:";
 /// A record is needed only until every replica has seen the receipt.
 const RECORD_LIFE: Duration = Duration::from_secs(15 * 60);
 const REPLY_TIMEOUT: Duration = Duration::from_millis(500);
@@ -30,8 +33,16 @@ pub(crate) struct Claims {
     client: Client,
     connection: watch::Sender<Option<MultiplexedConnection>>,
     script: Script,
+    heartbeat: String,
     errors: IntCounter,
     lost: IntCounter,
+}
+
+/// What `claim.lua` returns.
+type Verdict = (Option<String>, Vec<(usize, String)>);
+
+fn claim_key(server: &Server) -> String {
+    format!("muster:v1:claim:{}:{}", server.meta.uid, server.meta.version)
 }
 
 fn record_key(key: KeyHash) -> String {
@@ -40,10 +51,11 @@ fn record_key(key: KeyHash) -> String {
 
 impl Claims {
     /// Returns after the first attempt to connect, whatever came of it.
-    pub async fn start(client: Client, metrics: &Metrics) -> Arc<Self> {
+    pub async fn start(client: Client, replica: ReplicaId, metrics: &Metrics) -> Arc<Self> {
         let claims = Arc::new(Self {
             client,
             connection: watch::Sender::new(None),
+            heartbeat: format!("{HEARTBEAT}{replica}"),
             script: Script::new(include_str!("claim.lua")),
             errors: metrics.counter(
                 "muster_allocator_redis_errors_total",
@@ -65,11 +77,12 @@ impl Claims {
     }
 
     /// Says what to do instead, if the batch must not be written now.
-    pub async fn claim(&self, replica: ReplicaId, batch: &mut Batch) -> Result<(), Written> {
-        let (meta, intent) = (&batch.before.meta, Intent::on(&batch.before));
-        let mut script = self.script.key(format!("muster:v1:claim:{}:{}", meta.uid, meta.version));
-        script.arg(replica).arg(CLAIM_LIFE.as_millis() as u64);
-        script.arg(intent.to_string()).arg(RECORD_LIFE.as_millis() as u64);
+    pub async fn claim(&self, batch: &mut Batch) -> Result<(), Written> {
+        let intent = Intent::on(&batch.before);
+        let mut script = self.script.key(claim_key(&batch.before));
+        script.key(&self.heartbeat);
+        script.arg(&[CLAIM_LIFE, HEARTBEAT_LIFE, RECORD_LIFE].map(|life| life.as_millis() as u64));
+        script.arg(intent.to_string());
         let mut keyed = Vec::new();
         for (position, key) in
             batch.tickets().enumerate().filter_map(|(n, t)| Some((n, t.key.as_ref()?)))
@@ -79,25 +92,28 @@ impl Claims {
             keyed.push(position);
         }
         let verdict = self.call(async |mut connection| script.invoke_async(&mut connection).await);
-        let (verdict, changed): (u8, Vec<(usize, String)>) = match verdict.await {
-            Some(verdict) => verdict,
-            None => return Ok(()),
-        };
+        let Some((holder, changed)): Option<Verdict> = verdict.await else { return Ok(()) };
+        if let Some(holder) = holder {
+            self.lost.inc();
+            return Err(Written::Claimed(
+                holder.strip_prefix(HEARTBEAT).and_then(|id| id.parse().ok()),
+            ));
+        }
         let taken =
             changed.iter().filter_map(|(n, record)| Some((*keyed.get(*n)?, record.parse().ok()?)));
-        match (verdict, taken.collect::<Vec<_>>()) {
-            (1, _) => {
-                self.lost.inc();
-                Err(Written::Claimed)
-            }
-            (_, taken) if !taken.is_empty() => Err(Written::KeysTaken(taken)),
-            _ => {
-                // A ticket writes again only when this write is certain not to have landed.
-                let keys = batch.tickets_mut().filter_map(|ticket| ticket.key.as_mut());
-                keys.for_each(|key| key.settled = Some(intent.clone()));
-                Ok(())
-            }
+        let taken: Vec<_> = taken.collect();
+        if !taken.is_empty() {
+            return Err(Written::KeysTaken(taken));
         }
+        // A ticket writes again only when this write is certain not to have landed.
+        let keys = batch.tickets_mut().filter_map(|ticket| ticket.key.as_mut());
+        keys.for_each(|key| key.settled = Some(intent.clone()));
+        Ok(())
+    }
+
+    /// Gives up the claim on a version that was not written after all.
+    pub async fn release(&self, server: &Server) {
+        self.query::<()>(&redis::Cmd::del(claim_key(server))).await;
     }
 
     /// The last write that was recorded for a key.
@@ -144,7 +160,8 @@ impl Claims {
     async fn keep_connected(self: Arc<Self>) {
         loop {
             sleep(PROBE_EVERY).await;
-            if self.query::<()>(&redis::cmd("PING")).await.is_none() {
+            let beat = redis::Cmd::pset_ex(&self.heartbeat, "", HEARTBEAT_LIFE.as_millis() as u64);
+            if self.query::<()>(&beat).await.is_none() {
                 let _ = timeout(CONNECT_TIMEOUT * 2, self.connect()).await;
             }
         }

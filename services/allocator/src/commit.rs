@@ -21,6 +21,8 @@ use crate::{
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(25);
 const LAST_BACKOFF: Duration = Duration::from_secs(1);
+/// A server that nobody is waiting for is left to the watch this long, which costs no read.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
 /// A read after a conflict is a shortcut, and must not eat the time for other servers.
 const READ_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -33,7 +35,7 @@ pub(crate) async fn run(engine: Arc<Engine>, uid: Uid) {
         let Some(mut batch) = engine.desk(|desk| desk.begin(&uid, Timestamp::now())) else {
             continue;
         };
-        let written = write(&engine, &mut batch, &mut backoff).await;
+        let written = claim_and_write(&engine, &mut batch, &mut backoff).await;
         match engine.desk(|desk| desk.finish(batch, written)) {
             Next::Write => {}
             Next::Rest(turn) => {
@@ -42,14 +44,15 @@ pub(crate) async fn run(engine: Arc<Engine>, uid: Uid) {
             }
             // With the permit kept, other lanes slow down too.
             Next::BackOff => pause(&mut backoff).await,
-            Next::Hold { news, at_most, stale } => {
+            Next::Hold { mut news, patience, server } => {
                 drop(permit);
-                if timeout(at_most, news).await.is_err() {
-                    let read = match stale {
-                        Some(name) => timeout(READ_TIMEOUT, engine.servers.read(&name)).await.ok(),
-                        None => None,
-                    };
-                    engine.desk(|desk| desk.end_hold(&uid, read.and_then(Result::ok)));
+                let ends = Instant::now() + LONGEST_HOLD;
+                while timeout(patience, &mut news).await.is_err() {
+                    if Instant::now() >= ends || engine.peek(|desk| desk.is_awaited(&uid)) {
+                        let read = timeout(READ_TIMEOUT, engine.servers.read(&server)).await;
+                        engine.desk(|desk| desk.end_hold(&uid, read.ok().and_then(Result::ok)));
+                        break;
+                    }
                 }
             }
         }
@@ -61,15 +64,25 @@ async fn pause(backoff: &mut Duration) {
     *backoff = (*backoff * 2).min(LAST_BACKOFF);
 }
 
-async fn write(engine: &Engine, batch: &mut Batch, backoff: &mut Duration) -> Written {
-    if let Some(claims) = &engine.claims {
-        if let Err(instead) = claims.claim(engine.replica, batch).await {
-            return instead;
-        }
-        if batch.tickets().any(Ticket::is_abandoned) {
-            return Written::Withdrawn;
-        }
+async fn claim_and_write(engine: &Engine, batch: &mut Batch, backoff: &mut Duration) -> Written {
+    let Some(claims) = &engine.claims else { return write(engine, batch, backoff).await };
+    if let Err(instead) = claims.claim(batch).await {
+        return instead;
     }
+    let written = match batch.tickets().any(Ticket::is_abandoned) {
+        true => Written::Withdrawn,
+        false => write(engine, batch, backoff).await,
+    };
+    if matches!(
+        written,
+        Written::Withdrawn | Written::Busy(_) | Written::Refused(_) | Written::InDoubt(_)
+    ) {
+        claims.release(&batch.before).await;
+    }
+    written
+}
+
+async fn write(engine: &Engine, batch: &Batch, backoff: &mut Duration) -> Written {
     let started = Instant::now();
     let written = match engine.servers.write(&batch.before, &batch.after).await {
         Ok(version) => Written::Committed(version),

@@ -49,13 +49,12 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn start(
+        replica: ReplicaId,
         servers: Arc<dyn Servers>,
         claims: Option<Arc<Claims>>,
         instruments: Instruments,
         settings: Settings,
     ) -> Arc<Self> {
-        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-        let replica = (high ^ low).max(keys::FENCE + 1);
         let engine = Arc::new(Self {
             desk: Mutex::new(Desk::new(replica, settings.max_waiting_requests as usize)),
             fleets: Mirror::start(|sink| servers.watch_fleets(sink)),

@@ -63,7 +63,7 @@ pub struct Flags {
 pub struct Settings {
     /// The HTTP status when no server matches; the gRPC code follows it
     #[arg(long, default_value_t = 429)]
-    pub(crate) http_unallocated_status_code: u16,
+    pub http_unallocated_status_code: u16,
 
     /// Pick and answer, but write nothing
     #[arg(long)]

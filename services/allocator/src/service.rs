@@ -17,6 +17,7 @@ use crate::{
     demand,
     engine::Engine,
     front::{self, Call},
+    keys,
     metrics::{self, Instruments},
     outcome::{self, Failure, Reply},
 };
@@ -45,11 +46,13 @@ impl Allocator {
         settings: Settings,
     ) -> Arc<Self> {
         let no_server_code = outcome::no_server_code(settings.http_unallocated_status_code);
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        let replica = (high ^ low).max(keys::FENCE + 1);
         let claims = match redis {
-            Some(client) => Some(Claims::start(client, &metrics).await),
+            Some(client) => Some(Claims::start(client, replica, &metrics).await),
             None => None,
         };
-        let engine = Engine::start(servers, claims, Instruments::new(&metrics), settings);
+        let engine = Engine::start(replica, servers, claims, Instruments::new(&metrics), settings);
         metrics::mirror(&metrics, &engine);
         Arc::new(Self {
             no_server_code,

@@ -8,7 +8,6 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{assert_granted_once, relayed};
-use crate::bodies::*;
 
 #[tokio::test]
 async fn a_stale_watch_never_gets_a_reserved_or_doomed_server_written() {

@@ -12,7 +12,6 @@ use super::{
     protocols::{grpc, message},
     relayed,
 };
-use crate::bodies::*;
 
 /// All that the allocator says after these bytes, until it hangs up.
 async fn answer_to(allocator: &Service, bytes: &str) -> String {

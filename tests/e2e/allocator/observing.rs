@@ -7,7 +7,6 @@ use super::{
     protocols::{grpc, message},
     relayed,
 };
-use crate::bodies::*;
 
 #[tokio::test]
 async fn agones_metrics_have_their_exact_names_and_labels() {

@@ -7,7 +7,6 @@ use tonic::{Code, transport::Channel};
 use tonic_types::StatusExt;
 
 use super::relayed;
-use crate::bodies::*;
 
 pub fn grpc(port: u16) -> AllocationServiceClient<Channel> {
     AllocationServiceClient::new(
@@ -119,10 +118,8 @@ async fn agones_flags_and_variables_work_and_two_ports_serve_a_protocol_each() {
         "g000"
     );
     assert_eq!(grpc(grpc_port).allocate(request()).await.unwrap_err().code(), Code::Unavailable);
-    assert_eq!(
-        grpc(allocator.port).allocate(request()).await.unwrap_err().code(),
-        Code::Unimplemented
-    );
+    let on_rest_port = format!("{}/allocation.AllocationService/Allocate", allocator.url());
+    assert_eq!(Reply::of(allocator.http.post(on_rest_port)).await.status, 404);
     allocator.allocate(whole()).await.expect(503, NO_SERVER);
     assert_has(allocator.process.log(), r#""flag":"--allocation-batch-wait-time""#);
     until("the Event", async || space.events().await == ["Normal Allocated: Allocated"]).await;

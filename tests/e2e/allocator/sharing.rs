@@ -7,7 +7,6 @@ use muster_tests::*;
 use serde_json::json;
 
 use super::relayed;
-use crate::bodies::*;
 
 #[tokio::test]
 async fn fifty_callers_for_one_roomy_server_all_succeed_in_few_writes() {

@@ -23,7 +23,7 @@ fn mount(folder: &Path, files: &[(&str, &str)]) {
     files.iter().for_each(|(name, _)| drop(symlink(format!("..data/{name}"), folder.join(name))));
 }
 
-fn serve(folder: &Path, server: &Certificate) {
+fn rotate_server(folder: &Path, server: &Certificate) {
     mount(&folder.join("tls"), &[("tls.crt", &server.chain), ("tls.key", &server.key)]);
     fs::write(folder.join("ca.crt"), &server.root).unwrap();
 }
@@ -32,7 +32,7 @@ impl Secured {
     async fn start(folder: TempDir, clients: &[(&str, &str)], flags: &[&str]) -> Self {
         let space = Space::new().await;
         space.add_servers(40, json!({})).await;
-        serve(folder.path(), &Certificate::server(&Certificate::ca("servers")));
+        rotate_server(folder.path(), &Certificate::server(&Certificate::ca("servers")));
         mount(&folder.path().join("clients"), clients);
         let mut command = Service::command("muster-allocator", &space, &space.cluster.kubeconfig());
         command.current_dir(&folder).args(["--tls-dir=tls", "--client-ca-dir=clients"]).args(flags);
@@ -221,7 +221,7 @@ async fn certificates_rotate_without_a_restart_and_a_broken_update_is_ignored() 
     assert!(secured.admits_client(&old).await);
 
     mount(&folder.join("clients"), &[("ca.crt", &new.chain)]);
-    serve(folder, &Certificate::server(&Certificate::ca("next servers")));
+    rotate_server(folder, &Certificate::server(&Certificate::ca("next servers")));
     new.save(&folder.join("new"));
     until("the rotation", async || {
         secured.admits(&["--cert", "new/tls.crt", "--key", "new/tls.key"]).await

@@ -60,6 +60,10 @@ impl Api {
         Ok(Self { client, agent: HeaderValue::from_static(component) })
     }
 
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
     /// A patch is answered with the object's metadata alone, which spares both ends its spec.
     pub async fn call<T: DeserializeOwned>(
         &self,

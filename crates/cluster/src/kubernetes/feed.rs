@@ -22,7 +22,7 @@ use super::{
     Header,
     api::{Api, Status, escape, within},
 };
-use crate::{Change, Error, Pulse, Sink};
+use crate::{Change, Error, Sink, watch::Pulse};
 
 /// Pages keep a list of any length from ever being in memory whole.
 const PAGE: usize = 250;
@@ -107,8 +107,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
         }
     }
 
-    /// Lists into `sink`, for a caller that wants the objects once.
-    pub async fn list(&mut self) -> Result<(), Error> {
+    async fn list(&mut self) -> Result<(), Error> {
         let (mut listed, mut next) = (HashSet::default(), String::new());
         loop {
             let path = format!("{}?limit={PAGE}&continue={}", self.path, escape(&next));

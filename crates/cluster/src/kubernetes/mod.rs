@@ -3,6 +3,7 @@
 mod api;
 mod events;
 mod feed;
+mod lease;
 mod patch;
 
 use std::{sync::Arc, time::Duration};
@@ -12,12 +13,17 @@ pub use api::ConnectError;
 use async_trait::async_trait;
 use http::Method;
 use k8s_openapi::api::core::v1::Secret;
-use muster_model::{ClusterPolicy, Fleet, Map, Meta, Name, Object, Server, Text, Version};
+pub use lease::Lease;
+use muster_model::{
+    ClusterPolicy, Fleet, Map, Meta, Name, Object, Server, Text, Version,
+    scaler::{AgonesScaler, Scaler, ScalerStatus},
+};
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cluster, Error, Event, Kind, Peers, Pulse, Servers, Sink, Watch};
+use crate::{Cluster, Error, Event, Fleets, Kind, Peers, Servers, Sink, Watch, watch::Pulse};
 
 pub struct Kube {
     api: Api,
@@ -45,6 +51,23 @@ impl Kube {
         namespaces.sort();
         namespaces.dedup();
         Ok(Self { events: events::start(api.clone(), component), api, namespaces, max_silence })
+    }
+
+    /// No `namespace` is that of the pod or the kubeconfig.
+    pub fn lease(
+        &self,
+        namespace: Option<Text>,
+        name: Text,
+        identity: String,
+        duration: Duration,
+    ) -> Lease {
+        let namespace = namespace.unwrap_or_else(|| self.api.default_namespace().into());
+        Lease::new(self.api.clone(), Name { namespace, name }, identity, duration)
+    }
+
+    async fn patch(&self, path: &str, patch: &serde_json::Value) -> Result<Version, Error> {
+        let stored: Header = self.api.call(Method::PATCH, path, Some(patch)).await?;
+        Ok(stored.metadata.version)
     }
 
     fn scopes(&self) -> impl Iterator<Item = Option<&str>> {
@@ -81,13 +104,32 @@ impl Cluster for Kube {
 impl Servers for Kube {
     async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error> {
         let path = api::object(Kind::SERVER, &before.meta.full_name());
-        let stored: Header =
-            self.api.call(Method::PATCH, &path, Some(&patch::between(before, after))).await?;
-        Ok(stored.metadata.version)
+        self.patch(&path, &patch::between(before, after)).await
     }
 
     async fn read(&self, name: &Name) -> Result<Option<Server>, Error> {
         self.api.find(&api::object(Kind::SERVER, name)).await
+    }
+}
+
+#[async_trait]
+impl Fleets for Kube {
+    fn watch_scalers(&self, sink: Sink<Scaler>) -> Watch {
+        self.watch(Kind::SCALER, sink)
+    }
+
+    fn watch_agones_scalers(&self, sink: Sink<AgonesScaler>) -> Watch {
+        self.watch(Kind::AGONES_SCALER, sink)
+    }
+
+    async fn scale(&self, fleet: &Name, replicas: i32) -> Result<Version, Error> {
+        let path = api::object(Kind::FLEET, fleet) + "/scale";
+        self.patch(&path, &json!({"spec": {"replicas": replicas}})).await
+    }
+
+    async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error> {
+        let path = api::object(Kind::SCALER, &scaler.full_name()) + "/status";
+        self.patch(&path, &json!({"status": status})).await
     }
 }
 

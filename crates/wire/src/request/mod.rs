@@ -7,6 +7,7 @@ use muster_model::Problem;
 use prost::Message;
 use prost_reflect::DynamicMessage;
 use serde_json::Value;
+use spelling::Unknown;
 pub use validate::validate;
 
 use crate::{allocation::AllocationRequest, json};
@@ -16,9 +17,18 @@ pub fn parse_request(body: &[u8]) -> Result<AllocationRequest, Problem> {
     request_from_json(json::parse(body)?)
 }
 
-/// Reads a request in the service's spelling, or as the `spec` of a GameServerAllocation.
-pub fn request_from_json(mut value: Value) -> Result<AllocationRequest, Problem> {
-    let unknown = spelling::normalise(&mut value, &json::descriptor::<AllocationRequest>())?;
+/// Reads a request in the service's spelling or the GameServerAllocation resource's.
+pub fn request_from_json(value: Value) -> Result<AllocationRequest, Problem> {
+    read(value, Unknown::Ignore)
+}
+
+/// Reads the `spec` of a GameServerAllocation, in which an unknown field is a mistake.
+pub fn request_from_spec(spec: Value) -> Result<AllocationRequest, Problem> {
+    read(spec, Unknown::Refuse)
+}
+
+fn read(mut value: Value, rule: Unknown) -> Result<AllocationRequest, Problem> {
+    let unknown = spelling::normalise(&mut value, &json::descriptor::<AllocationRequest>(), rule)?;
     let request = json::read(&value)?;
     match unknown {
         Some(field) if is_unconstrained(&request) => Err(spelling::unconstrained(&field)),

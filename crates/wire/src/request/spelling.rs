@@ -14,19 +14,33 @@ const ALIASES: [(&str, &str); 3] = [
     ("preferred", "preferredGameServerSelectors"),
 ];
 
+/// What to do about a field that the protocol does not have.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unknown {
+    /// It may be from a newer client.
+    Ignore,
+    /// It was typed by hand. The retired `players` is still let through.
+    Refuse,
+}
+
 /// Rewrites `value` in place, and returns the name of an unknown field that was in it.
 pub(super) fn normalise(
     value: &mut Value,
     message: &MessageDescriptor,
+    rule: Unknown,
 ) -> Result<Option<String>, Problem> {
     let Value::Object(given) = value else { return Ok(None) };
     let (mut known, mut unknown) = (Map::new(), None);
     for (name, mut value) in std::mem::take(given) {
         match field(message, &name) {
             _ if value.is_null() => {}
+            None if rule == Unknown::Refuse && name != "players" => {
+                return Err(Problem::new(name, "is not a known field"));
+            }
             None => unknown = unknown.or(Some(Problem::quote(&name))),
             Some(field) => {
-                normalise_field(&mut value, &field).map_err(|problem| problem.under(&name))?;
+                normalise_field(&mut value, &field, rule)
+                    .map_err(|problem| problem.under(&name))?;
                 let twice = known.insert(field.name().to_owned(), value).is_some();
                 Problem::unless(!twice, field.name(), "is given under two names")?;
             }
@@ -61,33 +75,37 @@ fn is_set(value: &Value) -> bool {
     }
 }
 
-fn normalise_field(value: &mut Value, field: &FieldDescriptor) -> Result<(), Problem> {
+fn normalise_field(
+    value: &mut Value,
+    field: &FieldDescriptor,
+    rule: Unknown,
+) -> Result<(), Problem> {
     match (value, field.kind()) {
         (Value::Array(items), kind) if field.is_list() => {
             items.iter_mut().enumerate().try_for_each(|(n, item)| {
-                normalise_one(item, &kind).map_err(|problem| problem.under(format!("[{n}]")))
+                normalise_one(item, &kind, rule).map_err(|problem| problem.under(format!("[{n}]")))
             })
         }
         (Value::Object(entries), Kind::Message(entry)) if field.is_map() => {
             let kind = entry.map_entry_value_field().kind();
             entries.iter_mut().try_for_each(|(key, item)| {
-                normalise_one(item, &kind)
+                normalise_one(item, &kind, rule)
                     .map_err(|problem| problem.under(format!("[{}]", Problem::quote(key))))
             })
         }
         (_, _) if field.is_list() => Err(Problem::new("", "must be a list, in [ ]")),
-        (value, kind) => normalise_one(value, &kind),
+        (value, kind) => normalise_one(value, &kind, rule),
     }
 }
 
-fn normalise_one(value: &mut Value, kind: &Kind) -> Result<(), Problem> {
+fn normalise_one(value: &mut Value, kind: &Kind, rule: Unknown) -> Result<(), Problem> {
     match (value, kind) {
         (Value::String(name), Kind::Enum(choices)) => {
             *name = enum_name(name, choices)?;
             Ok(())
         }
         (value, Kind::Message(message)) if message.package_name() == "allocation" => {
-            normalise(value, message).map(drop)
+            normalise(value, message, rule).map(drop)
         }
         _ => Ok(()),
     }

@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use muster_model::{LAST_ALLOCATED, Name, Receipts, Server, Text, Uid, Version, WriteReceipt};
+use muster_model::{
+    LAST_ALLOCATED, Name, Receipts, ReplicaId, Server, Text, Uid, Version, WriteReceipt,
+};
 use muster_selection::Actions;
 use tokio::sync::oneshot;
 
@@ -53,7 +55,7 @@ pub(crate) enum Written {
     Found(Arc<Server>),
     Conflict,
     /// Another replica has claimed this version, so nothing was sent.
-    Claimed,
+    Claimed(Option<ReplicaId>),
     /// Nothing was sent, because the tickets at these positions have rival attempts to settle.
     KeysTaken(Vec<(usize, Intent)>),
     /// Nothing was sent, because a caller left.
@@ -69,11 +71,11 @@ pub(crate) enum Next {
     Write,
     Rest(Duration),
     BackOff,
-    /// Waits for `news`. If none comes in time it reads `stale`, if any, and calls [`Desk::end_hold`].
+    /// Waits for `news` of the server. If none comes, it reads it and calls [`Desk::end_hold`].
     Hold {
         news: oneshot::Receiver<()>,
-        at_most: Duration,
-        stale: Option<Name>,
+        patience: Duration,
+        server: Name,
     },
 }
 
@@ -105,7 +107,7 @@ impl Desk {
 
     pub fn finish(&mut self, mut batch: Batch, written: Written) -> Next {
         let uid = batch.before.meta.uid.clone();
-        if !matches!(written, Written::Claimed | Written::KeysTaken(_) | Written::Withdrawn) {
+        if !matches!(written, Written::Claimed(_) | Written::KeysTaken(_) | Written::Withdrawn) {
             batch.tickets_mut().for_each(|ticket| ticket.writes += 1);
         }
         let mut next = Next::Write;
@@ -117,11 +119,13 @@ impl Desk {
             }
             Written::Found(stored) => next = self.grant(batch, stored),
             Written::Conflict => {
-                self.rivals.conflict(self.now);
-                let stale = Some(batch.before.meta.full_name());
-                next = self.give_way(batch, WATCH_GRACE, stale);
+                self.rivals.collide(None, self.now);
+                next = self.give_way(batch, WATCH_GRACE);
             }
-            Written::Claimed => next = self.give_way(batch, CLAIM_GRACE, None),
+            Written::Claimed(holder) => {
+                self.rivals.collide(holder, self.now);
+                next = self.give_way(batch, CLAIM_GRACE);
+            }
             Written::KeysTaken(taken) => {
                 for (position, intent) in taken.into_iter().rev() {
                     batch.members.remove(position).0.ticket.answer(Answer::KeyTaken(intent));
@@ -162,7 +166,13 @@ impl Desk {
         next
     }
 
-    /// Ends a hold that no news ended. `read` is what reading the server found, if that was done.
+    /// Whether a held server has requests that can go nowhere else.
+    pub fn is_awaited(&self, uid: &Uid) -> bool {
+        let hold = self.lanes.get(uid).and_then(|lane| lane.hold.as_ref());
+        self.closed || hold.is_none_or(|hold| !hold.parked.is_empty())
+    }
+
+    /// Ends a hold that no news ended. `read` is what reading the server found, if that worked.
     pub fn end_hold(&mut self, uid: &Uid, read: Option<Option<Server>>) {
         match read {
             Some(Some(server)) if server.meta.uid == *uid => self.refresh(Arc::new(server)),
@@ -186,7 +196,7 @@ impl Desk {
     }
 
     /// Someone else got there first, so everyone in the lane picks again.
-    fn give_way(&mut self, batch: Batch, at_most: Duration, stale: Option<Name>) -> Next {
+    fn give_way(&mut self, batch: Batch, patience: Duration) -> Next {
         let Some(lane) = self.lanes.get_mut(&batch.before.meta.uid) else { return Next::Write };
         let members = batch.members.into_iter().map(|(queued, _)| queued);
         for Queued { mut ticket, .. } in members.chain(lane.queue.drain(..)) {
@@ -198,7 +208,7 @@ impl Desk {
         }
         let (_wake, news) = oneshot::channel();
         lane.hold = Some(Hold { parked: Vec::new(), _wake });
-        Next::Hold { news, at_most, stale }
+        Next::Hold { news, patience, server: batch.before.meta.full_name() }
     }
 
     fn requeue(&mut self, batch: Batch) {

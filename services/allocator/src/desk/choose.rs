@@ -21,6 +21,9 @@ pub(super) enum Choice {
 
 impl Desk {
     pub(super) fn choose(&mut self, request: &Request, age: Duration) -> Choice {
+        if self.lanes.len() > 1 {
+            self.rivals.still_busy(self.now);
+        }
         let mut held = None;
         for (position, selector) in request.selectors.iter().enumerate() {
             let matches = self.index.matches(

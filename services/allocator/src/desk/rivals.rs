@@ -1,6 +1,6 @@
-//! Keeps replicas apart without Redis.
+//! Keeps replicas apart, with or without Redis.
 //!
-//! Receipts show which other replicas are writing. For a while after a conflict, each prefers the
+//! Receipts and claims show which other replicas are writing. After a collision, each prefers the
 //! servers whose uid hashes to its own place among them, so they stop racing for the same one.
 
 use std::{
@@ -18,10 +18,10 @@ use crate::keys::FENCE;
 
 /// How long a replica counts as a rival after its last write was seen.
 const ACTIVE: Duration = Duration::from_secs(2);
-/// How long one conflict keeps the spreading on.
-const SPREAD: Duration = Duration::from_secs(5);
+/// Spreading ends when this long has passed with no collision and no writes side by side.
+const SPREAD: Duration = Duration::from_secs(2);
 /// How far down the order a pick may go, which bounds the harm to packing.
-const WINDOW: usize = 128;
+const WINDOW: usize = 256;
 
 pub(super) struct Rivals {
     own: ReplicaId,
@@ -39,13 +39,29 @@ impl Rivals {
             && old.receipts.writes().last() != Some(write)
             && ![self.own, FENCE].contains(&write.replica)
         {
-            self.seen.retain(|_, at| now - *at < ACTIVE);
-            self.seen.insert(write.replica, now);
+            self.meet(write.replica, now);
         }
     }
 
-    pub fn conflict(&mut self, now: Instant) {
+    pub fn collide(&mut self, with: Option<ReplicaId>, now: Instant) {
+        with.inspect(|rival| self.meet(*rival, now));
         self.conflicted = Some(now);
+    }
+
+    /// Keeps the spreading on while the load lasts that would make for collisions again.
+    pub fn still_busy(&mut self, now: Instant) {
+        if self.is_spreading(now) && self.active(now).next().is_some() {
+            self.conflicted = Some(now);
+        }
+    }
+
+    fn is_spreading(&self, now: Instant) -> bool {
+        self.conflicted.is_some_and(|at| now - at <= SPREAD)
+    }
+
+    fn meet(&mut self, rival: ReplicaId, now: Instant) {
+        self.seen.retain(|_, at| now - *at < ACTIVE);
+        self.seen.insert(rival, now);
     }
 
     /// Whether a replica that is writing now has written this server.
@@ -60,7 +76,7 @@ impl Rivals {
         others: impl Iterator<Item = &'a Arc<Server>>,
         now: Instant,
     ) -> &'a Arc<Server> {
-        if self.conflicted.is_none_or(|at| now - at > SPREAD) {
+        if !self.is_spreading(now) {
             return best;
         }
         let replicas = self.active(now).count() as u64 + 1;

@@ -170,7 +170,7 @@ fn a_relist_keeps_pending_writes() {
 fn a_server_that_another_replica_holds_is_waited_for_and_not_reported_missing() {
     let mut bench = Bench::with(&["a"]);
     let mut answer = bench.ask(seat());
-    bench.write("a", Written::Claimed);
+    bench.write("a", Written::Claimed(Some(9)));
     assert_eq!(outcome(&mut answer), "pending");
     bench.see(server("a", State::Allocated, 2));
     bench.write("a", committed(3));

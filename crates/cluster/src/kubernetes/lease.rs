@@ -1,0 +1,109 @@
+//! Leader election on a Lease.
+//!
+//! A candidate times the holder by its own clock, from when it last saw the Lease change, so
+//! clocks need not agree. A leader stops a third of the duration before anyone may take over.
+
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use muster_model::Name;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::api::{self, Api};
+use crate::{Error, Kind};
+
+pub struct Lease {
+    api: Api,
+    name: Name,
+    identity: String,
+    duration: Duration,
+    /// The Lease's version as last read, and since when it has been that.
+    seen: Option<(Value, Instant)>,
+    renewed: Instant,
+}
+
+impl Lease {
+    pub(super) fn new(api: Api, name: Name, identity: String, duration: Duration) -> Self {
+        Self { api, name, identity, duration, seen: None, renewed: Instant::now() }
+    }
+
+    /// Returns when this process is the leader.
+    pub async fn acquire(&mut self) {
+        let mut last_error = None;
+        loop {
+            match self.take().await {
+                Ok(true) => return,
+                Ok(false) | Err(Error::Conflict) => {}
+                Err(error) if last_error.as_ref() == Some(&error) => {}
+                Err(error) => {
+                    tracing::warn!(lease = %self.name, %error, "cannot take the Lease");
+                    last_error = Some(error);
+                }
+            }
+            sleep(self.duration / 15).await;
+        }
+    }
+
+    /// Renews the Lease, and returns when this process may no longer act as the leader.
+    pub async fn hold(&mut self) {
+        let mut pause = self.duration / 5;
+        loop {
+            let deadline = self.renewed + self.duration * 2 / 3;
+            let renew = async {
+                sleep(pause).await;
+                self.take().await
+            };
+            pause = match timeout_at(deadline, renew).await {
+                Ok(Ok(true)) => self.duration / 5,
+                Ok(Err(_)) => self.duration / 30,
+                Ok(Ok(false)) | Err(_) => return,
+            };
+        }
+    }
+
+    /// Lets another take over without waiting.
+    pub async fn release(&self) {
+        let path = api::object(Kind::LEASE, &self.name);
+        if let Ok(Some(mut lease)) = self.api.find::<Value>(&path).await
+            && lease["spec"]["holderIdentity"] == self.identity
+        {
+            lease["spec"]["holderIdentity"] = Value::Null;
+            let _ = self.api.call::<Value>(Method::PUT, &path, Some(&lease)).await;
+        }
+    }
+
+    /// Takes or renews the Lease, unless another holds it.
+    async fn take(&mut self) -> Result<bool, Error> {
+        let (started, path) = (Instant::now(), api::object(Kind::LEASE, &self.name));
+        let found = self.api.find::<Value>(&path).await?;
+        let (method, path) = match found {
+            Some(_) => (Method::PUT, path),
+            None => (Method::POST, api::collection(Kind::LEASE, Some(&self.name.namespace))),
+        };
+        let mut lease = found.unwrap_or_else(|| json!({"metadata": {"name": self.name.name}}));
+        let version = lease["metadata"]["resourceVersion"].clone();
+        self.seen.take_if(|(seen, _)| *seen != version);
+        let (_, since) = self.seen.get_or_insert((version, Instant::now()));
+
+        let (spec, now) = (&mut lease["spec"], format!("{:.6}", Timestamp::now()));
+        if spec["holderIdentity"] != self.identity {
+            let held_for = Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(0));
+            if spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty())
+                && since.elapsed() < held_for
+            {
+                return Ok(false);
+            }
+            spec["holderIdentity"] = self.identity.as_str().into();
+            spec["acquireTime"] = now.as_str().into();
+            spec["leaseTransitions"] =
+                spec["leaseTransitions"].as_i64().map_or(0, |n| n + 1).into();
+        }
+        spec["renewTime"] = now.into();
+        spec["leaseDurationSeconds"] = (self.duration.as_secs_f64().ceil() as u64).into();
+        self.api.call::<Value>(method, &path, Some(&lease)).await?;
+        self.renewed = started;
+        Ok(true)
+    }
+}

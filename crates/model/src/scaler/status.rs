@@ -1,0 +1,35 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Text, or_default};
+
+/// The first six fields are Agones'.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScalerStatus {
+    pub current_replicas: i32,
+    pub desired_replicas: i32,
+    pub able_to_scale: bool,
+    pub scaling_limited: bool,
+    pub last_scale_time: Option<Timestamp>,
+    pub last_applied_policy: Text,
+    /// One line on why the size is what it is.
+    pub reason: String,
+    /// The Fleet that this scaler is in charge of, so that a new leader keeps the incumbent.
+    pub controlled_fleet: Text,
+    pub observed_generation: i64,
+    #[serde(deserialize_with = "or_default")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: Text,
+    pub status: Text,
+    pub reason: Text,
+    pub message: String,
+    pub last_transition_time: Timestamp,
+    pub observed_generation: i64,
+}

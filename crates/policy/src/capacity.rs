@@ -1,0 +1,197 @@
+//! Counter and List: so many free seats across a Fleet's servers.
+
+use muster_model::{
+    Counter, LabelSelector, Problem, Server, Tally, TallyKind, Text, scaler::CapacitySpec,
+};
+
+use crate::{
+    Amount, Bound, Situation, Verdict, amount::Headroom, removal_order, verdict::ceil_div,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Capacity {
+    kind: TallyKind,
+    key: Text,
+    headroom: Headroom,
+    selector: Option<LabelSelector>,
+}
+
+/// A Fleet's servers and seats, or one server's.
+#[derive(Clone, Copy, Default)]
+struct Stock {
+    servers: i128,
+    capacity: i128,
+    free: i128,
+}
+
+type Sized = (i128, Option<Bound>);
+
+impl Capacity {
+    pub fn new(kind: TallyKind, spec: &CapacitySpec) -> Result<Self, Problem> {
+        Problem::unless(!spec.key.is_empty(), "key", format_args!("must name a {kind}"))?;
+        let range = (spec.min_buffer_size, spec.max_buffer_size);
+        let bounds = (spec.min_capacity.unwrap_or(0), spec.max_capacity);
+        let headroom = Headroom::new(&spec.buffer_size, range, bounds, "Capacity")?;
+        spec.selector.iter().try_for_each(LabelSelector::check).map_err(|p| p.under("selector"))?;
+        Ok(Self { kind, key: spec.key.clone(), headroom, selector: spec.selector.clone() })
+    }
+
+    /// What a new server adds.
+    pub fn template(&self, new_server: &Server) -> Result<Counter, String> {
+        let missing =
+            || format!("the Fleet's template has no {} {}", self.kind, Problem::quote(&self.key));
+        new_server.tally(self.kind, &self.key).ok_or_else(missing)
+    }
+
+    pub fn judge(&self, situation: &Situation) -> Result<Verdict, String> {
+        let new_server = situation.fleet.new_server();
+        self.template(&new_server)?;
+        let (new, sums) = (self.stock_of(&new_server), self.sums(situation));
+        let now = Stock {
+            servers: situation.status.replicas.into(),
+            capacity: sums.capacity.into(),
+            free: match self.selector {
+                Some(_) => situation.servers.iter().map(|server| self.stock_of(server).free).sum(),
+                None => i128::from(sums.capacity) - i128::from(sums.count),
+            },
+        };
+        let buffer = self.headroom.beside(sums.allocated_count.max(0).into());
+        let waiting = i128::from(situation.demand.seats(self.kind, &self.key).max(0));
+        let wanted = buffer.amount + waiting;
+        let percent_of_nothing =
+            matches!(self.headroom.size, Amount::Percent(_)) && sums.allocated_count <= 0;
+
+        let (mut servers, mut limit) =
+            if percent_of_nothing && wanted == 0 && new.capacity >= self.headroom.min {
+                (situation.protected().max(self.fewest(wanted)), Some(Bound::Min))
+            } else if now.capacity < self.headroom.min
+                || (now.free < wanted && now.capacity <= self.headroom.max)
+            {
+                self.grow(now, new, wanted)?
+            } else {
+                self.shrink(situation, now, wanted)
+            };
+        // Free seats that a waiter could use would have served it. So it needs servers that are
+        // not in use yet, however many seats are scattered over those that are.
+        if waiting > 0 && new.free > 0 {
+            let needed = situation.protected() + ceil_div(waiting, new.free);
+            if needed > servers {
+                let most = now.servers + self.room_for(now, new);
+                (servers, limit) =
+                    (needed.min(most).max(servers), (needed > most).then_some(Bound::Max));
+            }
+        }
+        // Repeating the count of servers would cancel a scale-up that is under way.
+        let steady = servers == now.servers && servers > 0 && waiting == 0 && !percent_of_nothing;
+        let replicas = if steady { situation.fleet.replicas.into() } else { servers };
+
+        let waiting = if waiting > 0 { format!(" + {waiting} waiting") } else { String::new() };
+        let bound = match limit {
+            Some(Bound::Min) => format!(", held up by minCapacity {}", self.headroom.min),
+            Some(Bound::Max) => format!(", capped by maxCapacity {}", self.headroom.max),
+            None => String::new(),
+        };
+        let Stock { free, capacity, .. } = now;
+        let reason = format!(
+            "{free} of {capacity} {} free for {buffer}{waiting}: size {replicas}{bound}",
+            self.key
+        );
+        Ok(Verdict::new(replicas, limit, reason))
+    }
+
+    fn sums(&self, situation: &Situation) -> Tally {
+        let sums = match self.kind {
+            TallyKind::Counter => &situation.status.counters,
+            TallyKind::List => &situation.status.lists,
+        };
+        sums.get(&self.key).copied().unwrap_or_default()
+    }
+
+    /// With a selector, free seats count only on a server that matches it and that is, or is
+    /// starting to be, open to allocation.
+    fn stock_of(&self, server: &Server) -> Stock {
+        let tally =
+            server.tally(self.kind, &self.key).filter(|_| server.is_live()).unwrap_or_default();
+        let usable = self.selector.as_ref().is_none_or(|selector| {
+            selector.matches(&server.meta.labels)
+                && (server.is_allocatable() || server.status.state.is_before_ready())
+        });
+        let free = if usable { i128::from(tally.capacity) - i128::from(tally.count) } else { 0 };
+        Stock { servers: 1, capacity: tally.capacity.into(), free }
+    }
+
+    /// Only a policy that asks for nothing may empty its Fleet.
+    fn fewest(&self, wanted: i128) -> i128 {
+        (wanted > 0 || self.headroom.min > 0).into()
+    }
+
+    /// How many new servers the maximum allows.
+    fn room_for(&self, now: Stock, new: Stock) -> i128 {
+        (self.headroom.max - now.capacity).max(0) / new.capacity.max(1)
+    }
+
+    fn grow(&self, now: Stock, new: Stock, wanted: i128) -> Result<Sized, String> {
+        let below_min = now.capacity < self.headroom.min;
+        if (below_min && new.capacity <= 0) || (!below_min && new.free <= 0) {
+            let or = if self.selector.is_some() { ", or does not match the selector" } else { "" };
+            return Err(format!(
+                "a new server would add no room: the template's {} is full{or}",
+                self.kind
+            ));
+        }
+        let for_min =
+            if below_min { ceil_div(self.headroom.min - now.capacity, new.capacity) } else { 0 };
+        let for_buffer = if new.free > 0 { ceil_div(wanted - now.free, new.free) } else { 0 };
+        let (added, most) = (for_min.max(for_buffer), self.room_for(now, new));
+        Ok(if added > most {
+            ((now.servers + most).max(below_min.into()), Some(Bound::Max))
+        } else {
+            (now.servers + added, (for_min >= for_buffer).then_some(Bound::Min))
+        })
+    }
+
+    /// Walks the servers in the order that Agones would remove them.
+    fn shrink(&self, situation: &Situation, mut left: Stock, wanted: i128) -> Sized {
+        let Headroom { min, max, .. } = self.headroom;
+        let fewest = self.fewest(wanted);
+        if left.free == wanted && left.capacity <= max {
+            return (left.servers, None);
+        }
+        if left.capacity == min && left.free > wanted {
+            return (left.servers, Some(Bound::Min));
+        }
+        for server in
+            removal_order(situation.fleet, situation.servers.iter().copied(), situation.node_load)
+        {
+            let one = self.stock_of(server);
+            let next = Stock {
+                servers: left.servers - 1,
+                capacity: left.capacity - one.capacity,
+                free: left.free - one.free,
+            };
+            let (servers, limit) =
+                if next.capacity > max || server.tally(self.kind, &self.key).is_none() {
+                    left = next;
+                    continue;
+                } else if left.capacity > max
+                    && (left.free <= wanted || next.free < wanted || next.capacity < min)
+                {
+                    // Above the maximum a server goes, whatever that leaves of the buffer or the minimum.
+                    (next.servers, Some(Bound::Max))
+                } else if next.free < wanted {
+                    (left.servers, None)
+                } else if next.capacity < min {
+                    (left.servers, Some(Bound::Min))
+                } else if next.free == wanted {
+                    (next.servers, None)
+                } else if next.capacity == min {
+                    (next.servers, Some(Bound::Min))
+                } else {
+                    left = next;
+                    continue;
+                };
+            return (servers.max(fewest), limit);
+        }
+        (left.servers.max(fewest), (left.capacity > max).then_some(Bound::Max))
+    }
+}

@@ -1,0 +1,67 @@
+//! What muster adds to Agones' policies.
+
+use muster_model::State::*;
+
+use super::*;
+
+fn waiting(mut world: World, requests: u32, seats: i64) -> World {
+    world.demand = FleetDemand {
+        requests,
+        counters: Map::from_iter([("seats", seats)]),
+        lists: Map::default(),
+    };
+    world
+}
+
+#[test]
+fn a_percentage_can_have_a_floor_and_a_ceiling() {
+    let floored = with(buffer("20%", 1, 1000), "minBufferSize", 6);
+    let size =
+        |allocated, spec: &Value| World::of(&[(allocated, Allocated, 0)]).size(spec.clone()).0;
+    assert_eq!((size(5, &floored), size(100, &floored)), (11, 125));
+    assert_eq!(size(100, &with(floored, "maxBufferSize", 10)), 110);
+    assert_eq!(size(0, &with(counter("20%", 1, 1000), "minBufferSize", 25)), 3);
+}
+
+#[test]
+fn reserved_servers_can_count_as_in_use() {
+    let world = World::of(&[(1, Reserved, 0)]);
+    assert_eq!(world.size(buffer(1, 0, 4)).0, 1);
+    assert_eq!(
+        world.reason(with(buffer(1, 0, 4), "reservedInBuffer", false)),
+        "0 Allocated + 1 Reserved + buffer 1 = 2"
+    );
+}
+
+#[test]
+fn a_fleet_can_idle_at_zero_and_is_woken_by_a_waiter() {
+    for spec in [buffer(0, 0, 5), counter(0, 0, 50), counter("20%", 0, 50)] {
+        assert_eq!(World::of(&[(2, Ready, 0)]).size(spec.clone()).0, 0, "{spec}");
+        assert_eq!(World::of(&[]).size(spec.clone()).0, 0, "{spec}");
+        assert_eq!(waiting(World::of(&[]), 1, 4).size(spec.clone()).0, 1, "{spec}");
+        assert_eq!(waiting(World::of(&[(1, Starting, 0)]), 1, 4).size(spec.clone()).0, 1, "{spec}");
+        assert_eq!(waiting(World::of(&[]), 9, 90).size(spec.clone()), (5, true), "{spec}");
+    }
+}
+
+#[test]
+fn a_waiter_gets_a_server_when_the_free_room_is_of_no_use_to_it() {
+    let scattered = waiting(World::of(&[(5, Allocated, 9)]), 1, 2);
+    assert_eq!(scattered.size(counter(3, 0, 100)), (6, false));
+    assert_eq!(waiting(World::of(&[(3, Reserved, 0)]), 1, 1).size(buffer(1, 0, 10)), (4, false));
+}
+
+#[test]
+fn a_selector_counts_only_usable_seats_on_matching_servers() {
+    let mut world =
+        World::of(&[(3, Allocated, 1), (1, Scheduled, 0), (1, Reserved, 0), (1, Unhealthy, 0)]);
+    world.fleet.template.labels = Map::from_iter([("build", "new")]);
+    for server in &mut world.servers[3..] {
+        server.meta.labels.merge(&world.fleet.template.labels);
+    }
+    let selecting =
+        |build| with(counter(30, 0, 200), "selector", json!({"matchLabels": {"build": build}}));
+    assert_eq!(world.size(counter(30, 0, 200)).0, 4);
+    assert_eq!(world.reason(selecting("new")), "10 of 60 seats free for buffer 30: size 8");
+    assert!(world.reason(selecting("typo")).contains("does not match the selector"));
+}

@@ -1,0 +1,82 @@
+use muster_policy::Plan;
+
+use super::*;
+
+#[test]
+fn each_bad_policy_is_refused_by_its_field() {
+    let chain = |entries: Value| json!({"type": "Chain", "chain": entries});
+    let scheduled = |inner: Value| json!({"type": "Schedule", "schedule": {"policy": inner}});
+    let named = json!({"id": "a", "type": "Webhook", "webhook": {"url": "http://a"}});
+    let cases = [
+        (json!({"type": "Wasm", "wasm": {"from": {}}}), "type: Wasm policies are not supported"),
+        (json!({"type": "List"}), "list: is needed"),
+        (buffer("5", 0, 9), "buffer.bufferSize: \"5\" must be a number without quotes"),
+        (buffer("2.5%", 1, 9), "buffer.bufferSize"),
+        (buffer(10, 0, 9), "buffer.bufferSize: must not be above maxReplicas"),
+        (buffer(5, 3, 9), "buffer.minReplicas: must be 0 or at least"),
+        (counter(1, 10, 9), "counter.minCapacity"),
+        (counter(0, 0, 0), "counter.maxCapacity"),
+        (with(buffer(5, 0, 9), "minBufferSize", 1), "buffer.minBufferSize: is only for"),
+        (chain(json!([])), "chain: needs from 1"),
+        (chain(json!([named, named])), "chain[1].id"),
+        (chain(json!([chain(json!([named]))])), "chain[0].type: a Chain cannot be nested"),
+        (scheduled(buffer("100%", 1, 9)), "schedule.policy.buffer.bufferSize"),
+        (scheduled(json!({"type": "Buffer"})), "schedule.policy.buffer: is needed"),
+        (schedule(json!({"start": "2027-01-01"}), json!({})), "schedule.between.start"),
+        (
+            schedule(
+                json!({"start": "2027-01-02T00:00:00Z", "end": "2027-01-01T00:00:00Z"}),
+                json!({}),
+            ),
+            "schedule.between.end",
+        ),
+        (
+            schedule(json!({}), json!({"timezone": "Mars/Olympus"})),
+            "schedule.activePeriod.timezone",
+        ),
+        (schedule(json!({}), json!({"duration": "1d"})), "schedule.activePeriod.duration"),
+        (with(webhook(), "url", "scaler.test"), "webhook.url"),
+        (with(webhook(), "service", json!({"name": "a"})), "webhook: needs either"),
+        (with(webhook(), "caBundle", "$CA_BUNDLE"), "webhook.caBundle"),
+    ];
+    for (policy, wanted) in cases {
+        let spec = serde_json::from_value(json!({"fleetName": "f", "policy": policy})).unwrap();
+        let problem = Plan::new(&spec).unwrap_err().to_string();
+        assert!(problem.starts_with(&format!("policy.{wanted}")), "{problem}");
+    }
+}
+
+#[test]
+fn a_service_is_reached_at_its_cluster_name() {
+    let url = |webhook: Value| {
+        let (world, mut url) = (World::of(&[]), String::new());
+        let situation = Situation {
+            fleet: &world.fleet,
+            status: &world.fleet.status,
+            servers: &[],
+            node_load: &|_| 0,
+            demand: &world.demand,
+        };
+        policy(json!({"type": "Webhook", "webhook": webhook})).decide(
+            &situation,
+            world.now,
+            |_, webhook| {
+                url = webhook.url.to_string();
+                Answer::NotYet
+            },
+        );
+        url
+    };
+    assert_eq!(
+        url(json!({"service": {"name": "s", "namespace": "", "path": "scale"}})),
+        "http://s.default.svc:8000/scale"
+    );
+    let (service, pem) = (
+        json!({"name": "s", "namespace": "n", "path": "/a?b", "port": 1}),
+        "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t",
+    );
+    assert_eq!(
+        url(json!({"url": "", "service": service, "caBundle": pem})),
+        "https://s.n.svc:1/a%3Fb"
+    );
+}

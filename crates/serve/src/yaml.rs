@@ -1,0 +1,37 @@
+//! YAML and JSON that people write, read so that a typo is an error and not a default.
+
+use muster_model::Problem;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub fn value(text: &str) -> Result<Value, Problem> {
+    serde_saphyr::from_str(text).map_err(|error| Problem::new("", error.without_snippet()))
+}
+
+/// Decodes `value`, and refuses any field that `T` does not know.
+pub fn strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
+    let mut unknown = None;
+    let mut note = |path: serde_ignored::Path| _ = unknown.get_or_insert_with(|| spell(&path));
+    let decoded =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut note));
+    // A misspelt field is often a missing one too, and its spelling is the better clue.
+    match (unknown, decoded) {
+        (Some(field), _) => Err(Problem::new(field, "is not a known field")),
+        (None, Err(error)) => {
+            Err(Problem::new(error.path().to_string().trim_matches('.'), error.inner()))
+        }
+        (None, Ok(decoded)) => Ok(decoded),
+    }
+}
+
+fn spell(path: &serde_ignored::Path) -> String {
+    use serde_ignored::Path::*;
+    match path {
+        Root => String::new(),
+        Seq { parent, index } => format!("{}[{index}]", spell(parent)),
+        Map { parent, key } => {
+            format!("{}.{key}", spell(parent)).trim_start_matches('.').to_owned()
+        }
+        Some { parent } | NewtypeStruct { parent } | NewtypeVariant { parent } => spell(parent),
+    }
+}

@@ -1,0 +1,90 @@
+//! Hears, through Redis, of the requests that wait at each allocator replica.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures_util::StreamExt;
+use muster_model::{Demand, DemandReport, ReplicaId};
+use muster_serve::{metrics::Metrics, redis::demand_channel};
+use redis::{Client, RedisResult};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+const PING_EVERY: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The sum of all live replicas' demand.
+pub(crate) fn subscribe(client: Client, metrics: &Metrics) -> watch::Receiver<Arc<Demand>> {
+    let up =
+        metrics.gauge("muster_autoscaler_redis_up", "Whether demand is being heard through Redis");
+    let (reports, received) = mpsc::channel(64);
+    let (sender, demand) = watch::channel(Arc::default());
+    tokio::spawn(sum(received, sender));
+    tokio::spawn(async move {
+        let mut warned = false;
+        loop {
+            let why = listen(&client, &reports, || up.set(1.0))
+                .await
+                .unwrap_or_else(|error| error.to_string());
+            if up.get() > 0.0 || !warned {
+                tracing::warn!(why, "cannot hear of demand through Redis");
+            }
+            warned = true;
+            up.set(0.0);
+            sleep(PING_EVERY / 2).await;
+        }
+    });
+    demand
+}
+
+/// Passes reports on until the connection is lost, and says how it was.
+async fn listen(
+    client: &Client,
+    reports: &mpsc::Sender<DemandReport>,
+    subscribed: impl Fn(),
+) -> RedisResult<String> {
+    let connect = async {
+        let mut pubsub = client.get_async_pubsub().await?;
+        pubsub.subscribe(demand_channel(client)).await.map(|()| pubsub.split())
+    };
+    let Ok(connected) = timeout(TIMEOUT, connect).await else { return Ok("timed out".into()) };
+    let (mut sink, mut messages) = connected?;
+    subscribed();
+    loop {
+        match timeout(PING_EVERY, messages.next()).await {
+            Ok(Some(message)) => match serde_json::from_slice(message.get_payload_bytes()) {
+                Ok(report) => drop(reports.send(report).await),
+                Err(error) => tracing::warn!(%error, "ignoring an unreadable report of demand"),
+            },
+            Ok(None) => return Ok("the connection closed".into()),
+            Err(_) => match timeout(TIMEOUT, sink.ping::<redis::Value>()).await {
+                Ok(pong) => drop(pong?),
+                Err(_) => return Ok("timed out".into()),
+            },
+        }
+    }
+}
+
+async fn sum(mut reports: mpsc::Receiver<DemandReport>, sender: watch::Sender<Arc<Demand>>) {
+    let mut live: BTreeMap<ReplicaId, (DemandReport, Instant)> = BTreeMap::new();
+    loop {
+        let received = match live.values().map(|(_, ends)| *ends).min() {
+            Some(first_end) => timeout_at(first_end, reports.recv()).await,
+            None => Ok(reports.recv().await),
+        };
+        match received {
+            Ok(Some(report)) => {
+                drop(live.insert(report.replica, (report, Instant::now() + DemandReport::LIFE)))
+            }
+            Ok(None) => return,
+            Err(_) => {}
+        }
+        live.retain(|_, (_, ends)| *ends > Instant::now());
+        let mut total = Demand::new();
+        for (fleet, demand) in live.values().flat_map(|(report, _)| &report.fleets) {
+            total.entry(fleet.clone()).or_default().add(demand);
+        }
+        sender.send_replace(Arc::new(total));
+    }
+}

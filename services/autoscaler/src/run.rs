@@ -1,0 +1,58 @@
+//! The `muster-autoscaler` process.
+
+use std::{env, error::Error, io::Write, sync::Arc, time::Duration};
+
+use muster_cluster::Kube;
+use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
+use tokio::{sync::watch, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Autoscaler, Flags, crd, demand, flags::Command};
+
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
+    if let Some(Command::Crd) = flags.command {
+        return Ok(std::io::stdout().write_all(serde_saphyr::to_string(&crd::crd())?.as_bytes())?);
+    }
+    let service = &flags.service;
+    logs::init(service.log_level);
+    let stop = shutdown::on_signal()?;
+    let metrics = Arc::new(Metrics::default());
+    let tls = flags.tls_dir.as_deref().map(|folder| Acceptor::start(folder, None, &metrics));
+    let tls = tls.transpose().map_err(|error| format!("--tls-dir: {error}"))?;
+    let admin_listener = Listener::bind(service.bind, service.admin_port, "--admin-port")?;
+    let listener = Listener::bind(service.bind, flags.http_port, "--http-port")?.tls(tls);
+
+    let demand = match service.redis.client()? {
+        Some(redis) => demand::subscribe(redis, &metrics),
+        None => watch::channel(Arc::default()).1,
+    };
+    let kube = Kube::connect("muster-autoscaler", &service.namespaces, service.max_watch_silence);
+    let kube = Arc::new(kube.await?);
+    let autoscaler = Autoscaler::start(kube.clone(), demand, &metrics);
+    let (live, ready) = (autoscaler.clone(), autoscaler.clone());
+    let admin_routes = admin::router(metrics, move || live.live(), move || ready.ready());
+    tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
+    tracing::info!(address = %listener.address(), "listening");
+    let serving = tokio::spawn(listener.serve(autoscaler.routes(), stop.clone()));
+
+    let identity = format!("{}_{}", env::var("HOSTNAME").unwrap_or_default(), uuid::Uuid::new_v4());
+    let mut lease =
+        kube.lease(flags.pod_namespace, flags.lease_name, identity, flags.lease_duration);
+    let campaign = async {
+        loop {
+            // A leader that cannot see the cluster would only keep out one that can.
+            autoscaler.listed().await;
+            lease.acquire().await;
+            tracing::info!("leading");
+            tokio::select! {
+                () = lease.hold() => tracing::warn!("lost the Lease"),
+                () = autoscaler.lead() => {}
+            }
+        }
+    };
+    stop.run_until_cancelled(campaign).await;
+    let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(lease.release(), serving) }).await;
+    Ok(())
+}

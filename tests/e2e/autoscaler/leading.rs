@@ -1,0 +1,41 @@
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::*;
+
+const LEADER: &str = "muster_autoscaler_leader";
+
+#[tokio::test]
+async fn one_replica_leads_and_the_next_does_not_cut_a_delay_short() {
+    let (space, mut first) = scaling().await;
+    first.until_metric(LEADER, 1.0).await;
+    let mut second = Service::autoscaler(&space, &space.cluster.kubeconfig(), &[]).await;
+    space
+        .create(
+            SCALERS,
+            scaler("arena", buffer(20, 20), json!({"scaleDown": {"delay": "4s", "maxStep": 5}})),
+        )
+        .await;
+    until_size(&space, "arena", 20).await;
+    assert_eq!(
+        (second.metric(LEADER).await, second.metrics().await.contains("agones_")),
+        (0.0, false)
+    );
+
+    let lowered = Instant::now();
+    space.patch(SCALERS, "arena", json!({"spec": {"policy": buffer(12, 20)}})).await;
+    until_reason(&space, "arena", "held at 20 by scaleDown.delay").await;
+    first.process.signal(Signal::TERM);
+    assert!(first.process.exit().await.success());
+    until_size(&space, "arena", 12).await;
+    assert!(lowered.elapsed() >= Duration::from_secs(5), "the delay and one more step");
+    assert_eq!(resizes(&space, "arena").await, 3);
+
+    let third = Service::autoscaler(&space, &space.cluster.kubeconfig(), &[]).await;
+    second.process.signal(Signal::STOP);
+    third.until_metric(LEADER, 1.0).await;
+    second.process.signal(Signal::CONT);
+    second.until_metric(LEADER, 0.0).await;
+    assert!(!second.process.has_exited());
+}
