@@ -1,0 +1,197 @@
+//! `muster allocate`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use clap::Args;
+use http::HeaderMap;
+use muster_client::{IDEMPOTENCY_KEY, Refusal, Target};
+use muster_local::manifest::{self, Manifests};
+use muster_model::{FLEET_LABEL, duration};
+use muster_wire::{
+    allocation::{AllocationRequest, AllocationResponse},
+    json::Full,
+};
+use serde_json::{Map, Value, json};
+
+use crate::{Output, print, table::table};
+
+#[derive(Args)]
+pub struct Flags {
+    /// A GameServerAllocation manifest
+    #[arg(conflicts_with_all = ["fleet", "selector", "seats"])]
+    file: Option<PathBuf>,
+
+    /// [default: the file's, or else `default`]
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// The fleet to take from; give it again for a fallback
+    #[arg(long)]
+    fleet: Vec<String>,
+
+    /// Labels that the server must have
+    #[arg(short = 'l', long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
+    selector: Vec<(String, String)>,
+
+    /// Take this many of a counter, on an Allocated server if one has room
+    #[arg(long, value_name = "COUNTER=N", value_parser = pair)]
+    seats: Option<(String, String)>,
+
+    /// A label to put on the server
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    set_label: Vec<(String, String)>,
+
+    /// An annotation to put on the server
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    set_annotation: Vec<(String, String)>,
+
+    /// Follow the namespace's GameServerAllocationPolicies to other clusters
+    #[arg(long)]
+    multi_cluster: bool,
+
+    /// The same key gets the same server, so that a retry is safe
+    #[arg(long)]
+    idempotency_key: Option<String>,
+
+    /// Wait this long for a server
+    #[arg(long, default_value = "0s", value_parser = duration::parse)]
+    wait: Duration,
+
+    /// Take no server on which the actions would not fit whole
+    #[arg(long)]
+    strict: bool,
+
+    #[arg(short, long, value_enum, default_value_t = Output::Text)]
+    output: Output,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+const TIMEOUT: Duration = Duration::from_secs(40);
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(key, value)| (key.into(), value.into()))
+        .ok_or("needs an = between its two parts")
+}
+
+pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    let request = request(&flags)?;
+    let handling = if flags.strict { "strict" } else { "lenient" };
+    let mut headers = HeaderMap::new();
+    headers.insert(
+        "prefer",
+        format!("handling={handling}, wait={}", flags.wait.as_secs_f64().ceil()).parse()?,
+    );
+    if let Some(key) = &flags.idempotency_key {
+        headers.insert(
+            IDEMPOTENCY_KEY,
+            key.parse().context("--idempotency-key must be printable text")?,
+        );
+    }
+    match (
+        flags.target.client()?.allocate(&request, headers, flags.wait + TIMEOUT).await,
+        flags.output,
+    ) {
+        (Ok(reply), Output::Json) => print(serde_json::to_string_pretty(&Full(&reply))?),
+        (Ok(reply), Output::Text) => print(describe(&reply)),
+        (Err(Refusal { code: None, message, .. }), _) => {
+            bail!("{message}\n  is an allocator at --url? `muster local` starts one")
+        }
+        (Err(Refusal { message, notes, .. }), _) => {
+            bail!("{}", [vec![message], notes].concat().join("\n  "))
+        }
+    }
+    Ok(())
+}
+
+fn request(flags: &Flags) -> anyhow::Result<AllocationRequest> {
+    let mut request = match &flags.file {
+        Some(file) => from_file(file)?,
+        None => muster_wire::request_from_json(from_flags(flags))?,
+    };
+    // Agones matches nothing in a request without a namespace.
+    let namespace = flags.namespace.clone().unwrap_or(request.namespace);
+    request.namespace = if namespace.is_empty() { "default".into() } else { namespace };
+    let metadata =
+        request.metadata.get_or_insert_with(|| request.meta_patch.take().unwrap_or_default());
+    metadata.labels.extend(flags.set_label.iter().cloned());
+    metadata.annotations.extend(flags.set_annotation.iter().cloned());
+    if flags.multi_cluster {
+        request.multi_cluster_setting.get_or_insert_default().enabled = true;
+    }
+    muster_wire::validate(&request)?;
+    Ok(request)
+}
+
+fn from_file(file: &PathBuf) -> anyhow::Result<AllocationRequest> {
+    let Manifests { allocations, errors, .. } =
+        Manifests::parse(&manifest::read(std::slice::from_ref(file)));
+    if let Some(error) = errors.first() {
+        bail!("{error}");
+    }
+    let count = allocations.len();
+    let [request] = allocations.try_into().map_err(|_| {
+        anyhow!("{} has {count} GameServerAllocations, and needs one", file.display())
+    })?;
+    Ok(request)
+}
+
+fn from_flags(flags: &Flags) -> Value {
+    let labels: Map<_, _> =
+        flags.selector.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+    let in_fleet = |fleet| {
+        labels.clone().into_iter().chain([(FLEET_LABEL.to_owned(), json!(fleet))]).collect()
+    };
+    let choices = if flags.fleet.is_empty() {
+        vec![labels.clone()]
+    } else {
+        flags.fleet.iter().map(in_fleet).collect()
+    };
+    let Some((counter, amount)) = &flags.seats else {
+        return json!({"selectors": Vec::from_iter(choices.iter().map(|labels| json!({"matchLabels": labels})))});
+    };
+    let with_room = |labels| {
+        ["Allocated", "Ready"].map(|state| json!({"matchLabels": labels, "gameServerState": state, "counters": {counter: {"minAvailable": amount}}}))
+    };
+    json!({"selectors": Vec::from_iter(choices.iter().flat_map(with_room)), "counters": {counter: {"action": "Increment", "amount": amount}}})
+}
+
+fn describe(reply: &AllocationResponse) -> String {
+    let host = if reply.address.contains(':') {
+        format!("[{}]", reply.address)
+    } else {
+        reply.address.clone()
+    };
+    let mut rows = vec![
+        ["server".into(), reply.game_server_name.clone()],
+        ["node".into(), reply.node_name.clone()],
+    ];
+    rows.extend(
+        reply
+            .ports
+            .iter()
+            .map(|port| [format!("port {}", port.name), format!("{host}:{}", port.port)]),
+    );
+    if reply.ports.is_empty() {
+        rows.push(["address".into(), host]);
+    }
+    let of = |count: i64, capacity: Option<i64>| format!("{count} of {}", capacity.unwrap_or(0));
+    rows.extend(
+        reply
+            .counters
+            .iter()
+            .map(|(key, c)| [format!("counter {key}"), of(c.count.unwrap_or(0), c.capacity)]),
+    );
+    rows.extend(
+        reply.lists.iter().map(|(key, list)| {
+            [format!("list {key}"), of(list.values.len() as i64, list.capacity)]
+        }),
+    );
+    if reply.source != "local" {
+        rows.push(["source".into(), reply.source.clone()]);
+    }
+    table(rows)
+}

@@ -1,0 +1,121 @@
+//! The `muster` program.
+
+mod allocate;
+mod check;
+mod status;
+mod table;
+
+use std::{env, fmt::Display, io::Write, path::PathBuf, process::ExitCode};
+
+use anyhow::anyhow;
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use tokio::runtime::Builder;
+
+/// A game server allocator and fleet autoscaler that speaks Agones' protocols.
+///
+/// With no command, it runs `muster local` with a demo fleet.
+#[derive(Parser)]
+#[command(
+    name = "muster",
+    version,
+    after_help = "\
+Examples:
+  muster                         Run a demo fleet
+  muster local fleet.yaml        Run your own
+  muster allocate --fleet demo   Ask for a server
+  muster status --watch          Watch the fleets"
+)]
+struct Flags {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the allocator, the autoscaler and game servers on this machine
+    #[command(after_help = "\
+Examples:
+  muster local fleet.yaml autoscaler.yaml
+  muster local fleet.yaml --command my-fleet='./game --port $(MUSTER_PORT)'
+  muster local fleet.yaml --simulate --nodes 2000
+  muster local --mtls")]
+    Local(muster_local::Flags),
+
+    /// Ask any Agones-compatible allocator for a server
+    #[command(after_help = "\
+Examples:
+  muster allocate --fleet demo
+  muster allocate --fleet demo --seats seats=2 --wait 30s -o json
+  muster allocate allocation.yaml --url https://allocator:443 --grpc \\
+    --cacert ca.crt --cert client.crt --key client.key")]
+    Allocate(Box<allocate::Flags>),
+
+    /// Show fleets, servers, scalers and what is stuck
+    #[command(after_help = "\
+Examples:
+  muster status --watch
+  muster status --cluster --namespaces games -o json")]
+    Status(status::Flags),
+
+    /// Check manifests without running them; the exit code is 1 if any has a mistake
+    #[command(after_help = "Example:\n  muster check fleet.yaml autoscaler.yaml")]
+    Check {
+        /// Manifests, or folders of them
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+
+    /// Print the completions for a shell
+    #[command(after_help = "Example:\n  source <(muster completions bash)")]
+    Completions { shell: clap_complete::Shell },
+
+    #[command(hide = true)]
+    EchoGame,
+
+    #[command(hide = true)]
+    Guard,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Output {
+    Text,
+    Json,
+}
+
+fn main() -> ExitCode {
+    let default = (env::args_os().len() == 1).then(|| "local".into());
+    let Flags { command } = muster_serve::flags::parse_from(env::args_os().chain(default));
+    let Err(error) = run(command) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error}");
+    ExitCode::FAILURE
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    let runtime = || Builder::new_current_thread().enable_all().build();
+    let plain = |error| anyhow!("{error}");
+    match command {
+        Command::Local(flags) => Builder::new_multi_thread()
+            .enable_all()
+            .build()?
+            .block_on(muster_local::run(flags))
+            .map_err(plain)?,
+        Command::Allocate(flags) => runtime()?.block_on(allocate::run(*flags))?,
+        Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
+        Command::Check { files } => check::run(&files)?,
+        Command::EchoGame => runtime()?.block_on(muster_local::echo::play()).map_err(plain)?,
+        Command::Guard => muster_local::guard(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Flags::command(), "muster", &mut script);
+            print(String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(())
+}
+
+/// Like `println!`, but a reader that has gone, as `head` does, ends the program quietly.
+fn print(text: impl Display) {
+    if writeln!(std::io::stdout(), "{text}").is_err() {
+        std::process::exit(141);
+    }
+}

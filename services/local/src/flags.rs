@@ -1,0 +1,99 @@
+//! The command line of `muster local`.
+
+use std::{net::IpAddr, num::NonZeroU32, ops::RangeInclusive, path::PathBuf};
+
+use clap::Args;
+use muster_model::Text;
+use tracing::Level;
+
+#[derive(Args, Clone)]
+pub struct Flags {
+    /// Manifests, or folders of them; edits are applied live [default: a demo fleet]
+    #[arg(value_name = "FILE")]
+    pub(crate) files: Vec<PathBuf>,
+
+    /// What to run for a Fleet or GameServer whose game container has only an image
+    #[arg(long, value_name = "FLEET=PROGRAM", value_parser = command)]
+    pub(crate) command: Vec<(Text, Vec<String>)>,
+
+    /// Keep servers in memory, with no processes
+    #[arg(long)]
+    pub(crate) simulate: bool,
+
+    /// The nodes that simulated servers are spread over
+    #[arg(long, default_value = "10")]
+    pub(crate) nodes: NonZeroU32,
+
+    /// The most servers in all [default: 500, or 1000000 with --simulate]
+    #[arg(long)]
+    pub(crate) max_servers: Option<usize>,
+
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    pub(crate) bind: IpAddr,
+
+    /// The address that players are given [default: that of --bind]
+    #[arg(long)]
+    pub(crate) advertise_address: Option<String>,
+
+    /// The port of the allocator, for REST and gRPC
+    #[arg(long, default_value_t = 8000)]
+    pub(crate) http_port: u16,
+
+    /// The port for /metrics, /live, /ready and `muster status`
+    #[arg(long, default_value_t = 8080)]
+    pub(crate) admin_port: u16,
+
+    /// The ports that Dynamic and Passthrough take from
+    #[arg(long, default_value = "7000-7999", value_parser = port_range)]
+    pub(crate) port_range: RangeInclusive<u16>,
+
+    /// Make a CA and certificates in --tls-dir, and admit only their holders
+    #[arg(long)]
+    pub(crate) mtls: bool,
+
+    /// Where --mtls keeps them
+    #[arg(long, default_value = ".muster-tls")]
+    pub(crate) tls_dir: PathBuf,
+
+    /// The HTTP status when no server matches; the gRPC code follows it
+    #[arg(long, default_value_t = 429)]
+    pub(crate) http_unallocated_status_code: u16,
+
+    /// Log a line for each request
+    #[arg(long)]
+    pub(crate) allocation_log: bool,
+
+    /// error, warn, info, debug or trace
+    #[arg(long, default_value = "info", value_parser = muster_serve::flags::log_level)]
+    pub(crate) log_level: Level,
+}
+
+impl Flags {
+    /// An address at which this machine reaches what listens on `--bind`.
+    pub(crate) fn own_address(&self) -> IpAddr {
+        if self.bind.is_unspecified() { [127, 0, 0, 1].into() } else { self.bind }
+    }
+
+    pub(crate) fn address(&self) -> String {
+        self.advertise_address.clone().unwrap_or_else(|| self.own_address().to_string())
+    }
+
+    pub(crate) fn command_for(&self, name: &str) -> Option<&[String]> {
+        self.command.iter().rfind(|(fleet, _)| fleet == name).map(|(_, words)| words.as_slice())
+    }
+}
+
+fn command(text: &str) -> Result<(Text, Vec<String>), &'static str> {
+    let parsed =
+        text.split_once('=').and_then(|(fleet, line)| Some((fleet.into(), shlex::split(line)?)));
+    parsed
+        .filter(|(_, words)| !words.is_empty())
+        .ok_or("must look like my-fleet='./game --port $(MUSTER_PORT)'")
+}
+
+fn port_range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
+    let range =
+        text.split_once('-').and_then(|(low, high)| Some(low.parse().ok()?..=high.parse().ok()?));
+    range.filter(|range| !range.is_empty() && *range.start() > 0).ok_or("must look like 7000-7999")
+}

@@ -1,0 +1,26 @@
+//! `muster local`: the real allocator and autoscaler, over processes on this machine.
+//!
+//! `manifest` reads the files. `store` stands in for the API server, `reconcile` for Agones' Fleet
+//! controller, `life` for a pod and its kubelet, and `sdk` for the sidecar.
+
+mod certificates;
+pub mod echo;
+mod flags;
+mod gauges;
+mod life;
+pub mod manifest;
+mod reconcile;
+pub mod report;
+mod run;
+mod sdk;
+mod store;
+
+pub use flags::Flags;
+pub use life::guardian::guard;
+pub use run::run;
+
+/// Prints a line for the person at the terminal, who may have closed the pipe.
+fn say(line: impl std::fmt::Display) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stdout(), "{line}");
+}

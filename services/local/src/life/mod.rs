@@ -1,0 +1,196 @@
+//! A server's life on this machine, from its record to its last process.
+
+mod environment;
+pub(crate) mod guardian;
+mod ports;
+mod process;
+mod supervisor;
+
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use foldhash::HashMap;
+use guardian::Guardian;
+use muster_cluster::Change;
+use muster_model::{Address, FLEET_LABEL, Meta, Server, State, Status, Text, Uid};
+use parking_lot::Mutex;
+use ports::Ports;
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Flags,
+    manifest::{Blueprint, Workload},
+    store::Store,
+};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LAST_BACKOFF: Duration = Duration::from_secs(30);
+
+/// This machine, as a place to run servers.
+pub(crate) struct Host {
+    store: Arc<Store>,
+    flags: Flags,
+    ports: Ports,
+    guardian: Option<Guardian>,
+    /// The latest state of each server that has a supervisor.
+    supervised: Arc<Mutex<HashMap<Uid, watch::Sender<Arc<Server>>>>>,
+    supervisors: TaskTracker,
+    closing: CancellationToken,
+    started: AtomicU32,
+}
+
+/// One version of a template, and how its servers have fared.
+pub(crate) struct Revision {
+    blueprint: Blueprint,
+    /// The first and the latest of a run of failures.
+    failures: Mutex<Option<(Instant, Instant)>>,
+    /// Whether a lone server has had its one life.
+    spent: AtomicBool,
+}
+
+impl Revision {
+    pub fn new(blueprint: Blueprint) -> Self {
+        Self { blueprint, failures: Mutex::default(), spent: AtomicBool::new(false) }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.spent.load(Relaxed)
+    }
+
+    /// Notes a failure, and says how long to wait: as long as they have been going on, which
+    /// doubles each time however many servers fail at once.
+    fn back_off(&self, now: Instant) -> Duration {
+        let mut failures = self.failures.lock();
+        let first = failures
+            .filter(|(_, latest)| now - *latest < LAST_BACKOFF * 2)
+            .map_or(now, |(first, _)| first);
+        *failures = Some((first, now));
+        (now - first).clamp(FIRST_BACKOFF, LAST_BACKOFF)
+    }
+}
+
+impl Host {
+    pub fn new(store: Arc<Store>, flags: Flags) -> io::Result<Arc<Self>> {
+        let supervised = Arc::<Mutex<HashMap<_, watch::Sender<_>>>>::default();
+        let told = supervised.clone();
+        store.servers.observe(move |_, change| {
+            if let Change::Seen(server) = change
+                && let Some(supervisor) = told.lock().get(&server.meta.uid)
+            {
+                supervisor.send_replace(server.clone());
+            }
+        });
+        Ok(Arc::new(Self {
+            ports: Ports::new(flags.bind, flags.port_range.clone()),
+            guardian: if flags.simulate { None } else { Some(Guardian::start()?) },
+            supervisors: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            started: AtomicU32::new(fastrand::u32(..)),
+            supervised,
+            store,
+            flags,
+        }))
+    }
+
+    pub fn runs(&self, server: &Uid) -> bool {
+        self.supervised.lock().contains_key(server)
+    }
+
+    /// Stops every process.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.supervisors.close();
+        self.supervisors.wait().await;
+    }
+
+    /// Says what will run in place of what cannot.
+    pub fn describe(&self, Workload { name, blueprint, .. }: &Workload) {
+        let (name, pod) = (&name.name, &blueprint.pod);
+        if self.flags.simulate || blueprint.dev_address().is_some() {
+            return;
+        }
+        match (self.flags.command_for(name), pod.game.command.is_empty()) {
+            (Some(words), _) => tracing::info!("{name}: running {} as its game", words.join(" ")),
+            (None, true) => tracing::info!(
+                "{name}: its game has only an image, so the built-in UDP echo game runs; to run yours, add --command {name}=PROGRAM"
+            ),
+            (None, false) => {}
+        }
+        for container in pod.all() {
+            if container.command.is_empty() && container.name != pod.game.name {
+                tracing::info!(
+                    "{name}: skipping the container {}, which has no command",
+                    container.name
+                );
+            }
+            container.unavailable().for_each(|variable| {
+                tracing::warn!(
+                    "{name}: {variable} needs a cluster, and is left to this shell's environment"
+                )
+            });
+        }
+    }
+
+    pub fn start(self: &Arc<Self>, workload: &Workload, revision: &Arc<Revision>) -> Uid {
+        let (blueprint, number) = (&revision.blueprint, self.started.fetch_add(1, Relaxed));
+        let mut labels = blueprint.labels.clone();
+        if workload.fleet.is_some() {
+            labels.insert(FLEET_LABEL.into(), workload.name.name.clone());
+        }
+        let name = workload.prefix.as_ref().map_or(workload.name.name.clone(), |prefix| {
+            format!("{prefix}{}", suffix(number)).into()
+        });
+        let (namespace, annotations) =
+            (workload.name.namespace.clone(), blueprint.annotations.clone());
+        let nodes = self.flags.nodes.get();
+        let (node_name, address): (Text, Text) = match blueprint.dev_address() {
+            Some(address) => (address.clone(), address.clone()),
+            None if self.flags.simulate => {
+                (format!("node-{}", number % nodes).into(), "192.0.2.1".into())
+            }
+            None => ("local".into(), self.flags.address().into()),
+        };
+        let mut status = Status {
+            state: State::Starting,
+            addresses: [Address { kind: "InternalIP".into(), address: address.clone() }].into(),
+            counters: blueprint.counters.clone(),
+            lists: blueprint.lists.clone(),
+            node_name,
+            address,
+            ..Status::default()
+        };
+        let imagined = self.flags.simulate || blueprint.dev_address().is_some();
+        if imagined {
+            (status.state, status.ports) =
+                (State::Ready, self.ports.imagine(&blueprint.ports, number / nodes));
+        }
+        let meta = Meta { namespace, name, labels, annotations, ..Meta::default() };
+        let server = self.store.servers.create(Server { meta, status, ..Server::default() });
+        let uid = server.meta.uid.clone();
+        if !imagined {
+            let (sender, news) = watch::channel(server);
+            self.supervised.lock().insert(uid.clone(), sender);
+            self.supervisors.spawn(supervisor::run(
+                self.clone(),
+                workload.clone(),
+                revision.clone(),
+                news,
+            ));
+        }
+        uid
+    }
+}
+
+/// Five characters that look random, and differ for 33 million numbers in a row.
+fn suffix(number: u32) -> String {
+    let (alphabet, scrambled) =
+        (b"bcdfghjklmnpqrstvwxyz0123456789a", number.wrapping_mul(0x9E37_79B1));
+    (0..5).map(|n| char::from(alphabet[(scrambled >> (5 * n)) as usize % 32])).collect()
+}

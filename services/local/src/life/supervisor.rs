@@ -1,0 +1,266 @@
+//! Runs one server's processes, and gives it its final state.
+
+use std::{
+    convert::Infallible,
+    future::pending,
+    process::ExitStatus,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use muster_model::{Server, State, Uid};
+use muster_serve::listener::Listener;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Host, Revision, environment::Launch, ports::Lease, process::Process};
+use crate::{
+    manifest::{Restart, Workload},
+    sdk::Sidecar,
+};
+
+/// A game that has not called Ready by now is reported.
+const SLOW_START: Duration = Duration::from_secs(5);
+/// A server that ends this young, unallocated, counts as a failure to start.
+const INFANCY: Duration = Duration::from_secs(10);
+/// How long a replaced Unhealthy server stays in `muster status`.
+const LINGER: Duration = Duration::from_secs(30);
+/// The most that games get to stop in when muster itself is stopping.
+const CLOSING_GRACE: Duration = Duration::from_secs(3);
+
+type Ending = (State, Option<String>);
+
+struct Supervisor {
+    host: Arc<Host>,
+    workload: Workload,
+    uid: Uid,
+    news: watch::Receiver<Arc<Server>>,
+    sidecar: Arc<Sidecar>,
+    stop: CancellationToken,
+}
+
+pub(super) async fn run(
+    host: Arc<Host>,
+    workload: Workload,
+    revision: Arc<Revision>,
+    mut news: watch::Receiver<Arc<Server>>,
+) {
+    let (born, uid, store) = (Instant::now(), news.borrow().meta.uid.clone(), host.store.clone());
+    let sidecar = Arc::new(Sidecar::new(store.clone(), news.clone(), workload.blueprint.health));
+    let supervisor = Supervisor {
+        host: host.clone(),
+        workload,
+        uid: uid.clone(),
+        news: news.clone(),
+        sidecar,
+        stop: CancellationToken::new(),
+    };
+    supervisor.live().await;
+
+    let server = news.borrow().clone();
+    let state = server.status.state;
+    let used = server.meta.annotations.contains_key(muster_model::LAST_ALLOCATED);
+    let failed = server.meta.deleted.is_none() && !used && born.elapsed() < INFANCY;
+    let lone = supervisor.workload.fleet.is_none() && state != State::Error;
+    revision.spent.store(lone, Relaxed);
+    let hold = match state {
+        State::Unhealthy if lone => Duration::MAX,
+        _ if failed && !lone => revision.back_off(Instant::now().into()),
+        _ => Duration::ZERO,
+    };
+    let afterlife = async {
+        let _ =
+            tokio::time::timeout(hold, news.wait_for(|server| server.meta.deleted.is_some())).await;
+        store
+            .servers
+            .edit(&uid, |server| _ = server.meta.deleted.get_or_insert_with(Timestamp::now));
+        if state == State::Unhealthy && !lone {
+            sleep(LINGER).await;
+        }
+    };
+    host.closing.run_until_cancelled(afterlife).await;
+    store.servers.delete(&uid);
+    host.supervised.lock().remove(&uid);
+}
+
+impl Supervisor {
+    fn server(&self) -> Arc<Server> {
+        self.news.borrow().clone()
+    }
+
+    fn end(&self, (state, reason): Ending) {
+        let name = self.server().meta.name.clone();
+        match (self.host.store.end_server(&self.uid, state, reason.clone()), reason) {
+            (true, Some(reason)) => tracing::warn!("{name} is {state}: {reason}"),
+            (true, None) => tracing::info!("{name} is {state}"),
+            (false, _) => {}
+        }
+    }
+
+    /// Returns when the server has a final state and no process.
+    async fn live(&self) {
+        let mut news = self.news.clone();
+        let ended = async {
+            self.host
+                .closing
+                .run_until_cancelled(news.wait_for(|server| server.status.state.is_final()))
+                .await;
+            self.stop.cancel();
+        };
+        let running = async {
+            if let Err(cause) = self.start().await {
+                self.end((State::Error, Some(cause)));
+            }
+        };
+        tokio::join!(ended, running);
+    }
+
+    async fn start(&self) -> Result<(), String> {
+        let pod = &self.workload.blueprint.pod;
+        let Some(lease) = self.stop.run_until_cancelled(self.lease_ports()).await.transpose()?
+        else {
+            return Ok(());
+        };
+        let listener = Listener::bind(Some([127, 0, 0, 1].into()), 0, "ulimit -n")
+            .map_err(|error| error.to_string())?;
+        let (sdk_port, sdk_stop) = (listener.address().port(), CancellationToken::new());
+        let _sdk = sdk_stop.clone().drop_guard();
+        tokio::spawn(listener.serve(self.sidecar.routes(), sdk_stop));
+        self.host.store.servers.edit(&self.uid, |server| server.status.ports = lease.reported());
+
+        let launch = |container| {
+            Launch::new(
+                container,
+                &self.workload,
+                &self.server(),
+                &lease,
+                sdk_port,
+                &self.host.flags,
+            )
+        };
+        for setup in pod.setup.iter().filter_map(launch) {
+            match self.keep(&setup, Restart::Never).await? {
+                Some(exit) if exit.success() => {}
+                Some(exit) => {
+                    return Err(format!(
+                        "the init container {} ended with {exit}",
+                        setup.container
+                    ));
+                }
+                None => return Ok(()),
+            }
+        }
+        self.host.store.servers.edit(&self.uid, |server| {
+            if server.status.state == State::Starting {
+                server.status.state = State::Scheduled;
+            }
+        });
+        let containers = [&pod.game]
+            .into_iter()
+            .chain(&pod.sidecars)
+            .filter_map(|container| Some((container, launch(container)?)));
+        let processes = join_all(containers.map(async |(container, launch)| {
+            let is_game = container.name == pod.game.name;
+            match self.keep(&launch, container.restart_policy.unwrap_or(pod.restart)).await {
+                Err(cause) => self.end((State::Error, Some(cause))),
+                Ok(Some(exit)) if is_game && exit.success() => self.end((State::Shutdown, None)),
+                Ok(Some(exit)) if is_game => {
+                    self.end((State::Unhealthy, Some(format!("the game ended with {exit}"))))
+                }
+                Ok(Some(exit)) => tracing::info!("{} ended with {exit}", launch.label),
+                Ok(None) => {}
+            }
+        }));
+        tokio::select! {
+            _ = processes => Ok(()),
+            never = self.watch_over() => match never {},
+        }
+    }
+
+    /// A fixed port is waited for while the server that has it is on its way out.
+    async fn lease_ports(&self) -> Result<Lease<'_>, String> {
+        loop {
+            match self.host.ports.lease(&self.workload.blueprint.ports, &self.server()) {
+                Ok(lease) => return Ok(lease),
+                Err(clash) => {
+                    let holder = clash.holder.and_then(|uid| self.host.store.servers.get(&uid));
+                    if holder.is_none_or(|holder| !holder.status.state.is_final()) {
+                        return Err(clash.message);
+                    }
+                }
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Runs a container until it ends for good, or with `None`, until it has been stopped.
+    async fn keep(&self, launch: &Launch, restart: Restart) -> Result<Option<ExitStatus>, String> {
+        let mut pause = Duration::from_millis(100);
+        while !self.stop.is_cancelled() {
+            let mut process = Process::start(launch, self.host.guardian.as_ref())?;
+            let Some(exit) = self.stop.run_until_cancelled(process.wait()).await.transpose()?
+            else {
+                let closing = async {
+                    self.host.closing.cancelled().await;
+                    sleep(CLOSING_GRACE).await;
+                };
+                tokio::select! { () = process.stop(self.workload.blueprint.pod.grace) => {}, () = closing => {} }
+                break;
+            };
+            drop(process);
+            if restart == Restart::Never || (restart == Restart::OnFailure && exit.success()) {
+                return Ok(Some(exit));
+            }
+            tracing::info!("{} ended with {exit}; restarting it", launch.label);
+            self.stop.run_until_cancelled(sleep(pause)).await;
+            pause = (pause * 2).min(Duration::from_secs(10));
+        }
+        Ok(None)
+    }
+
+    /// Names the SDK call that the game is failing to make.
+    async fn watch_over(&self) -> Infallible {
+        let (health, started) = (self.workload.blueprint.health, Instant::now());
+        let ready = async {
+            sleep(SLOW_START).await;
+            let reason = "the game has not called Ready";
+            let slow = |server: &mut Server| {
+                (server.status.state == State::Scheduled)
+                    .then(|| server.status.reason = Some(reason.into()))
+                    .ok_or(())
+            };
+            if let Some(Ok(server)) = self.host.store.servers.update(&self.uid, slow) {
+                tracing::warn!("{} is still Scheduled: {reason}", server.meta.name);
+            }
+        };
+        let healthy = async {
+            let checks_from = started + Duration::from_secs(health.initial_delay_seconds.into());
+            let deadline = || {
+                self.sidecar.last_health().map_or(checks_from, |at| at.max(checks_from))
+                    + health.patience()
+            };
+            while !health.disabled && Instant::now() < deadline() {
+                sleep_until(deadline()).await;
+            }
+            if !health.disabled {
+                let what = if self.sidecar.last_health().is_some() {
+                    "stopped calling"
+                } else {
+                    "never called"
+                };
+                let rule = format!(
+                    "{} checks, {}s apart",
+                    health.failure_threshold, health.period_seconds
+                );
+                self.end((State::Unhealthy, Some(format!("the game {what} Health ({rule})"))));
+            }
+        };
+        tokio::join!(ready, healthy);
+        pending().await
+    }
+}

@@ -1,0 +1,58 @@
+//! Finds and reads the files.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+const MAX_BYTES: u64 = 8 << 20;
+
+/// A file's text, or why there is none.
+#[derive(Clone, PartialEq)]
+pub struct Source {
+    pub(crate) path: PathBuf,
+    pub(crate) text: Result<String, String>,
+}
+
+impl Source {
+    pub(crate) fn demo() -> Self {
+        Self { path: "the demo".into(), text: Ok(include_str!("../../demo.yaml").into()) }
+    }
+}
+
+/// A folder stands for the `*.yaml`, `*.yml` and `*.json` files in it.
+pub fn read(paths: &[PathBuf]) -> Vec<Source> {
+    let files =
+        paths.iter().flat_map(|path| manifests_in(path).unwrap_or_else(|| vec![path.clone()]));
+    files.map(|path| Source { text: text(&path), path }).collect()
+}
+
+fn manifests_in(folder: &Path) -> Option<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).ok()?.flatten();
+    let visible = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    let mut files: Vec<_> = visible.map(|entry| entry.path()).collect();
+    files.retain(|path| {
+        path.extension().is_some_and(|ending| {
+            ["yaml", "yml", "json"].iter().any(|e| ending.eq_ignore_ascii_case(e))
+        })
+    });
+    files.sort();
+    Some(files).filter(|files| !files.is_empty())
+}
+
+fn text(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    match read {
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
+            Err("has no *.yaml, *.yml or *.json file".into())
+        }
+        Err(error) => Err(error.to_string()),
+        Ok(size) if size as u64 > MAX_BYTES => Err("is larger than 8 MiB".into()),
+        Ok(_) => match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+            _ => Err("is not UTF-8 text: save it as UTF-8".into()),
+        },
+    }
+}

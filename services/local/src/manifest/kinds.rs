@@ -1,0 +1,263 @@
+//! One object, by its kind.
+
+use muster_model::{
+    Fleet, Map, Meta, Name, Priority, Problem, Scheduling, Template, Text, check_annotation_key,
+    check_label, check_name,
+    scaler::{Scaler, ScalerSpec, Unread},
+};
+use muster_policy::Plan;
+use muster_serve::yaml::strictly;
+use muster_wire::allocation::AllocationRequest;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{Blueprint, pod::Others, server::ServerSpec};
+
+const KINDS: [(&str, &str); 5] = [
+    ("Fleet", "agones.dev/v1"),
+    ("GameServer", "agones.dev/v1"),
+    ("FleetAutoscaler", "autoscaling.agones.dev/v1"),
+    ("FleetScaler", "autoscaling.muster.dev/v1"),
+    ("GameServerAllocation", "allocation.agones.dev/v1"),
+];
+
+pub(super) enum Resource {
+    Workload(Box<Workload>),
+    Scaler(&'static str, Box<Scaler>),
+    Allocation(Box<AllocationRequest>),
+    Other,
+}
+
+/// A Fleet, or a lone GameServer.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Workload {
+    /// The same from one reading of the files to the next.
+    pub key: Text,
+    pub name: Name,
+    /// What its servers' names start with; `None` when its one server has `name` itself.
+    pub prefix: Option<Text>,
+    pub fleet: Option<Fleet>,
+    pub blueprint: Blueprint,
+    /// Whether old servers go before their replacements are Ready.
+    pub recreate: bool,
+    /// What to mark the Allocated servers that the Fleet has no more room for with.
+    pub overflow: Option<Metadata>,
+}
+
+/// The rest is what the API server adds, and `kubectl get` prints.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Metadata {
+    name: Text,
+    generate_name: Text,
+    namespace: Text,
+    pub labels: Map,
+    pub annotations: Map,
+    #[serde(flatten)]
+    others: Others,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Object<S> {
+    #[serde(rename = "apiVersion")]
+    _api_version: Unread,
+    #[serde(rename = "kind")]
+    _kind: Unread,
+    #[serde(default)]
+    metadata: Metadata,
+    spec: S,
+    status: Option<Unread>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct FleetSpec {
+    #[serde(default)]
+    replicas: i32,
+    #[serde(default)]
+    scheduling: Scheduling,
+    #[serde(default)]
+    priorities: Vec<Priority>,
+    strategy: Option<Strategy>,
+    allocation_overflow: Option<Metadata>,
+    template: ServerTemplate,
+}
+
+#[derive(Deserialize)]
+struct Strategy {
+    #[serde(rename = "type")]
+    kind: Option<StrategyKind>,
+    #[serde(rename = "rollingUpdate")]
+    _rolling_update: Option<Unread>,
+}
+
+#[derive(PartialEq, Deserialize)]
+enum StrategyKind {
+    Recreate,
+    RollingUpdate,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ServerTemplate {
+    #[serde(default)]
+    metadata: Metadata,
+    spec: ServerSpec,
+}
+
+/// Returns the object with its kind and name.
+pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
+    Problem::unless(
+        value.is_object(),
+        "",
+        "is not a Kubernetes object, with apiVersion, kind and spec",
+    )?;
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (kind, api_version, metadata) =
+        (text(&value["kind"]), text(&value["apiVersion"]), &value["metadata"]);
+    Problem::unless(!kind.is_empty(), "kind", "is missing")?;
+    let namespace = metadata["namespace"].as_str().filter(|name| !["", "default"].contains(name));
+    let name = metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default();
+    let title = format!(
+        "{kind} {}{name}",
+        namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default()
+    );
+
+    let is_ours = ["agones", "muster"].iter().any(|group| api_version.contains(group))
+        || !api_version.contains('/');
+    let near = KINDS
+        .iter()
+        .find(|(known, _)| strsim::levenshtein(&known.to_lowercase(), &kind.to_lowercase()) <= 2);
+    let Some(&(known, known_version)) = near.filter(|_| is_ours) else {
+        return Ok((title, Resource::Other));
+    };
+    Problem::unless(kind == known, "kind", format_args!("did you mean {known}?"))?;
+    Problem::unless(
+        api_version == known_version,
+        "apiVersion",
+        format_args!("must be {known_version} for a {kind}"),
+    )?;
+    let resource = match known {
+        "Fleet" => Resource::Workload(Box::new(fleet(object(value)?)?)),
+        "GameServer" => Resource::Workload(Box::new(lone_server(object(value)?)?)),
+        "GameServerAllocation" => Resource::Allocation(Box::new(allocation(object(value)?)?)),
+        _ => Resource::Scaler(known, Box::new(scaler(object(value)?)?)),
+    };
+    Ok((title.trim_end().to_owned(), resource))
+}
+
+fn object<S: DeserializeOwned>(value: &Value) -> Result<Object<S>, Problem> {
+    let object: Object<S> = strictly(value)?;
+    object.metadata.check().map_err(|problem| problem.under("metadata"))?;
+    Ok(object)
+}
+
+impl Metadata {
+    fn check(&self) -> Result<(), Problem> {
+        self.others.check(&["name", "generateName", "namespace", "labels", "annotations"])?;
+        for (key, value) in self.labels.iter() {
+            check_label(key, value)
+                .map_err(|message| Problem::new(format!("labels.{key}"), message))?;
+        }
+        for key in self.annotations.keys() {
+            check_annotation_key(key)
+                .map_err(|message| Problem::new(format!("annotations.{key}"), message))?;
+        }
+        Ok(())
+    }
+
+    fn namespace(&self) -> Text {
+        if self.namespace.is_empty() { "default".into() } else { self.namespace.clone() }
+    }
+
+    /// With `generateName`, the name is its stem, so that it is the same at every reading.
+    fn meta(&self) -> Result<Meta, Problem> {
+        let (field, name) = match self.name.is_empty() && !self.generate_name.is_empty() {
+            true => ("metadata.generateName", self.generate_name.trim_end_matches(['-', '.'])),
+            false => ("metadata.name", self.name.as_str()),
+        };
+        check_name(name, 63).map_err(|message| Problem::new(field, message))?;
+        check_name(&self.namespace(), 63)
+            .map_err(|message| Problem::new("metadata.namespace", message))?;
+        let (labels, annotations) = (self.labels.clone(), self.annotations.clone());
+        Ok(Meta {
+            namespace: self.namespace(),
+            name: name.into(),
+            labels,
+            annotations,
+            ..Meta::default()
+        })
+    }
+}
+
+fn fleet(Object { metadata, spec, .. }: Object<FleetSpec>) -> Result<Workload, Problem> {
+    let (meta, FleetSpec { replicas, scheduling, priorities, template, .. }) =
+        (metadata.meta()?, &spec);
+    Problem::unless(*replicas >= 0, "spec.replicas", "must not be negative")?;
+    spec.allocation_overflow
+        .iter()
+        .try_for_each(Metadata::check)
+        .map_err(|p| p.under("spec.allocationOverflow"))?;
+    template.metadata.check().map_err(|problem| problem.under("spec.template.metadata"))?;
+    let blueprint = template
+        .spec
+        .blueprint(&template.metadata, false)
+        .map_err(|p| p.under("spec.template.spec"))?;
+    let Blueprint { labels, counters, lists, .. } = blueprint.clone();
+    let (template, priorities) = (Template { labels, counters, lists }, priorities.clone());
+    Ok(Workload {
+        key: Text::default(),
+        name: meta.full_name(),
+        prefix: Some(format!("{}-", meta.name).into()),
+        recreate: spec.strategy.as_ref().is_some_and(|s| s.kind == Some(StrategyKind::Recreate))
+            || blueprint.has_fixed_port(),
+        fleet: Some(Fleet {
+            meta,
+            replicas: *replicas,
+            scheduling: *scheduling,
+            priorities,
+            template,
+            ..Fleet::default()
+        }),
+        overflow: spec.allocation_overflow,
+        blueprint,
+    })
+}
+
+fn lone_server(
+    Object { metadata, spec, status, .. }: Object<ServerSpec>,
+) -> Result<Workload, Problem> {
+    Ok(Workload {
+        key: Text::default(),
+        name: metadata.meta()?.full_name(),
+        prefix: metadata.name.is_empty().then(|| metadata.generate_name.clone()),
+        fleet: None,
+        blueprint: spec
+            .blueprint(&metadata, status.is_some())
+            .map_err(|problem| problem.under("spec"))?,
+        recreate: true,
+        overflow: None,
+    })
+}
+
+fn scaler(Object { metadata, spec, .. }: Object<ScalerSpec>) -> Result<Scaler, Problem> {
+    Plan::new(&spec).map_err(|problem| problem.under("spec"))?;
+    Ok(Scaler { meta: metadata.meta()?, spec, ..Scaler::default() })
+}
+
+fn allocation(
+    Object { metadata, mut spec, .. }: Object<serde_json::Map<String, Value>>,
+) -> Result<AllocationRequest, Problem> {
+    spec.insert("namespace".into(), json!(metadata.namespace));
+    let request = muster_wire::request_from_spec(spec.into())
+        .and_then(|request| muster_wire::validate(&request).map(|_| request));
+    // Problems come in the service's names for the fields, and the file has the resource's.
+    let respell = |field: String| {
+        field
+            .replace("gameServerSelectors", "selectors")
+            .replace("GameServerSelectors", "")
+            .replace("GameServerSelector", "")
+    };
+    request.map_err(|problem| Problem { field: respell(problem.field), ..problem }.under("spec"))
+}

@@ -1,0 +1,194 @@
+//! The `muster local` process.
+
+use std::{error::Error, net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{Json, routing::get};
+use jiff::Timestamp;
+use muster_allocator::{Allocator, Parts, Settings};
+use muster_autoscaler::Autoscaler;
+use muster_model::State;
+use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
+use serde_json::json;
+use tokio::{
+    sync::mpsc,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Flags, certificates, gauges,
+    life::Host,
+    manifest::{self, Manifests, Source},
+    reconcile::Reconciler,
+    report::Report,
+    say,
+    store::Store,
+};
+
+/// Comparing small files is cheap, and sees every way that an editor saves.
+const REREAD_EVERY: Duration = Duration::from_millis(150);
+
+pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
+    logs::init_plain(flags.log_level);
+    let sources =
+        if flags.files.is_empty() { vec![Source::demo()] } else { manifest::read(&flags.files) };
+    let manifests = load(&sources, &flags)?;
+    let stop = shutdown::on_signal()?;
+    let metrics = Arc::new(Metrics::default());
+    let listener = Listener::bind(Some(flags.bind), flags.http_port, "--http-port")?
+        .tls(tls(&flags, &metrics)?);
+    let admin_listener = Listener::bind(Some(flags.bind), flags.admin_port, "--admin-port")?;
+    let welcome =
+        welcome(&flags, &manifests, listener.address().port(), admin_listener.address().port());
+
+    let store = Arc::new(Store::new());
+    gauges::export(&metrics, &store);
+    let mut settings = Settings::default();
+    (settings.allocation_log, settings.http_unallocated_status_code) =
+        (flags.allocation_log, flags.http_unallocated_status_code);
+    let parts =
+        Parts { servers: store.clone(), peers: None, redis: None, metrics: metrics.clone() };
+    let allocator = Allocator::start(parts, settings).await;
+    let autoscaler = Autoscaler::start(store.clone(), allocator.demand(), &metrics);
+
+    let host = Host::new(store.clone(), flags.clone())?;
+    let max_servers = flags.max_servers.unwrap_or(if flags.simulate { 1_000_000 } else { 500 });
+    let mut reconciler = Reconciler::new(store.clone(), host.clone(), max_servers);
+    reconciler.apply(manifests);
+    reconciler.reconcile();
+
+    let (live, ready, reported) = (allocator.clone(), allocator.clone(), store.clone());
+    let status = async move || {
+        Json(Report::new(
+            &reported.fleets.all(),
+            &reported.servers.all(),
+            &reported.scalers.all(),
+            Timestamp::now(),
+        ))
+    };
+    let admin_routes = admin::router(metrics, move || live.live(), move || ready.ready())
+        .route("/status", get(status));
+    tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
+    let serving = tokio::spawn(listener.serve(allocator.routes(), stop.clone()));
+
+    let (edits, edited) = mpsc::channel(1);
+    let greet = async {
+        let _ = timeout(Duration::from_secs(2), started(&store)).await;
+        say(welcome);
+    };
+    let working = async {
+        tokio::join!(
+            reconciler.run(edited),
+            autoscaler.lead(),
+            follow(&flags, sources, edits),
+            greet
+        )
+    };
+    stop.run_until_cancelled(working).await;
+    let _ = tokio::join!(host.close(), allocator.close(), timeout(Duration::from_secs(2), serving));
+    Ok(())
+}
+
+fn load(sources: &[Source], flags: &Flags) -> Result<Manifests, String> {
+    let manifests = Manifests::parse(sources);
+    if !manifests.errors.is_empty() {
+        return Err(Vec::from_iter(manifests.errors.iter().map(ToString::to_string)).join("\n"));
+    }
+    let names =
+        Vec::from_iter(manifests.workloads.iter().map(|workload| workload.name.name.as_str()));
+    if let Some((unknown, _)) =
+        flags.command.iter().find(|(name, _)| !names.contains(&name.as_str()))
+    {
+        return Err(format!(
+            "--command names {unknown:?}, but the Fleets and GameServers are: {}",
+            names.join(", ")
+        ));
+    }
+    manifests.notes.iter().for_each(|note| tracing::info!("{note}"));
+    if !manifests.allocations.is_empty() {
+        tracing::info!("skipping GameServerAllocation: send one with `muster allocate FILE`");
+    }
+    Ok(manifests)
+}
+
+/// Applies each edit once the files have stopped changing, so that half a save is never read.
+async fn follow(flags: &Flags, mut applied: Vec<Source>, edits: mpsc::Sender<Manifests>) {
+    let mut last = applied.clone();
+    // A pipe can be read only once.
+    while flags.files.iter().any(|path| path.is_file() || path.is_dir() || !path.exists()) {
+        sleep(REREAD_EVERY).await;
+        let sources = manifest::read(&flags.files);
+        if sources == last && sources != applied {
+            match load(&sources, flags) {
+                Ok(manifests) => {
+                    tracing::info!("applying the edited files");
+                    let _ = edits.send(manifests).await;
+                }
+                Err(errors) => tracing::error!("{errors}\nkeeping what was running"),
+            }
+            applied = sources.clone();
+        }
+        last = sources;
+    }
+}
+
+async fn started(store: &Store) {
+    while store.servers.all().iter().any(|server| server.status.state < State::Ready) {
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+fn tls(flags: &Flags, metrics: &Metrics) -> Result<Option<Arc<Acceptor>>, String> {
+    if !flags.mtls {
+        return Ok(None);
+    }
+    let mut names = vec![
+        "localhost".into(),
+        "127.0.0.1".into(),
+        flags.own_address().to_string(),
+        flags.address(),
+    ];
+    names.dedup();
+    let acceptor = certificates::ensure(&flags.tls_dir, names)
+        .and_then(|folders| Ok(Acceptor::start(&folders.server, Some(&folders.clients), metrics)?));
+    acceptor.map(Some).map_err(|error| format!("--tls-dir {}: {error}", flags.tls_dir.display()))
+}
+
+fn welcome(flags: &Flags, manifests: &Manifests, port: u16, admin_port: u16) -> String {
+    let body = match manifests.workloads.first() {
+        Some(workload) if workload.fleet.is_some() => {
+            json!({"namespace": workload.name.namespace, "gameServerSelectors": [{"matchLabels": {muster_model::FLEET_LABEL: workload.name.name}}]})
+        }
+        Some(workload) => json!({"namespace": workload.name.namespace}),
+        None => json!({}),
+    };
+    let file = |name| {
+        shlex::try_quote(&flags.tls_dir.join(name).to_string_lossy())
+            .unwrap_or_default()
+            .into_owned()
+    };
+    let (scheme, certificates) = match flags.mtls {
+        true => (
+            "https",
+            format!(
+                " --cacert {} --cert {} --key {}",
+                file("ca.crt"),
+                file("client.crt"),
+                file("client.key")
+            ),
+        ),
+        false => ("http", String::new()),
+    };
+    let [address, admin] =
+        [port, admin_port].map(|port| SocketAddr::new(flags.own_address(), port));
+    let target = if admin.to_string() == "127.0.0.1:8080" {
+        String::new()
+    } else {
+        format!(" --local=http://{admin}")
+    };
+    format!(
+        "\nmuster is running. Ask it for a server:\n\n  \
+         curl{certificates} {scheme}://{address}/gameserverallocation -d '{body}'\n\n\
+         `muster status{target}` shows the fleets. Ctrl-C stops everything.\n"
+    )
+}

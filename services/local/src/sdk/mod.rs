@@ -1,0 +1,209 @@
+//! Agones' SDK endpoint for one server. This file is its life cycle; `tallies` has its counters
+//! and lists, and `grpc` and `http` the two ways in.
+
+mod grpc;
+mod http;
+mod tallies;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::Router;
+use futures_util::{Stream, stream};
+use jiff::Timestamp;
+use muster_model::{LAST_ALLOCATED, Server, State, Uid, check_annotation_key, check_label};
+use muster_wire::sdk;
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tonic::Status;
+
+use crate::{manifest::Health, store::Store};
+
+const PREFIX: &str = "agones.dev/sdk-";
+
+pub(crate) struct Sidecar {
+    store: Arc<Store>,
+    uid: Uid,
+    news: watch::Receiver<Arc<Server>>,
+    health: Health,
+    last_health: Mutex<Option<Instant>>,
+    reservation: Mutex<Option<AbortOnDropHandle<()>>>,
+}
+
+impl Sidecar {
+    pub fn new(store: Arc<Store>, news: watch::Receiver<Arc<Server>>, health: Health) -> Self {
+        let uid = news.borrow().meta.uid.clone();
+        Self {
+            store,
+            uid,
+            news,
+            health,
+            last_health: Mutex::default(),
+            reservation: Mutex::default(),
+        }
+    }
+
+    pub fn routes(self: &Arc<Self>) -> Router {
+        grpc::routes(self).merge(http::routes(self.clone()))
+    }
+
+    pub fn last_health(&self) -> Option<Instant> {
+        *self.last_health.lock()
+    }
+
+    fn health(&self) {
+        *self.last_health.lock() = Some(Instant::now());
+    }
+
+    fn server(&self) -> Arc<Server> {
+        self.news.borrow().clone()
+    }
+
+    fn update(
+        &self,
+        change: impl FnOnce(&mut Server) -> Result<(), Status>,
+    ) -> Result<Arc<Server>, Status> {
+        self.store
+            .servers
+            .update(&self.uid, change)
+            .unwrap_or_else(|| Err(Status::not_found("the server is gone")))
+    }
+
+    /// Moves to `state`, unless the server has ended or `allowed` says no. Any reservation is over.
+    fn enter(&self, state: State, allowed: impl FnOnce(State) -> bool) {
+        self.reservation.lock().take();
+        let entered = self.store.servers.update(&self.uid, |server| {
+            if server.status.state.is_final() || !allowed(server.status.state) {
+                return Err(());
+            }
+            // Keys end with their match, and must not come back if the game allocates itself.
+            if server.status.state != State::Allocated || state != State::Allocated {
+                server.receipts.clear_keys();
+            }
+            if state == State::Allocated {
+                server
+                    .meta
+                    .annotations
+                    .insert(LAST_ALLOCATED.into(), format!("{:.9}", Timestamp::now()).into());
+            }
+            (server.status.state, server.status.reason) = (state, None);
+            Ok(())
+        });
+        if let Some(Ok(server)) = entered {
+            tracing::info!("{} is {state}", server.meta.name);
+        }
+    }
+
+    fn set_state(&self, state: State) {
+        self.enter(state, |_| true);
+    }
+
+    /// An Allocated server stays so: the reservation's end would otherwise free it mid-match.
+    fn reserve(self: &Arc<Self>, seconds: i64) -> Result<(), Status> {
+        let seconds = u64::try_from(seconds)
+            .map_err(|_| Status::invalid_argument("seconds must not be negative"))?;
+        self.enter(State::Reserved, |state| state != State::Allocated);
+        let sidecar = Arc::downgrade(self);
+        let expiry = async move {
+            sleep(Duration::from_secs(seconds)).await;
+            sidecar
+                .upgrade()
+                .inspect(|sidecar| sidecar.enter(State::Ready, |state| state == State::Reserved));
+        };
+        *self.reservation.lock() =
+            (seconds > 0).then(|| AbortOnDropHandle::new(tokio::spawn(expiry)));
+        Ok(())
+    }
+
+    fn set_label(&self, sdk::KeyValue { key, value }: sdk::KeyValue) -> Result<(), Status> {
+        let key = format!("{PREFIX}{key}");
+        check_label(&key, &value).map_err(Status::invalid_argument)?;
+        self.store
+            .servers
+            .edit(&self.uid, |server| drop(server.meta.labels.insert(key.into(), value.into())));
+        Ok(())
+    }
+
+    fn set_annotation(&self, sdk::KeyValue { key, value }: sdk::KeyValue) -> Result<(), Status> {
+        let key = format!("{PREFIX}{key}");
+        check_annotation_key(&key).map_err(Status::invalid_argument)?;
+        let annotate = |server: &mut Server| {
+            server.meta.annotations.insert(key.into(), value.into());
+            match server.meta.annotations.bytes() > Server::MAX_ANNOTATION_BYTES {
+                true => Err(Status::invalid_argument("the annotations would pass 256 KiB")),
+                false => Ok(()),
+            }
+        };
+        self.update(annotate).map(drop)
+    }
+
+    /// The server as it is, and after each change. None is skipped: a game tells one allocation from
+    /// the next by what each leaves in the annotations.
+    fn changes(self: &Arc<Self>) -> impl Stream<Item = sdk::GameServer> + use<> {
+        let health = self.health;
+        stream::unfold(self.store.follow(&self.uid), move |mut changes| async move {
+            Some((describe(&*changes.recv().await?, health), changes))
+        })
+    }
+
+    fn describe(&self) -> sdk::GameServer {
+        describe(&self.server(), self.health)
+    }
+}
+
+fn describe(Server { meta, status, .. }: &Server, health: Health) -> sdk::GameServer {
+    let counters = status.counters.iter().map(|(key, c)| {
+        (key.to_string(), sdk::CounterStatus { count: c.count, capacity: c.capacity })
+    });
+    let lists = status.lists.iter().map(|(key, list)| {
+        (
+            key.to_string(),
+            sdk::ListStatus {
+                capacity: list.capacity,
+                values: list.values.iter().map(ToString::to_string).collect(),
+            },
+        )
+    });
+    let health = sdk::Health {
+        disabled: health.disabled,
+        period_seconds: health.period_seconds.into(),
+        failure_threshold: health.failure_threshold.into(),
+        initial_delay_seconds: health.initial_delay_seconds.into(),
+    };
+    sdk::GameServer {
+        object_meta: Some(sdk::ObjectMeta {
+            name: meta.name.to_string(),
+            namespace: meta.namespace.to_string(),
+            uid: meta.uid.to_string(),
+            resource_version: meta.version.to_string(),
+            generation: meta.generation,
+            creation_timestamp: meta.created.as_second(),
+            deletion_timestamp: meta.deleted.map_or(0, Timestamp::as_second),
+            annotations: meta.annotations.to_strings(),
+            labels: meta.labels.to_strings(),
+        }),
+        spec: Some(sdk::Spec { health: Some(health) }),
+        status: Some(sdk::Status {
+            state: status.state.to_string(),
+            address: status.address.to_string(),
+            addresses: status
+                .addresses
+                .iter()
+                .map(|a| sdk::Address {
+                    r#type: a.kind.to_string(),
+                    address: a.address.to_string(),
+                })
+                .collect(),
+            ports: status
+                .ports
+                .iter()
+                .map(|port| sdk::Port { name: port.name.to_string(), port: port.port })
+                .collect(),
+            counters: counters.collect(),
+            lists: lists.collect(),
+        }),
+    }
+}
