@@ -2,5 +2,10 @@
 
 mod allocator;
 mod autoscaler;
+mod chart;
+mod cli;
 mod clusters;
+mod dashboards;
+mod local;
+mod manual;
 mod replicas;

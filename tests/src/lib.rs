@@ -2,6 +2,7 @@
 
 mod bodies;
 mod cluster;
+mod local;
 mod peer;
 mod pki;
 mod process;
@@ -17,8 +18,9 @@ use std::{
 
 pub use bodies::*;
 pub use cluster::{Cluster, open_crd};
+pub use local::{Game, Local, is_running, local_fleet, script};
 pub use peer::Peer;
-pub use pki::Certificate;
+pub use pki::{Certificate, https};
 pub use process::{Process, Ran, free_port, program, run};
 pub use redis::Redis;
 pub use relay::{Fault, Relay};

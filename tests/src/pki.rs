@@ -75,8 +75,13 @@ impl Certificate {
 
     /// An HTTPS client that shows this certificate and trusts `root`.
     pub fn https(&self, root: &str) -> reqwest::Client {
-        let pem = |text: &str| Pem { name: "test".into(), bytes: text.into() };
-        let identity = Identity { certificate: pem(&self.chain), key: pem(&self.key) };
-        crate::http(Some(tls::client_config(&[pem(root)], Some(&identity)).unwrap()))
+        https(&self.chain, &self.key, root)
     }
+}
+
+/// The same from PEM text.
+pub fn https(chain: &str, key: &str, root: &str) -> reqwest::Client {
+    let pem = |text: &str| Pem { name: "test".into(), bytes: text.into() };
+    let identity = Identity { certificate: pem(chain), key: pem(key) };
+    crate::http(Some(tls::client_config(&[pem(root)], Some(&identity)).unwrap()))
 }

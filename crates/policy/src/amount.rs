@@ -64,11 +64,7 @@ impl Headroom {
                 "bufferSize",
                 format_args!("must not be above {max_field} ({max})"),
             )?;
-            Problem::unless(
-                min == 0 || min >= count,
-                &min_field,
-                format_args!("must be 0 or at least bufferSize ({count})"),
-            )?;
+
             let field = if least.is_some() { "minBufferSize" } else { "maxBufferSize" };
             Problem::unless(
                 least.or(most).is_none(),

@@ -30,6 +30,10 @@ pub struct ServiceFlags {
     #[arg(long, default_value = "30s", value_parser = watch_silence)]
     pub max_watch_silence: Duration,
 
+    /// How long to keep serving after SIGTERM, while /ready fails
+    #[arg(long, default_value = "0s", value_parser = duration::parse)]
+    pub readiness_shutdown_duration: Duration,
+
     #[command(flatten)]
     pub redis: RedisFlags,
 }

@@ -129,10 +129,11 @@ impl Connection {
         name: ClientName,
     ) {
         let asked = CancellationToken::new();
-        let service = service_fn(|mut request: http::Request<Incoming>| {
-            asked.cancel();
+        let (router, asking) = (self.router, asked.clone());
+        let service = service_fn(move |mut request: http::Request<Incoming>| {
+            asking.cancel();
             request.extensions_mut().insert(name.clone());
-            self.router.clone().oneshot(request)
+            router.clone().oneshot(request)
         });
         let mut http = auto::Builder::new(TokioExecutor::new());
         http.http1()
@@ -140,7 +141,7 @@ impl Connection {
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEADER_BYTES as usize);
         http.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEADER_BYTES);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(io), service));
+        let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(io), service));
 
         let retired = async {
             if timeout(HEADER_TIMEOUT, asked.cancelled()).await.is_ok() {

@@ -40,10 +40,6 @@ pub struct Flags {
     #[arg(long, default_value = "/home/allocator/client-ca")]
     pub(crate) client_ca_dir: PathBuf,
 
-    /// How long to keep serving after SIGTERM, while /ready fails
-    #[arg(long, default_value = "0s", value_parser = duration::parse)]
-    pub(crate) readiness_shutdown_duration: Duration,
-
     /// End connections gracefully at about this age, so that they spread over replicas; 0 is never
     #[arg(long, default_value = "0s", value_parser = duration::parse)]
     pub(crate) max_connection_age: Duration,
@@ -124,7 +120,7 @@ fn port(text: &str) -> Result<Port, &'static str> {
 
 macro_rules! unused {
     ($($flag:ident),+) => {
-        /// Agones' other flags, so that its Deployment works with only the image changed.
+        /// Agones' other flags, so that a command line written for it works here.
         #[derive(Args)]
         pub(crate) struct Unused {
             $(#[arg(long, hide = true, num_args = 0..=1, default_missing_value = "")]

@@ -53,7 +53,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
 
     signalled.cancelled().await;
     allocator.stop_being_ready();
-    sleep(flags.readiness_shutdown_duration).await;
+    sleep(service.readiness_shutdown_duration).await;
     stop.cancel();
     let drained = async { tokio::join!(allocator.close(), serving) };
     if timeout(DRAIN_TIMEOUT, drained).await.is_err() {

@@ -4,7 +4,10 @@ use std::{env, error::Error, io::Write, sync::Arc, time::Duration};
 
 use muster_cluster::Kube;
 use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Autoscaler, Flags, crd, demand, flags::Command};
@@ -17,7 +20,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     }
     let service = &flags.service;
     logs::init(service.log_level);
-    let stop = shutdown::on_signal()?;
+    let (signalled, stop) = (shutdown::on_signal()?, CancellationToken::new());
     let metrics = Arc::new(Metrics::default());
     let tls = flags.tls_dir.as_deref().map(|folder| Acceptor::start(folder, None, &metrics));
     let tls = tls.transpose().map_err(|error| format!("--tls-dir: {error}"))?;
@@ -31,8 +34,10 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let kube = Kube::connect("muster-autoscaler", &service.namespaces, service.max_watch_silence);
     let kube = Arc::new(kube.await?);
     let autoscaler = Autoscaler::start(kube.clone(), demand, &metrics);
-    let (live, ready) = (autoscaler.clone(), autoscaler.clone());
-    let admin_routes = admin::router(metrics, move || live.live(), move || ready.ready());
+    let (live, watched, draining) = (autoscaler.clone(), autoscaler.clone(), signalled.clone());
+    let ready =
+        move || if draining.is_cancelled() { Err("shutting down".into()) } else { watched.ready() };
+    let admin_routes = admin::router(metrics, move || live.live(), ready);
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
     tracing::info!(address = %listener.address(), "listening");
     let serving = tokio::spawn(listener.serve(autoscaler.routes(), stop.clone()));
@@ -52,7 +57,9 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
             }
         }
     };
-    stop.run_until_cancelled(campaign).await;
-    let _ = timeout(DRAIN_TIMEOUT, async { tokio::join!(lease.release(), serving) }).await;
+    signalled.run_until_cancelled(campaign).await;
+    tokio::join!(lease.release(), sleep(service.readiness_shutdown_duration));
+    stop.cancel();
+    let _ = timeout(DRAIN_TIMEOUT, serving).await;
     Ok(())
 }

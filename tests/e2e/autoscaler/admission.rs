@@ -65,7 +65,10 @@ async fn a_bad_policy_is_refused_when_it_is_applied() {
 async fn the_examples_apply_and_so_do_agones_with_only_their_kind_changed() {
     let space = Space::new().await;
     space.install_scalers().await;
-    let folders = agones_data().into_iter().chain([root()]).map(|folder| folder.join("examples"));
+    let folders = agones_data()
+        .map(|folder| folder.join("examples"))
+        .into_iter()
+        .chain([root().join("examples/policies")]);
     let mut applied = 0;
     for path in
         folders.flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path())

@@ -51,7 +51,7 @@ async fn concurrent_calls_with_one_key_get_one_answer_from_any_replica() {
 async fn a_replica_that_has_not_seen_the_receipt_needs_the_record_in_redis() {
     for (redis, servers_taken) in [(Some(Redis::start().await), 1), (None, 2)] {
         let space = Space::new().await;
-        let [(_, first), (stale, second)] = replicas(&space, redis.as_ref()).await;
+        let [(_relay, first), (stale, second)] = replicas(&space, redis.as_ref()).await;
         space.create(SERVERS, game_server("b", json!({}))).await;
         second.until_it_sees("1 Ready").await;
         stale.freeze_watches(true);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{
     Deserialize, Deserializer,
-    de::{self, IgnoredAny, Visitor},
+    de::{self, Visitor},
 };
 
 use crate::{LabelSelector, Text, or_default};
@@ -170,6 +170,7 @@ pub struct Unread;
 
 impl<'de> Deserialize<'de> for Unread {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(IgnoredAny).map(|_| Self)
+        // Not `IgnoredAny`, which a strict reader would report as an unknown field.
+        serde_json::Value::deserialize(deserializer).map(|_| Self)
     }
 }

@@ -101,9 +101,13 @@ impl beta::sdk_server::Sdk for Grpc {
 
     async fn update_list(&self, request: Request<beta::UpdateListRequest>) -> Reply<beta::List> {
         let beta::UpdateListRequest { list, update_mask } = request.into_inner();
-        let mask = update_mask
-            .ok_or_else(|| Status::invalid_argument("update_mask must say what to set"))?;
-        self.0.update_list(list.unwrap_or_default(), &mask.paths).map(Response::new)
+        let (list, mut fields) = (list.unwrap_or_default(), update_mask.unwrap_or_default().paths);
+        // The Node.js SDK sends an empty mask, which by Google's API rules means the fields that are set.
+        if fields.is_empty() {
+            let set = [("capacity", list.capacity != 0), ("values", !list.values.is_empty())];
+            fields.extend(set.iter().filter(|(_, set)| *set).map(|(field, _)| field.to_string()));
+        }
+        self.0.update_list(list, &fields).map(Response::new)
     }
 
     async fn add_list_value(&self, request: Request<beta::ListValue>) -> Reply<beta::List> {

@@ -100,15 +100,15 @@ impl Run {
         while Instant::now() < self.ends {
             let fleet = ["solo", "shared"][rng.usize(..2)];
             let servers = self.space.list(SERVERS).await;
-            let next = servers.iter().find(|(name, server)| {
+            let ready = servers.iter().filter(|(name, server)| {
                 name.starts_with(fleet) && server["status"]["state"] == "Ready"
             });
-            if let Some((name, server)) = next {
+            for (name, server) in ready.step_by(4).take(3) {
                 let state = ["Reserved", "Shutdown"][rng.usize(..2)];
                 let patch = json!({"metadata": {"resourceVersion": server["metadata"]["resourceVersion"]}, "status": {"state": state}});
                 self.space.call(Method::PATCH, &format!("{SERVERS}/{name}"), Some(patch)).await;
             }
-            sleep_ms(rng.u64(100..400)).await;
+            sleep_ms(rng.u64(300..900)).await;
         }
     }
 
@@ -158,9 +158,9 @@ impl Run {
 async fn chaos(usual: Fault, with_redis: bool, seconds: u64) -> audit::Findings {
     let (mut rng, space, mut redis) =
         (Rng::with_seed(setting("CHAOS_SEED", 1)), Space::new().await, Redis::start().await);
-    let servers = (0..seconds * 16)
+    let servers = (0..seconds * 20)
         .map(|n| server("solo", n))
-        .chain((0..seconds * 8).map(|n| server("shared", n)));
+        .chain((0..seconds * 12).map(|n| server("shared", n)));
     space.create_all(SERVERS, servers).await;
     let version = space.must(Method::GET, &format!("{SERVERS}?limit=1"), None).await["metadata"]["resourceVersion"].take();
     let history = space.watch(SERVERS, &version).await;

@@ -1,0 +1,37 @@
+//! Benchmarks of the release programs. Each prints a line of JSON.
+//!
+//! `cargo build --release && cargo bench --bench system -- [autoscaler] [failover] [local]`
+
+mod autoscaler;
+mod failover;
+mod local;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let chosen: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
+    if wanted("local") {
+        println!("{}", json!({"local": local::run().await}));
+    }
+    if wanted("failover") {
+        println!("{}", json!({"failover": failover::run().await}));
+    }
+    if wanted("autoscaler") {
+        println!("{}", json!({"autoscaler": autoscaler::run().await}));
+    }
+}
+
+fn millis(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1e3
+}
+
+fn percentiles(mut times: Vec<Duration>) -> Value {
+    times.sort();
+    let at = |percent: usize| millis(times[(times.len() * percent).div_ceil(100) - 1]);
+    json!({"samples": times.len(), "p50_ms": at(50), "p99_ms": at(99), "max_ms": at(100)})
+}
