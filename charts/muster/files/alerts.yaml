@@ -1,0 +1,113 @@
+# A Prometheus rule file. The chart's PrometheusRule has the groups of the services that are on.
+groups:
+  # These use the gauges of Agones' controller, or of `muster local`.
+  - name: muster-fleets
+    rules:
+      - alert: MusterBufferEmpty
+        # A Fleet that idles at zero has no buffer to keep, so its size equals its Allocated.
+        expr: >-
+          max by (namespace, name) (agones_fleets_replicas_count{type="ready"}) == 0
+          and max by (namespace, name) (agones_fleets_replicas_count{type="desired"})
+          > max by (namespace, name) (agones_fleets_replicas_count{type="allocated"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Fleet {{ $labels.namespace }}/{{ $labels.name }} has no Ready server."
+          action: Run `muster status`. If servers are starting, the buffer is too small for their start-up time.
+      - alert: MusterServersStuck
+        expr: >-
+          sum by (namespace, fleet_name) (agones_gameservers_count{type=~"PortAllocation|Creating|Starting|Scheduled|RequestReady"}) > 0
+          unless sum by (namespace, fleet_name) (increase(agones_gameservers_total{type="Ready"}[10m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Servers of {{ $labels.namespace }}/{{ $labels.fleet_name }} are starting, and none turns Ready."
+          action: Scheduled means that the game never called Ready, so read its log. Before that, look for full nodes.
+      - alert: MusterServersFailing
+        expr: >-
+          sum by (namespace, fleet_name) (increase(agones_gameservers_total{type=~"Error|Unhealthy"}[10m])) > 3
+          unless sum by (namespace, fleet_name) (increase(agones_gameservers_total{type=~"Error|Unhealthy"}[10m]))
+          < 0.1 * sum by (namespace, fleet_name) (increase(agones_gameservers_total{type="Scheduled"}[10m]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Over a tenth of the new servers of {{ $labels.namespace }}/{{ $labels.fleet_name }} end in Error or Unhealthy."
+          action: Suspect the latest build or template, and roll the Fleet back.
+
+  - name: muster-allocator
+    rules:
+      - alert: MusterAllocationErrors
+        expr: >-
+          sum(rate(muster_allocator_requests_total{outcome=~"contention|unavailable|refused|in_doubt|misconfigured"}[5m]))
+          > 0.02 * sum(rate(muster_allocator_requests_total[5m]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over 2% of allocation requests fail for a cause other than a miss or a bad request.
+          action: Find the outcome on the allocation dashboard, and its cause under "When things fail" in the operations page.
+      - alert: MusterAllocatorWatchStale
+        expr: muster_allocator_watch_stale == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Allocator {{ $labels.instance }} cannot watch GameServers."
+          action: Its /ready says why. Check the API server and the allocator's role.
+      - alert: MusterRedisDown
+        expr: muster_allocator_redis_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Allocator {{ $labels.instance }} is working without Redis."
+          action: Restore Redis. Until then, fleets at zero do not wake, and a retry on another replica can take a second server.
+      - alert: MusterCertificateExpiring
+        expr: muster_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.certificate }} certificate of {{ $labels.instance }} expires within 14 days."
+          action: Replace it in its Secret. No restart is needed.
+      - alert: MusterAllocatorAbsent
+        expr: absent(muster_allocator_queue_depth)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus scrapes no muster allocator.
+          action: Check its pods, and then that the ServiceMonitor's labels are ones that Prometheus selects.
+
+  - name: muster-autoscaler
+    rules:
+      - alert: MusterFleetAtMaximum
+        expr: muster_autoscaler_at_maximum{mode="active"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Fleet {{ $labels.namespace }}/{{ $labels.fleet_name }} needs more than its maximum."
+          action: "Raise the maximum of FleetScaler {{ $labels.name }}, or look for matches that never end."
+      - alert: MusterScalerFailing
+        expr: agones_fleet_autoscalers_able_to_scale == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Scaler {{ $labels.namespace }}/{{ $labels.name }} cannot scale its Fleet."
+          action: "`kubectl get fleetscalers` gives the reason."
+      - alert: MusterAutoscalerWatchStale
+        expr: muster_autoscaler_watch_stale == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Autoscaler {{ $labels.instance }} cannot watch the cluster."
+          action: Its /ready says why. Check the API server and the autoscaler's role.
+      - alert: MusterNoLeader
+        expr: max(muster_autoscaler_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No autoscaler replica holds the Lease, so no Fleet is being scaled.
+          action: Look in the log for "cannot take the Lease", and check that the replicas are ready.
+      - alert: MusterAutoscalerAbsent
+        expr: absent(muster_autoscaler_leader)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus scrapes no muster autoscaler.
+          action: Check its pods, and then that the ServiceMonitor's labels are ones that Prometheus selects.

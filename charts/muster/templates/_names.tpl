@@ -1,0 +1,41 @@
+{{/* Templates named for a component take (list $ "allocator"), and likewise the other two. */}}
+
+{{- define "muster.fullname" -}}
+{{ .Values.fullnameOverride | default .Release.Name | trunc 40 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "muster.name" -}}
+{{- $ := first . }}{{ $component := last . -}}
+{{ (get $.Values $component).name | default (printf "%s-%s" (include "muster.fullname" $) $component) }}
+{{- end }}
+
+{{- define "muster.release" -}}
+app.kubernetes.io/name: muster
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "muster.selector" -}}
+{{ include "muster.release" (first .) }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes (list $ suffix component). */}}
+{{- define "muster.metadata" -}}
+{{- $ := first . }}{{ $of := list $ (last .) -}}
+name: {{ include "muster.name" $of }}{{ index . 1 }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- include "muster.selector" $of | nindent 2 }}
+  app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* The services that are on, for `range`. */}}
+{{- define "muster.services" -}}
+{{ if .Values.allocator.enabled }}allocator {{ end }}{{ if .Values.autoscaler.enabled }}autoscaler{{ end }}
+{{- end }}
+
+{{- define "muster.redisSecret" -}}
+{{- if .Values.redis.passwordSecret }}{{ .Values.redis.passwordSecret }}
+{{- else if eq .Values.redis.mode "bundled" }}{{ include "muster.name" (list . "redis") }}
+{{- end }}
+{{- end }}

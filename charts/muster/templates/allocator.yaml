@@ -1,0 +1,64 @@
+{{- if .Values.allocator.enabled }}
+{{- $values := .Values.allocator }}{{ $tls := .Values.tls }}
+{{- $name := include "muster.name" (list . "allocator") }}
+{{- $split := ne (int $values.httpPort) (int $values.grpcPort) }}
+{{- $http := ternary "http" "https" (eq $tls.source "none") }}
+
+{{- $labels := dict }}
+{{- if $values.joinAgonesService }}
+{{- if eq $tls.source "generated" }}
+{{- fail "allocator.joinAgonesService needs certificates that its clients trust: set tls.source=existing" }}
+{{- else if $values.dryRun }}
+{{- fail "allocator.joinAgonesService with allocator.dryRun would hand players servers without allocating them" }}
+{{- end }}
+{{- $labels = dict "multicluster.agones.dev/role" "allocator" }}
+{{- end }}
+
+{{- $ports := dict $http $values.httpPort }}
+{{- if $split }}{{ $_ := set $ports "grpc" $values.grpcPort }}{{ end }}
+{{- $args := list
+  (printf "--http-port=%d" (int $values.httpPort))
+  (printf "--grpc-port=%d" (int $values.grpcPort))
+  (printf "--http-unallocated-status-code=%d" (int $values.unallocatedStatusCode))
+  (printf "--max-connection-age=%s" $values.maxConnectionAge)
+  (printf "--dry-run=%t" $values.dryRun)
+  (printf "--allocation-log=%t" $values.allocationLog)
+  (printf "--allocation-events=%t" $values.allocationEvents) }}
+
+{{- $secrets := dict }}
+{{- if eq $tls.source "none" }}
+{{- $args = append $args "--disable-tls" }}
+{{- else }}
+{{- $existing := eq $tls.source "existing" }}
+{{- $_ := set $secrets "tls" (dict "secretName" (ternary $tls.serverSecret (print $name "-server") $existing)) }}
+{{- $args = append $args "--tls-dir=/etc/muster/tls" }}
+{{- if $tls.mutual }}
+{{- $own := dict "secretName" (print $name "-client") "items" (list (dict "key" "ca.crt" "path" "ca.crt")) }}
+{{- $_ := set $secrets "clients" (ternary (dict "secretName" $tls.clientCaSecret) $own $existing) }}
+{{- $args = append $args "--client-ca-dir=/etc/muster/clients" }}
+{{- else }}
+{{- $args = append $args "--disable-mtls" }}
+{{- end }}
+{{- end }}
+{{ include "muster.deployment" (dict "root" . "component" "allocator" "args" $args "ports" $ports "labels" $labels "secrets" $secrets) }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "muster.metadata" (list . "" "allocator") | nindent 2 }}
+  {{- with $values.service.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  type: {{ $values.service.type }}
+  {{- with $values.service.loadBalancerSourceRanges }}
+  loadBalancerSourceRanges: {{ toJson . }}
+  {{- end }}
+  selector:
+    {{- include "muster.selector" (list . "allocator") | nindent 4 }}
+  ports:
+    - {name: {{ $http }}, port: {{ $values.service.httpPort }}, targetPort: {{ $http }}}
+    {{- if $split }}
+    - {name: grpc, port: {{ $values.service.grpcPort }}, targetPort: grpc}
+    {{- end }}
+{{- end }}

@@ -1,0 +1,57 @@
+{{- if .Values.allocator.enabled }}
+{{- $name := include "muster.name" (list . "allocator") }}
+{{- $service := printf "%s.%s.svc" $name .Release.Namespace }}
+{{- /* The loopback names are for `kubectl port-forward`. */}}
+{{- $hosts := concat (list $name (printf "%s.%s" $name .Release.Namespace) $service (print $service ".cluster.local") "localhost") .Values.tls.dnsNames }}
+{{- $addresses := append .Values.tls.ipAddresses "127.0.0.1" }}
+
+{{- if eq .Values.tls.source "generated" }}
+{{- $data := dict }}
+{{- range list "server" "client" }}
+{{- with lookup "v1" "Secret" $.Release.Namespace (printf "%s-%s" $name .) }}{{ $_ := set $data .metadata.name .data }}{{ end }}
+{{- end }}
+{{- /* The CA's key is not kept, so the two can only be made together. */}}
+{{- if lt (len $data) 2 }}
+{{- $ca := genCA (print $name "-ca") 3650 }}
+{{- range $role, $made := dict "server" (genSignedCert $name $addresses $hosts 3650 $ca) "client" (genSignedCert "client" nil nil 3650 $ca) }}
+{{- $_ := set $data (printf "%s-%s" $name $role) (dict "tls.crt" (b64enc $made.Cert) "tls.key" (b64enc $made.Key) "ca.crt" (b64enc $ca.Cert)) }}
+{{- end }}
+{{- end }}
+{{- range list "-server" "-client" }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "muster.metadata" (list $ . "allocator") | nindent 2 }}
+type: kubernetes.io/tls
+data: {{ get $data (print $name .) | toJson }}
+{{- end }}
+
+{{- else if eq .Values.tls.source "certManager" }}
+{{- $private := dict "name" (print $name "-ca") }}
+{{- $server := dict "usages" (list "digital signature" "key encipherment" "server auth") "issuerRef" $private "dnsNames" $hosts "ipAddresses" $addresses }}
+{{- /* A public issuer would refuse the cluster's own names. */}}
+{{- with .Values.tls.issuerRef }}
+{{- $_ := set $server "issuerRef" . }}{{ $_ := set $server "dnsNames" $.Values.tls.dnsNames }}{{ $_ := set $server "ipAddresses" $.Values.tls.ipAddresses }}
+{{- end }}
+{{- $client := dict "usages" (list "digital signature" "key encipherment" "client auth") "issuerRef" $private "commonName" "client" }}
+{{- $ca := dict "isCA" true "commonName" (print $name "-ca") "duration" "87600h" "issuerRef" (dict "name" (print $name "-root")) }}
+{{- range $suffix, $spec := dict "-root" (dict "selfSigned" dict) "-ca" (dict "ca" (dict "secretName" (print $name "-ca"))) }}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  {{- include "muster.metadata" (list $ $suffix "allocator") | nindent 2 }}
+spec: {{ toJson $spec }}
+{{- end }}
+{{- range $suffix, $spec := dict "-ca" $ca "-server" $server "-client" $client }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  {{- include "muster.metadata" (list $ $suffix "allocator") | nindent 2 }}
+spec:
+  {{- set $spec "secretName" (print $name $suffix) | toYaml | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,30 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- $values := .Values.networkPolicy }}
+{{- $admin := dict "from" $values.metricsFrom "ports" (list (dict "port" 8080)) }}
+{{- $rules := dict }}
+{{- if .Values.allocator.enabled }}
+{{- $ports := list (dict "port" .Values.allocator.httpPort) (dict "port" .Values.allocator.grpcPort) | uniq }}
+{{- $_ := set $rules "allocator" (list (dict "from" $values.allocatorFrom "ports" $ports) $admin) }}
+{{- end }}
+{{- if .Values.autoscaler.enabled }}
+{{- $_ := set $rules "autoscaler" (list (dict "from" $values.webhookFrom "ports" (list (dict "port" 8000))) $admin) }}
+{{- end }}
+{{- if eq .Values.redis.mode "bundled" }}
+{{- $muster := dict "podSelector" (dict "matchLabels" (include "muster.release" . | fromYaml)) }}
+{{- $_ := set $rules "redis" (list (dict "from" (list $muster) "ports" (list (dict "port" 6379)))) }}
+{{- end }}
+{{- range $component, $ingress := $rules }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "muster.metadata" (list $ "" $component) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "muster.selector" (list $ $component) | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    {{- toYaml $ingress | nindent 4 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,144 @@
+# Starts the names of everything in the release; the release's name unless set.
+fullnameOverride: ""
+
+image:
+  # A published chart has its own image here. From a checkout, build and push the Dockerfile.
+  repository: muster
+  # The chart's appVersion unless set.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The namespaces of your Fleets. With none, muster serves all and gets cluster-wide roles.
+namespaces: []
+
+logLevel: info
+
+# How long a stopping pod keeps serving. It must outlast the removal of its endpoints, in load
+# balancers too.
+drainSeconds: 15
+
+crd:
+  # The CRD is kept on uninstall, and marked so that Argo CD does not prune it.
+  install: true
+
+allocator:
+  enabled: true
+  # Of the Deployment and Service. Agones' dashboards look for pods named agones-allocator-*.
+  name: ""
+  replicas: 2
+  # Gives the pods the label that Agones' allocator Service selects, so that they take live traffic
+  # from it. Needs Agones' namespace and certificates, and the two ports below equal to its target ports.
+  joinAgonesService: false
+  httpPort: 8443
+  grpcPort: 8443
+  dryRun: false
+  allocationLog: false
+  allocationEvents: false
+  unallocatedStatusCode: 429
+  maxConnectionAge: 5m
+  # The Secrets that your GameServerAllocationPolicies name. It can read no others.
+  peerSecrets: []
+  service:
+    type: ClusterIP
+    # grpcPort is used only when the pods' two ports differ.
+    httpPort: 443
+    grpcPort: 8443
+    annotations: {}
+    loadBalancerSourceRanges: []
+  extraArgs: []
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  # With none, pods prefer different nodes and zones.
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  maxUnavailable: 1
+
+autoscaler:
+  enabled: true
+  name: ""
+  replicas: 2
+  # A Secret of tls.crt and tls.key, to serve the webhook over TLS.
+  tlsSecret: ""
+  # The webhook's Service is always ClusterIP.
+  service:
+    annotations: {}
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  maxUnavailable: 1
+
+# The allocator's certificates.
+tls:
+  # generated: made at install and kept on upgrade. Not for `helm template`, which would make new ones.
+  # existing: the two Secrets below.
+  # certManager: a private CA, the allocator's certificate and one for clients.
+  # none: plain HTTP, for a service mesh.
+  source: generated
+  # Whether clients need a certificate.
+  mutual: true
+  serverSecret: allocator-tls
+  clientCaSecret: allocator-client-ca
+  # What clients dial, beside the Service's own names. To change a generated certificate's, delete
+  # its two Secrets and upgrade.
+  dnsNames: []
+  ipAddresses: []
+  # With certManager, another issuer for the allocator's own certificate.
+  issuerRef: {}
+
+# Keeps allocator replicas apart, makes retries safe across them, and wakes fleets from zero.
+redis:
+  # none, bundled or external.
+  mode: none
+  # For external: redis://host:6379 or rediss://.
+  url: ""
+  # A Secret with the key `password`. For bundled with generated certificates, one is made if unset.
+  passwordSecret: ""
+  # For external: a Secret with the key `ca.crt`.
+  caSecret: ""
+  # The rest is for bundled.
+  image: redis:8-alpine
+  maxMemory: 192mb
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}
+    limits: {memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# Limits ingress. Each list holds NetworkPolicy peers; an empty one lets anyone in.
+networkPolicy:
+  enabled: false
+  allocatorFrom: []
+  webhookFrom: []
+  metricsFrom: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 15s
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"

@@ -1,0 +1,196 @@
+openapi: 3.0.3
+info:
+  title: muster allocation
+  version: 0.1.0
+  description: The REST form of the allocation service. allocation.md gives the rules.
+  license: {name: Apache-2.0}
+paths:
+  /gameserverallocation:
+    post:
+      operationId: allocate
+      summary: Grants a server, or seats on one. Needs a client certificate unless mTLS is off.
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: The same key in a namespace gets the same server, and acts once.
+          schema: {type: string, minLength: 1, maxLength: 255}
+        - name: Prefer
+          in: header
+          description: "`wait=N` waits up to N seconds, at most 600. `handling=strict` takes no server on which the actions would not fit whole."
+          schema: {type: string}
+          example: wait=30, handling=strict
+        - name: X-Request-Id
+          in: header
+          description: Shown in the allocation log.
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Request"}
+      responses:
+        "200":
+          description: The server, after this request's actions.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Grant"}
+        "400": {description: The request is invalid or no policy applies., content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+        "409": {description: Other writers kept winning. Nothing was allocated., content: *error}
+        "413": {description: The body is over 1 MiB., content: *error}
+        "429": {description: No server matches., content: *error}
+        "500": {description: The API server refused the write., content: *error}
+        "503":
+          description: Overloaded, stopping or cut off. Nothing was allocated.
+          headers:
+            Retry-After: {schema: {type: integer}}
+          content: *error
+        "504": {description: A server may have been allocated. Retry with the same key., content: *error}
+components:
+  schemas:
+    Int64:
+      type: string
+      format: int64
+      description: A request may also give it as a number.
+    Strings:
+      type: array
+      items: {type: string}
+    StringMap:
+      type: object
+      additionalProperties: {type: string}
+    Metadata:
+      type: object
+      properties:
+        labels: {$ref: "#/components/schemas/StringMap"}
+        annotations: {$ref: "#/components/schemas/StringMap"}
+    Selector:
+      type: object
+      description: Bounds are inclusive, and a maximum of 0 is none.
+      properties:
+        gameServerState: {type: string, enum: [READY, ALLOCATED], default: READY}
+        matchLabels: {$ref: "#/components/schemas/StringMap"}
+        matchExpressions:
+          type: array
+          items:
+            type: object
+            properties:
+              key: {type: string}
+              operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist], default: In}
+              values: {$ref: "#/components/schemas/Strings"}
+        counters:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              minCount: {$ref: "#/components/schemas/Int64"}
+              maxCount: {$ref: "#/components/schemas/Int64"}
+              minAvailable: {$ref: "#/components/schemas/Int64"}
+              maxAvailable: {$ref: "#/components/schemas/Int64"}
+        lists:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              containsValue: {type: string}
+              minAvailable: {$ref: "#/components/schemas/Int64"}
+              maxAvailable: {$ref: "#/components/schemas/Int64"}
+    Request:
+      type: object
+      properties:
+        namespace: {type: string, default: default}
+        gameServerSelectors:
+          type: array
+          description: The first with any match wins.
+          maxItems: 100
+          items: {$ref: "#/components/schemas/Selector"}
+        preferredGameServerSelectors:
+          type: array
+          deprecated: true
+          description: Read, and then requiredGameServerSelector, only when gameServerSelectors is empty.
+          items: {$ref: "#/components/schemas/Selector"}
+        requiredGameServerSelector: {$ref: "#/components/schemas/Selector"}
+        scheduling: {type: string, enum: [Packed, Distributed], default: Packed}
+        priorities:
+          type: array
+          maxItems: 16
+          items:
+            type: object
+            properties:
+              type: {type: string, enum: [Counter, List], default: Counter}
+              key: {type: string}
+              order: {type: string, enum: [Ascending, Descending], default: Ascending}
+        metadata: {$ref: "#/components/schemas/Metadata"}
+        metaPatch: {$ref: "#/components/schemas/Metadata"}
+        counters:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              action: {type: string, enum: [Increment, Decrement]}
+              amount: {$ref: "#/components/schemas/Int64"}
+              capacity: {$ref: "#/components/schemas/Int64"}
+        lists:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              capacity: {$ref: "#/components/schemas/Int64"}
+              addValues: {$ref: "#/components/schemas/Strings"}
+              deleteValues: {$ref: "#/components/schemas/Strings"}
+        multiClusterSetting:
+          type: object
+          properties:
+            enabled: {type: boolean}
+            policySelector:
+              type: object
+              properties:
+                matchLabels: {$ref: "#/components/schemas/StringMap"}
+    Grant:
+      type: object
+      properties:
+        gameServerName: {type: string}
+        address: {type: string}
+        addresses:
+          type: array
+          items:
+            type: object
+            properties:
+              type: {type: string}
+              address: {type: string}
+        ports:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              port: {type: integer, format: int32}
+        nodeName: {type: string}
+        source: {type: string, description: "`local`, or the endpoint of the cluster that granted it."}
+        metadata: {$ref: "#/components/schemas/Metadata"}
+        counters:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              count: {$ref: "#/components/schemas/Int64"}
+              capacity: {$ref: "#/components/schemas/Int64"}
+        lists:
+          type: object
+          additionalProperties:
+            type: object
+            properties:
+              values: {$ref: "#/components/schemas/Strings"}
+              capacity: {$ref: "#/components/schemas/Int64"}
+    Error:
+      type: object
+      properties:
+        code: {type: integer, description: The gRPC code.}
+        message: {type: string}
+        details:
+          type: array
+          description: For a miss, a google.rpc.ErrorInfo for each fleet.
+          items:
+            type: object
+            properties:
+              "@type": {type: string}
+              domain: {type: string}
+              reason: {type: string, enum: [NO_SERVERS, NO_MATCH]}
+              metadata: {$ref: "#/components/schemas/StringMap"}
