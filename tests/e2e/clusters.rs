@@ -160,6 +160,26 @@ async fn a_silent_cluster_costs_one_wait_and_is_skipped_until_it_answers_again()
 }
 
 #[tokio::test]
+async fn a_key_stays_with_the_cluster_that_granted_it_even_while_that_is_failing() {
+    let (_space, allocator, [first, second]) = with_peers([1, 2]).await;
+    let key = [("idempotency-key", "k")];
+    allocator.allocate_with(anywhere(), &key).await.server();
+    *first.refusal.lock() = Some(Status::unavailable("too busy"));
+    allocator.allocate_with(anywhere(), &key).await.expect(503, "too busy");
+    assert!(second.calls.lock().is_empty());
+    assert_eq!(source(&allocator.allocate(anywhere()).await), second.port.to_string());
+}
+
+#[tokio::test]
+async fn a_wait_starts_no_call_that_its_deadline_would_cut_off() {
+    let (_space, allocator, [peer]) = with_peers([1]).await;
+    *peer.refusal.lock() = Some(Status::resource_exhausted(NO_SERVER));
+    let headers = [("prefer", "wait=60"), ("grpc-timeout", "3S")];
+    allocator.allocate_with(anywhere(), &headers).await.expect(429, NO_SERVER);
+    assert_eq!(allocator.metric("muster_allocator_cluster_possibly_stranded_total").await, 0.0);
+}
+
+#[tokio::test]
 async fn the_callers_deadline_is_passed_on_and_ends_the_attempt() {
     let (_space, allocator, [first, second]) = with_peers([1, 2]).await;
     *first.delay.lock() = Duration::from_secs(8);

@@ -95,6 +95,10 @@ impl Pulse {
         *self.failure.lock() = None;
     }
 
+    pub(crate) fn reset(&self) {
+        *self.heard.lock() = None;
+    }
+
     /// Returns whether this failure is news.
     pub(crate) fn fail(&self, error: &Error) -> bool {
         self.failure.lock().replace(error.clone()).as_ref() != Some(error)

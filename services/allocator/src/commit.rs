@@ -1,18 +1,13 @@
 //! Where a server is written: one writer per lane, and each write exactly once.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use muster_cluster::{Error, Event, Kind, Servers};
 use muster_model::Uid;
-use parking_lot::Mutex;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::{Instant, sleep, sleep_until, timeout},
-};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    Settings,
     desk::{Batch, Next, Ticket, Written},
     engine::Engine,
 };
@@ -21,6 +16,10 @@ use crate::{
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(25);
 const LAST_BACKOFF: Duration = Duration::from_secs(1);
+/// How often a lane that is waiting to write drops the requests that have left or expired.
+const REVIEW_EVERY: Duration = Duration::from_millis(500);
+/// A rival's turn is as long as the write just made, up to this.
+const LONGEST_TURN: Duration = Duration::from_millis(30);
 /// A server that nobody is waiting for is left to the watch this long, which costs no read.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
 /// A read after a conflict is a shortcut, and must not eat the time for other servers.
@@ -28,19 +27,27 @@ const READ_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(crate) async fn run(engine: Arc<Engine>, uid: Uid) {
     let mut backoff = FIRST_BACKOFF;
-    while engine.desk(|desk| desk.keep_open(&uid)) {
+    'lane: while engine.desk(|desk| desk.keep_open(&uid)) {
         // The batch is formed only once it can be sent, so that it has all who came meanwhile and
         // none who left.
-        let permit = engine.throttle.acquire().await;
+        let mut turn = pin!(engine.throttle.acquire());
+        let permit = loop {
+            match timeout(REVIEW_EVERY, &mut turn).await {
+                Ok(permit) => break permit,
+                Err(_) if engine.desk(|desk| desk.review(&uid)) => {}
+                Err(_) => continue 'lane,
+            }
+        };
         let Some(mut batch) = engine.desk(|desk| desk.begin(&uid, Timestamp::now())) else {
             continue;
         };
+        let started = Instant::now();
         let written = claim_and_write(&engine, &mut batch, &mut backoff).await;
         match engine.desk(|desk| desk.finish(batch, written)) {
             Next::Write => {}
-            Next::Rest(turn) => {
+            Next::GiveTurn => {
                 drop(permit);
-                sleep(turn).await;
+                sleep(started.elapsed().min(LONGEST_TURN)).await;
             }
             // With the permit kept, other lanes slow down too.
             Next::BackOff => pause(&mut backoff).await,
@@ -164,46 +171,5 @@ fn record_events(engine: &Engine, batch: &Batch) {
                 format!("an allocation's action was skipped: there is no {kind} {key}"),
             );
         }
-    }
-}
-
-/// Bounds the writes in flight and, if asked, their rate.
-pub(crate) struct Throttle {
-    permits: Semaphore,
-    rate: Option<Rate>,
-}
-
-struct Rate {
-    interval: Duration,
-    burst: Duration,
-    /// When the writes admitted so far would end, had they come evenly.
-    booked: Mutex<Instant>,
-}
-
-impl Throttle {
-    pub fn new(settings: &Settings) -> Self {
-        let rate = Duration::from_secs(1).checked_div(settings.api_server_qps).map(|interval| {
-            let burst = match settings.api_server_qps_burst {
-                0 => settings.api_server_qps,
-                burst => burst,
-            };
-            Rate { interval, burst: interval * burst, booked: Mutex::new(Instant::now()) }
-        });
-        Self { permits: Semaphore::new(settings.max_concurrent_writes.get().into()), rate }
-    }
-
-    async fn acquire(&self) -> Option<SemaphorePermit<'_>> {
-        let permit = self.permits.acquire().await.ok();
-        if let Some(rate) = &self.rate {
-            let booked = {
-                let mut booked = rate.booked.lock();
-                *booked = (*booked).max(Instant::now()) + rate.interval;
-                *booked
-            };
-            if let Some(due) = booked.checked_sub(rate.burst).filter(|due| *due > Instant::now()) {
-                sleep_until(due).await;
-            }
-        }
-        permit
     }
 }

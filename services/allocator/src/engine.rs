@@ -21,13 +21,14 @@ use tokio_util::task::TaskTracker;
 use crate::{
     Settings,
     claims::Claims,
-    commit::{self, Throttle},
+    commit,
     desk::{Answer, Desk, Keyed, Ticket, TicketId},
     front::Call,
     keys::{self, KeyLocks},
     metrics::Instruments,
     miss,
     outcome::{Failure, Grant, Reply},
+    throttle::Throttle,
 };
 
 pub(crate) struct Engine {
@@ -119,6 +120,9 @@ impl Engine {
         request: Arc<Request>,
         wait_until: Option<Instant>,
     ) -> Result<Reply, Failure> {
+        if !self.watch().is_listed() {
+            return Err(Failure::Unavailable("the servers are not listed yet".into()));
+        }
         let _admitted = self.admit()?;
         let granted = match &call.key {
             _ if self.settings.dry_run => self.desk(|desk| desk.preview(&request)),
@@ -174,7 +178,8 @@ impl Engine {
         answered.unwrap_or(Answer::Done(Err(Failure::InDoubt("its writer stopped".into()))))
     }
 
-    fn admit(&self) -> Result<impl Drop, Failure> {
+    /// Counts a request as in progress, unless too many are.
+    pub fn admit(&self) -> Result<impl Drop, Failure> {
         struct Admitted<'a>(&'a AtomicUsize);
         impl Drop for Admitted<'_> {
             fn drop(&mut self) {
@@ -182,9 +187,6 @@ impl Engine {
             }
         }
 
-        if !self.watch().is_listed() {
-            return Err(Failure::Unavailable("the servers are not listed yet".into()));
-        }
         let limit = self.settings.max_pending_requests.get() as usize;
         let others = self.in_progress.fetch_add(1, Relaxed);
         let admitted = Admitted(&self.in_progress);
@@ -196,10 +198,16 @@ impl Engine {
         Ok(admitted)
     }
 
-    /// "No server" is said only from a cache that is up to date.
+    /// "No server" is said only from a cache that is up to date, and not on the strength of writes
+    /// that are getting nowhere.
     fn miss(&self, request: &Request) -> Failure {
         if let Err(why) = self.watch().check() {
             return Failure::Unavailable(format!("cannot tell whether a server is free: {why}"));
+        }
+        if self.peek(|desk| desk.is_stalled_for(request)) {
+            return Failure::Unavailable(
+                "overloaded: the matching servers have writes that are held up".into(),
+            );
         }
         let labels = match request.fleets().first() {
             Some(fleet) if self.knows(&request.namespace, fleet) => {

@@ -18,6 +18,7 @@ mod miss;
 mod outcome;
 mod run;
 mod service;
+mod throttle;
 
 pub use flags::{Flags, Settings};
 pub use run::run;

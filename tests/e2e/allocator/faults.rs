@@ -87,7 +87,10 @@ async fn throttling_by_the_api_server_is_backed_off_from_and_then_503() {
     relay.next_writes([Fault::Answer(429); 2]);
     assert_eq!(allocator.allocate(whole()).await.server(), "g000");
     relay.on_write(|_| Fault::Answer(429));
-    let reply = allocator.allocate(whole()).await;
+    let throttled = allocator.send(whole(), &[]);
+    until("a second try", async || relay.count("PATCH", "g001") >= 2).await;
+    allocator.allocate(whole()).await.expect(503, "held up");
+    let reply = throttled.await.unwrap();
     reply.expect(503, "HTTP 429");
     assert_eq!(reply.headers["retry-after"], "1");
     assert!(relay.count("PATCH", "g001") < 12);

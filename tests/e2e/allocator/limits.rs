@@ -79,3 +79,14 @@ async fn overload_is_503_with_retry_after_and_never_429() {
         request.await.unwrap().server();
     }
 }
+
+#[tokio::test]
+async fn requests_that_a_rate_limit_keeps_waiting_expire_and_use_none_of_it() {
+    let (_space, relay, allocator) = relayed(60, json!({}), &["--api-server-qps=1"]).await;
+    let replies =
+        futures_util::future::join_all((0..59).map(|_| allocator.allocate(whole()))).await;
+    let granted = replies.iter().filter(|reply| reply.status == 200).count();
+    assert!((2..20).contains(&granted) && relay.count("PATCH", "") == granted, "{granted}");
+    assert!(replies.iter().all(|reply| matches!(reply.status, 200 | 503)));
+    allocator.allocate(whole()).await.server();
+}

@@ -39,6 +39,7 @@ pub(super) struct Feed<T> {
     known: HashSet<Uid>,
     /// Where the watch resumes; `None` when a list is due.
     version: Option<Version>,
+    newest: Version,
 }
 
 #[derive(Deserialize)]
@@ -70,7 +71,15 @@ fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
 
 impl<T: Object + DeserializeOwned> Feed<T> {
     pub fn new(api: Api, path: String, sink: Sink<T>, pulse: Arc<Pulse>) -> Self {
-        Self { api, path, sink, pulse, known: HashSet::default(), version: None }
+        Self {
+            api,
+            path,
+            sink,
+            pulse,
+            known: HashSet::default(),
+            version: None,
+            newest: Version::default(),
+        }
     }
 
     pub async fn run(mut self) {
@@ -98,7 +107,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
                     // A version from the future, as after a restore of etcd, is as lost as an old one.
                     let too_new = error.to_string().contains("Too large resource version");
                     if too_new || matches!(error, Error::Expired | Error::NoResource) {
-                        self.version = None;
+                        self.newest = self.version.take().unwrap_or(self.newest);
                     }
                     sleep(backoff).await;
                     backoff = (backoff * 2).min(LAST_BACKOFF);
@@ -113,6 +122,11 @@ impl<T: Object + DeserializeOwned> Feed<T> {
             let path = format!("{}?limit={PAGE}&continue={}", self.path, escape(&next));
             let bytes = self.api.fetch(Method::GET, &path, None, PAGE_TIMEOUT).await?;
             let page: Page = decode(&bytes)?;
+            // After a restore of etcd, all that the sink holds is from a future that did not happen.
+            if page.metadata.version < std::mem::take(&mut self.newest) {
+                self.pulse.reset();
+                self.known.drain().for_each(|uid| (self.sink)(Change::Gone(uid)));
+            }
             listed.extend(
                 page.items.into_iter().flatten().filter_map(|item| Some(self.see(item)?.0)),
             );

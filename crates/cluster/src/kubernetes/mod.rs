@@ -103,7 +103,8 @@ impl Cluster for Kube {
 #[async_trait]
 impl Servers for Kube {
     async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error> {
-        let path = api::object(Kind::SERVER, &before.meta.full_name());
+        // muster makes the patch, so the API server is spared checking it for typos.
+        let path = api::object(Kind::SERVER, &before.meta.full_name()) + "?fieldValidation=Ignore";
         self.patch(&path, &patch::between(before, after)).await
     }
 

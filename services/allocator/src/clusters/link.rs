@@ -30,6 +30,9 @@ const PROBE_WHEN_IDLE: Duration = Duration::from_secs(2);
 const PROBE_DURING_CALL: Duration = Duration::from_millis(250);
 const REDIAL_AFTER: Duration = Duration::from_millis(500);
 
+/// Servers allow a connection as few as 100 calls at once. Each call under way watches the state.
+const CROWD: usize = 100;
+
 /// How to dial, or why that cannot be done.
 pub(super) type Credentials = Result<ClientConfig, String>;
 
@@ -158,9 +161,9 @@ impl Keeper {
                 }
             };
             match why {
-                Down::Silent => self.fail(why),
-                // One replica went away, and the next connection may well reach another.
-                Down::Failed(_) => drop(self.state.send_replace(State::Dialling(Instant::now()))),
+                Down::Silent if self.state.receiver_count() < CROWD => self.fail(why),
+                // The probe was stuck behind calls, or one replica went away. A new connection tells.
+                _ => drop(self.state.send_replace(State::Dialling(Instant::now()))),
             }
         }
     }

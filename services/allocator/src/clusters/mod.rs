@@ -1,48 +1,43 @@
 //! Allocation across clusters, by GameServerAllocationPolicy.
 //!
-//! This file decides which cluster is asked next. `remote` forwards to one cluster, and `link`
-//! keeps the connection to one of its endpoints.
+//! This file follows the policies. `journey` takes a request from cluster to cluster, `remote`
+//! forwards it to one, and `link` keeps the connection to one of its endpoints.
 
+mod journey;
 mod link;
 mod metrics;
 mod remote;
+mod trails;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
-use foldhash::{HashMap, fast::RandomState};
-use indexmap::IndexMap;
+use foldhash::HashMap;
+use journey::Journey;
 use metrics::Instruments;
 use muster_cluster::{Error, Mirror, Peers};
-use muster_model::{ClusterPolicy, LabelSelector, Text, Uid};
-use muster_selection::{Request, draw_clusters};
+use muster_model::{ClusterPolicy, LabelSelector, Uid};
+use muster_selection::draw_clusters;
 use muster_serve::metrics::Metrics;
 use parking_lot::Mutex;
 use remote::Remote;
-use tokio::time::sleep;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use trails::Trails;
 
 use crate::{
     engine::Engine,
     front::Call,
     keys,
-    outcome::{Explanation, Failure, Reply},
+    outcome::{Failure, Reply},
 };
-
-/// How many keys are remembered with the cluster that served them.
-const REMEMBERED_KEYS: usize = 16_384;
-/// The pause between rounds of a wait, when no cluster will hold the request itself.
-const ASK_AGAIN: Duration = Duration::from_millis(500);
 
 pub(crate) struct Clusters {
     peers: Arc<dyn Peers>,
     engine: Arc<Engine>,
     policies: Mirror<ClusterPolicy>,
     remotes: Mutex<HashMap<Uid, Arc<Remote>>>,
-    /// A retry goes first to the cluster that may hold its key, even if an earlier one has room by now.
-    served: Mutex<IndexMap<u64, Text, RandomState>>,
+    trails: Trails,
+    waiters: Semaphore,
     instruments: Instruments,
 }
 
@@ -51,7 +46,8 @@ impl Clusters {
         let clusters = Arc::new(Self {
             policies: Mirror::start(|sink| peers.watch_policies(sink)),
             remotes: Mutex::default(),
-            served: Mutex::default(),
+            trails: Trails::default(),
+            waiters: Semaphore::new(engine.settings.max_waiting_requests as usize),
             instruments: Instruments::new(metrics),
             peers,
             engine,
@@ -104,39 +100,11 @@ impl Clusters {
                 "every matching GameServerAllocationPolicy has a weight of 0".into(),
             ));
         }
-        if let Some(served) = self.served.lock().get(&seed) {
-            order.sort_by_key(|policy| policy.cluster() != served);
+        if let Some(trail) = self.trails.get(seed) {
+            order.sort_by_key(|policy| *policy.cluster() != trail.cluster);
         }
-
-        let mut refusals = Vec::new();
-        let mut wait_until = None;
-        loop {
-            for policy in order {
-                let outcome = self.ask(policy, call, &key, wait_until, closed).await;
-                if call.key.is_some() && matches!(outcome, Ok(_) | Err(Failure::InDoubt(_))) {
-                    self.remember(seed, policy);
-                }
-                match outcome {
-                    // Moving on from a reused key would take a second server with it.
-                    Ok(_) | Err(Failure::Invalid(_)) => return outcome,
-                    Err(failure) => refusals.push((policy, failure)),
-                }
-            }
-            let empty = |(_, failure): &mut (_, Failure)| matches!(failure, Failure::NoServer(_));
-            if call.wait_until.is_none_or(|until| until <= Instant::now())
-                || !refusals.iter_mut().any(empty)
-            {
-                return Err(summarise(refusals));
-            }
-            if wait_until.is_some() {
-                let left =
-                    call.wait_until.map(|until| until.saturating_duration_since(Instant::now()));
-                let pause = sleep(ASK_AGAIN.min(left.unwrap_or_default()));
-                closed.run_until_cancelled(pause).await.ok_or_else(Failure::shutting_down)?;
-            }
-            wait_until = call.wait_until;
-            order = refusals.extract_if(.., empty).map(|(policy, _)| policy).collect();
-        }
+        let journey = Journey { clusters: self, call, key, seed, closed };
+        journey.run(order).await
     }
 
     fn policies_for(&self, call: &Call) -> Result<Vec<Arc<ClusterPolicy>>, Failure> {
@@ -162,75 +130,8 @@ impl Clusters {
             )),
         })
     }
-
-    async fn ask(
-        &self,
-        policy: &ClusterPolicy,
-        call: &Call,
-        key: &str,
-        wait_until: Option<Instant>,
-        closed: &CancellationToken,
-    ) -> Result<Reply, Failure> {
-        let mut tally = self.instruments.tally(policy);
-        let outcome = if is_local(policy) {
-            let request = Request {
-                namespace: policy.connection.namespace.clone(),
-                ..Request::clone(&call.request)
-            };
-            self.engine.allocate(call, Arc::new(request), wait_until).await
-        } else if self.engine.settings.dry_run {
-            Err(Failure::Unavailable("a dry run is not forwarded".into()))
-        } else {
-            let remote = self.remote(policy);
-            let forward =
-                remote.forward(call, key, wait_until, &self.engine.settings, &mut tally.unanswered);
-            match wait_until {
-                Some(_) => closed
-                    .run_until_cancelled(forward)
-                    .await
-                    .unwrap_or(Err(Failure::shutting_down())),
-                None => forward.await,
-            }
-        };
-        tally.outcome = outcome.as_ref().map_or_else(Failure::name, |_| "granted");
-        outcome
-    }
-
-    fn remember(&self, seed: u64, policy: &ClusterPolicy) {
-        let mut served = self.served.lock();
-        if served.len() >= REMEMBERED_KEYS {
-            served.drain(..REMEMBERED_KEYS / 8);
-        }
-        served.insert(seed, policy.cluster().clone());
-    }
 }
 
 fn is_local(policy: &ClusterPolicy) -> bool {
     policy.connection.allocation_endpoints.is_empty()
-}
-
-/// "No server" only when every cluster said so.
-fn summarise(refusals: Vec<(&ClusterPolicy, Failure)>) -> Failure {
-    let any = |test: fn(&Failure) -> bool| refusals.iter().any(|(_, failure)| test(failure));
-    if !any(|failure| !matches!(failure, Failure::NoServer(_))) {
-        let explained = refusals.iter().flat_map(|(policy, failure)| {
-            failure.explanations().iter().cloned().map(|mut why: Explanation| {
-                why.facts.insert("cluster".into(), policy.cluster().to_string());
-                why
-            })
-        });
-        return Failure::NoServer(explained.take(crate::miss::MOST_EXPLANATIONS).collect());
-    }
-    // Agones' own words would make a caller, or a cluster that forwarded here, read this as a miss.
-    let each = refusals.iter().map(|(policy, failure)| match failure {
-        Failure::NoServer(_) => format!("cluster {}: no server", policy.cluster()),
-        Failure::InDoubt(why) => format!("cluster {}: {why}", policy.cluster()),
-        other => format!("cluster {}: {other}", policy.cluster()),
-    });
-    let text = each.collect::<Vec<_>>().join("; ");
-    if any(|failure| matches!(failure, Failure::InDoubt(_))) {
-        Failure::InDoubt(text)
-    } else {
-        Failure::Unavailable(text)
-    }
 }

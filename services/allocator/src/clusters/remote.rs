@@ -100,7 +100,7 @@ impl Remote {
                     Verdict::Final(Failure::NoServer(Vec::new()))
                 }
                 Some(Ok(mut message)) => {
-                    *unanswered = 0;
+                    *unanswered -= 1;
                     message.source = link.endpoint.clone();
                     return Ok(Reply { message, fleet: None });
                 }

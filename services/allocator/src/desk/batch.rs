@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Answer, Desk, Ticket,
-    lane::{Hold, Queued},
+    lane::{Hold, Queued, STALL},
 };
 use crate::{
     keys::Intent,
@@ -24,8 +24,7 @@ const BUSY_LIMIT: Duration = Duration::from_secs(3);
 const WATCH_GRACE: Duration = Duration::from_millis(100);
 /// How long to wait for another replica's claimed write before claiming again.
 const CLAIM_GRACE: Duration = Duration::from_millis(500);
-/// A writer hears of its own commit before its rivals do. Resting this long gives them a turn.
-const TURN: Duration = Duration::from_millis(3);
+
 /// Keyed writes in doubt are remembered this long, far past the API server's own time-out.
 const DOUBT_LIFE: Duration = Duration::from_secs(600);
 
@@ -69,7 +68,9 @@ pub(crate) enum Written {
 /// What a lane's writer does before its next write.
 pub(crate) enum Next {
     Write,
-    Rest(Duration),
+    /// A writer hears of its own commit before its rivals do, and would always beat them to the
+    /// next. Pausing also gathers more callers for each write.
+    GiveTurn,
     BackOff,
     /// Waits for `news` of the server. If none comes, it reads it and calls [`Desk::end_hold`].
     Hold {
@@ -110,6 +111,11 @@ impl Desk {
         if !matches!(written, Written::Claimed(_) | Written::KeysTaken(_) | Written::Withdrawn) {
             batch.tickets_mut().for_each(|ticket| ticket.writes += 1);
         }
+        let stalls_at = match written {
+            Written::Committed(_) | Written::Found(_) => Some(self.now + STALL),
+            Written::Busy(_) => Some(self.now),
+            _ => None,
+        };
         let mut next = Next::Write;
         match written {
             Written::Committed(version) => {
@@ -150,6 +156,11 @@ impl Desk {
                 batch.tickets_mut().for_each(|ticket| ticket.alone = true);
                 self.requeue(batch);
             }
+            // The fault may be the server's, and Packed would go on picking it for everyone.
+            Written::Refused(_) if batch.tickets().all(|ticket| !ticket.refused) => {
+                batch.tickets_mut().for_each(|ticket| ticket.refused = true);
+                next = self.give_way(batch, WATCH_GRACE);
+            }
             Written::Refused(why) => fail(batch, &Failure::Refused(why)),
             Written::InDoubt(why) => {
                 self.doubts.retain(|_, (_, at)| self.now - *at < DOUBT_LIFE);
@@ -160,7 +171,7 @@ impl Desk {
             }
         }
         if let Some(lane) = self.lanes.get_mut(&uid) {
-            lane.in_flight = false;
+            (lane.in_flight, lane.stalls_at) = (false, stalls_at.or(lane.stalls_at));
         }
         self.project(&uid);
         next
@@ -192,10 +203,10 @@ impl Desk {
             let grant = Grant { server: Arc::new(server), fleet, writes: ticket.writes };
             ticket.answer(Answer::Done(Ok(grant)));
         }
-        if shared { Next::Rest(TURN) } else { Next::Write }
+        if shared { Next::GiveTurn } else { Next::Write }
     }
 
-    /// Someone else got there first, so everyone in the lane picks again.
+    /// The server cannot be written as it is known, so everyone in the lane picks again.
     fn give_way(&mut self, batch: Batch, patience: Duration) -> Next {
         let Some(lane) = self.lanes.get_mut(&batch.before.meta.uid) else { return Next::Write };
         let members = batch.members.into_iter().map(|(queued, _)| queued);

@@ -1,6 +1,12 @@
 //! The requests that have picked one server, and how the server will look once they are written.
 
-use std::{collections::VecDeque, mem, sync::Arc};
+use muster_selection::Request;
+use std::{
+    collections::VecDeque,
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use muster_model::{Server, Uid};
 use tokio::sync::oneshot;
@@ -15,7 +21,12 @@ pub(super) struct Lane {
     pub queue: VecDeque<Queued>,
     pub in_flight: bool,
     pub hold: Option<Hold>,
+    /// From when its pending writes count as going nowhere, unless one is committed first.
+    pub stalls_at: Option<Instant>,
 }
+
+/// A healthy API server commits well within this.
+pub(super) const STALL: Duration = Duration::from_secs(2);
 
 pub(super) struct Queued {
     pub ticket: Ticket,
@@ -50,7 +61,11 @@ impl Desk {
         };
         let lane = self.lanes.entry(server.meta.uid.clone()).or_insert_with_key(|uid| {
             self.effects.opened.push(uid.clone());
-            Lane { base: Some(server.clone()), ..Lane::default() }
+            Lane {
+                base: Some(server.clone()),
+                stalls_at: Some(self.now + STALL),
+                ..Lane::default()
+            }
         });
         lane.queue.push_back(Queued { ticket, selector });
         self.show(Arc::new(after));
@@ -62,6 +77,21 @@ impl Desk {
             Some(hold) => hold.parked.push(ticket),
             None => self.unplaced.push_back(ticket),
         }
+    }
+
+    /// Whether a server would match but for pending writes that may well fail.
+    pub fn is_stalled_for(&self, request: &Request) -> bool {
+        let stalled =
+            self.lanes.values().filter(|lane| lane.stalls_at.is_some_and(|at| at <= self.now));
+        stalled
+            .filter_map(|lane| lane.base.as_ref())
+            .any(|base| base.meta.namespace == request.namespace && request.matches(base))
+    }
+
+    /// Judges a waiting lane again. Returns whether it still has anything to write.
+    pub fn review(&mut self, uid: &Uid) -> bool {
+        self.project(uid);
+        self.lanes.get(uid).is_some_and(|lane| !lane.queue.is_empty())
     }
 
     /// Closes a lane that has nothing left to write. Returns whether it is still open.

@@ -132,9 +132,24 @@ fn a_refused_shared_write_fails_only_the_request_that_is_refused_alone() {
     let mut bench = Bench::with(&["a"]);
     let mut answers = [bench.ask(seat()), bench.ask(seat()), bench.ask(seat())];
     let refused = || Written::Refused("no".into());
-    let callers = [refused(), committed(2), refused(), committed(3)].map(|w| bench.write("a", w));
-    assert_eq!(callers, [3, 1, 1, 1]);
+    let callers = [refused(), committed(2), refused(), refused(), committed(3)].map(|written| {
+        let callers = bench.write("a", written);
+        bench.step(|desk| desk.end_hold(&"a".into(), None));
+        callers
+    });
+    assert_eq!(callers, [3, 1, 1, 1, 1]);
     assert_eq!(answers.each_mut().map(outcome), ["a:1", "refused", "a:2"]);
+}
+
+#[test]
+fn a_server_that_refuses_writes_is_passed_over() {
+    let mut bench = Bench::with(&["a", "b", "c"]);
+    let mut first = bench.ask(json!({}));
+    bench.write("a", Written::Refused("no".into()));
+    let mut second = bench.ask(json!({}));
+    bench.write("b", committed(2));
+    bench.write("c", committed(3));
+    assert_eq!([outcome(&mut first), outcome(&mut second)], ["b:0", "c:0"]);
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub(crate) struct Ticket {
     pub(super) contended: bool,
     /// Whether it must have a write to itself, because one that it shared was refused.
     pub(super) alone: bool,
+    /// Whether a write of its own has been refused. It gets one more try.
+    pub(super) refused: bool,
     reply: oneshot::Sender<Answer>,
 }
 
@@ -65,6 +67,7 @@ impl Ticket {
             writes: 0,
             contended: false,
             alone: false,
+            refused: false,
         }
     }
 
