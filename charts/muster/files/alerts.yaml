@@ -4,11 +4,12 @@ groups:
   - name: muster-fleets
     rules:
       - alert: MusterBufferEmpty
-        # A Fleet that idles at zero has no buffer to keep, so its size equals its Allocated.
+        # A Fleet that idles at zero has no buffer to keep: its size is its Allocated, and nobody misses it.
         expr: >-
           max by (namespace, name) (agones_fleets_replicas_count{type="ready"}) == 0
-          and max by (namespace, name) (agones_fleets_replicas_count{type="desired"})
+          and (max by (namespace, name) (agones_fleets_replicas_count{type="desired"})
           > max by (namespace, name) (agones_fleets_replicas_count{type="allocated"})
+          or sum by (namespace, name) (label_replace(rate(muster_allocator_misses_total[2m]), "name", "$1", "fleet", "(.*)")) > 0)
         for: 2m
         labels: {severity: critical}
         annotations:

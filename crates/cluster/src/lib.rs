@@ -51,8 +51,13 @@ pub trait Fleets: Cluster {
 
     fn watch_agones_scalers(&self, sink: Sink<AgonesScaler>) -> Watch;
 
-    /// Returns the version of the Fleet that has this size.
-    async fn scale(&self, fleet: &Name, replicas: i32) -> Result<Version, Error>;
+    /// Returns the version of the Fleet that has this size. With `seen`, the write is conditional.
+    async fn scale(
+        &self,
+        fleet: &Name,
+        replicas: i32,
+        seen: Option<Version>,
+    ) -> Result<Version, Error>;
 
     async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error>;
 }

@@ -47,9 +47,11 @@ impl Capacity {
         let new_server = situation.fleet.new_server();
         self.template(&new_server)?;
         let (new, sums) = (self.stock_of(&new_server), self.sums(situation));
+        let failed = situation.servers.iter().filter(|server| self.is_written_off(server));
+        let failed: Vec<_> = failed.map(|server| self.stock_of(server).capacity).collect();
         let now = Stock {
-            servers: situation.status.replicas.into(),
-            capacity: sums.capacity.into(),
+            servers: i128::from(situation.status.replicas) - failed.len() as i128,
+            capacity: i128::from(sums.capacity) - failed.iter().sum::<i128>(),
             free: match self.selector {
                 Some(_) => situation.servers.iter().map(|server| self.stock_of(server).free).sum(),
                 None => i128::from(sums.capacity) - i128::from(sums.count),
@@ -120,6 +122,16 @@ impl Capacity {
         Stock { servers: 1, capacity: tally.capacity.into(), free }
     }
 
+    /// With a selector, a failed server has no free seats. Its place is about to be refilled, so adding
+    /// a server for it too would let a bad build run the Fleet up to its maximum.
+    fn is_written_off(&self, server: &Server) -> bool {
+        self.selector.is_some() && server.is_live() && server.status.state.is_final()
+    }
+
+    pub fn is_selective(&self) -> bool {
+        self.selector.is_some()
+    }
+
     /// Only a policy that asks for nothing may empty its Fleet.
     fn fewest(&self, wanted: i128) -> i128 {
         (wanted > 0 || self.headroom.min > 0).into()
@@ -160,9 +172,9 @@ impl Capacity {
         if left.capacity == min && left.free > wanted {
             return (left.servers, Some(Bound::Min));
         }
-        for server in
-            removal_order(situation.fleet, situation.servers.iter().copied(), situation.node_load)
-        {
+        let counted =
+            situation.servers.iter().copied().filter(|server| !self.is_written_off(server));
+        for server in removal_order(situation.fleet, counted, situation.node_load) {
             let one = self.stock_of(server);
             let next = Stock {
                 servers: left.servers - 1,

@@ -43,6 +43,11 @@ impl Damper {
         self.highs.clear();
     }
 
+    /// Sets when the next shrink may happen, for a target that has a beat of its own.
+    pub fn allow_from(&mut self, due: Instant) {
+        self.due = Some(due);
+    }
+
     /// The size to have now. Call [`Self::shrunk`] once a smaller one is written.
     pub fn damp(&mut self, plan: &Plan, current: i32, target: i32, now: Instant) -> Damped {
         let high = self.highest(plan.scale_down.delay, current, target, now);

@@ -162,7 +162,14 @@ impl Policy {
     }
 
     pub fn calls_webhooks(&self) -> bool {
-        self.0.iter().any(|entry| matches!(entry.rule, Rule::Webhook(_)))
+        self.0.iter().any(Entry::is_webhook)
+    }
+
+    /// Whether it looks at single servers, and not only at the Fleet's sums.
+    pub fn has_selector(&self) -> bool {
+        self.0
+            .iter()
+            .any(|entry| matches!(&entry.rule, Rule::Capacity(capacity) if capacity.is_selective()))
     }
 
     /// Why the policy's Counter and List entries cannot work on this Fleet.
@@ -229,6 +236,10 @@ impl Entry {
             _ => (None, Rule::new(spec)?),
         };
         Ok(Self { label: label.into(), schedule, rule })
+    }
+
+    pub fn is_webhook(&self) -> bool {
+        matches!(self.rule, Rule::Webhook(_))
     }
 
     pub fn buffer(&self) -> Option<&Buffer> {

@@ -48,8 +48,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let campaign = async {
         loop {
             // A leader that cannot see the cluster would only keep out one that can.
-            autoscaler.listed().await;
-            lease.acquire().await;
+            lease.acquire(|| autoscaler.is_fresh()).await;
             tracing::info!("leading");
             tokio::select! {
                 () = lease.hold() => tracing::warn!("lost the Lease"),

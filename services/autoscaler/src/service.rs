@@ -1,6 +1,6 @@
 //! The autoscaler as a program composes it.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::Router;
 use foldhash::HashMap;
@@ -8,7 +8,7 @@ use muster_cluster::{Change, Error, Fleets, Sink, Watch};
 use muster_model::{Demand, Uid};
 use muster_serve::metrics::Metrics;
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::sleep};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -84,12 +84,6 @@ impl Autoscaler {
     /// Whether the counts can be trusted enough to remove servers.
     pub(crate) fn is_fresh(&self) -> bool {
         self.ready().is_ok() && self.servers.failure().or(self.fleets.failure()).is_none()
-    }
-
-    pub(crate) async fn listed(&self) {
-        while self.ready().is_err() {
-            sleep(Duration::from_millis(20)).await;
-        }
     }
 
     /// Runs a worker for each FleetScaler, for as long as it is polled. Only one process may.

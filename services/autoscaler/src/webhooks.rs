@@ -28,6 +28,8 @@ pub(crate) struct Webhooks {
     bell: Arc<Bell>,
     /// By position in the chain.
     callers: BTreeMap<usize, Caller>,
+    /// Whether the answer last given out was given out for the first time.
+    pub was_new: bool,
 }
 
 struct Caller {
@@ -39,6 +41,7 @@ struct Caller {
 
 struct Last {
     answer: Answer,
+    is_new: bool,
     failures: u32,
     /// `None` while a call is under way.
     due: Option<Instant>,
@@ -46,7 +49,7 @@ struct Last {
 
 impl Webhooks {
     pub fn new(autoscaler: Arc<Autoscaler>, bell: Arc<Bell>) -> Self {
-        Self { autoscaler, bell, callers: BTreeMap::new() }
+        Self { autoscaler, bell, callers: BTreeMap::new(), was_new: false }
     }
 
     pub fn clear(&mut self) {
@@ -62,7 +65,12 @@ impl Webhooks {
         situation: &Situation,
     ) -> Answer {
         let caller = self.callers.entry(position).or_insert_with(|| {
-            let last = Last { answer: Answer::NotYet, failures: 0, due: Some(Instant::now()) };
+            let last = Last {
+                answer: Answer::NotYet,
+                is_new: false,
+                failures: 0,
+                due: Some(Instant::now()),
+            };
             Caller {
                 client: client(webhook),
                 last: Arc::new(Mutex::new(last)),
@@ -89,10 +97,11 @@ impl Webhooks {
                 last.failures = if answer.is_ok() { 0 } else { last.failures.saturating_add(1) };
                 let backoff = sync.saturating_mul(2u32.saturating_pow(last.failures));
                 last.due = Some(Instant::now() + backoff.min(LONGEST_BACKOFF).max(sync));
-                last.answer = answer.unwrap_or_else(Answer::Failed);
+                (last.answer, last.is_new) = (answer.unwrap_or_else(Answer::Failed), true);
                 bell.ring();
             })));
         }
+        self.was_new = std::mem::take(&mut last.is_new);
         last.answer.clone()
     }
 

@@ -56,6 +56,8 @@ struct Worker {
     fleet: Uid,
     /// The last size written, which the watch may not have shown yet.
     written: Option<(Version, i32)>,
+    /// The version of the Fleet whose size was last judged.
+    size_version: Version,
     /// A failed write: why, when to try again, and the pause after that.
     failed: Option<(String, Instant, Duration)>,
     wake_at: Option<Instant>,
@@ -74,6 +76,7 @@ impl Worker {
             damper: Damper::default(),
             fleet: Uid::default(),
             written: None,
+            size_version: Version::default(),
             failed: None,
             wake_at: None,
             rest: Duration::ZERO,
@@ -129,10 +132,9 @@ impl Worker {
                 (fleet.meta.uid.clone(), Damper::default(), None);
         }
         self.written.take_if(|(version, _)| *version <= fleet.meta.version);
-        let fleet = Fleet {
-            replicas: self.written.map_or(fleet.replicas, |(_, replicas)| replicas),
-            ..Fleet::clone(&fleet)
-        };
+        let (version, replicas) = self.written.unwrap_or((fleet.meta.version, fleet.replicas));
+        self.size_version = version;
+        let fleet = Fleet { replicas, ..Fleet::clone(&fleet) };
         let servers: Vec<_> = servers.iter().map(|server| &**server).collect();
         let status = fleet.count(servers.iter().copied());
         if scaler.spec.paused {
@@ -184,8 +186,12 @@ impl Worker {
         let (now, Ok(plan)) = (Instant::now(), self.plan.clone()) else {
             return Outcome::Sized(sized);
         };
-        let target = sized.verdict.replicas;
-        let Damped { replicas, held } = if target < sized.from && !self.autoscaler.is_fresh() {
+        let (target, fresh) = (sized.verdict.replicas, self.autoscaler.is_fresh());
+        // A webhook answers once a sync, and only an answer that has just come may remove servers.
+        if sized.entry.is_webhook() {
+            self.damper.allow_from(if self.webhooks.was_new { now } else { now + plan.sync });
+        }
+        let Damped { replicas, held } = if target < sized.from && !fresh {
             self.damper.interrupt();
             Damped {
                 replicas: sized.from,
@@ -203,7 +209,9 @@ impl Worker {
             return Outcome::Sized(sized);
         }
         if self.failed.as_ref().is_none_or(|(_, retry_at, _)| *retry_at <= now) {
-            match self.autoscaler.cluster.scale(&scaler.fleet(), replicas).await {
+            // What looks like growth from a stale cache may be a shrink, so it must name what it saw.
+            let seen = (!fresh).then_some(self.size_version);
+            match self.autoscaler.cluster.scale(&scaler.fleet(), replicas, seen).await {
                 Ok(version) => {
                     (sized.to, self.written, self.failed) =
                         (replicas, Some((version, replicas)), None);

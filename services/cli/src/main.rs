@@ -71,9 +71,6 @@ Examples:
 
     #[command(hide = true)]
     EchoGame,
-
-    #[command(hide = true)]
-    Guard,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -103,7 +100,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
         Command::Check { files } => check::run(&files)?,
         Command::EchoGame => runtime()?.block_on(muster_local::echo::play()).map_err(plain)?,
-        Command::Guard => muster_local::guard(),
+
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Flags::command(), "muster", &mut script);

@@ -16,7 +16,6 @@ mod sdk;
 mod store;
 
 pub use flags::Flags;
-pub use life::guardian::guard;
 pub use run::run;
 
 /// Prints a line for the person at the terminal, who may have closed the pipe.

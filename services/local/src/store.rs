@@ -227,7 +227,13 @@ impl Fleets for Store {
         Watch::default()
     }
 
-    async fn scale(&self, fleet: &Name, replicas: i32) -> Result<Version, Error> {
+    /// No cache here is ever stale, so no condition is ever given.
+    async fn scale(
+        &self,
+        fleet: &Name,
+        replicas: i32,
+        _: Option<Version>,
+    ) -> Result<Version, Error> {
         let scaled = self
             .fleets
             .find(fleet)

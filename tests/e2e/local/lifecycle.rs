@@ -116,10 +116,17 @@ async fn an_exit_is_shutdown_or_unhealthy_and_never_both_and_the_other_container
 
 #[tokio::test]
 async fn a_game_that_calls_shutdown_and_then_dies_badly_is_only_shutdown() {
-    let local = Local::start(&[local_fleet("arena", 1, json!({}))], &[]).await;
+    let lingering =
+        script("game", "trap '' TERM; until [ -e $MUSTER_SERVER ]; do sleep 0.05; done; exit 1");
+    let pod = json!({"containers": [lingering], "terminationGracePeriodSeconds": 600});
+    let local =
+        Local::start(&[local_fleet("arena", 1, json!({"template": {"spec": pod}}))], &[]).await;
     let [game] = local.games("arena").await;
     game.post("/shutdown", json!({})).await;
     local.games::<2>("arena").await;
+    assert!(is_running(game.pid).await, "it is replaced before it has exited");
+    std::fs::write(local.folder.path().join(&game.name), "").unwrap();
+    game.until_stopped().await;
     assert!(entered(&local, &game, "Shutdown") && !entered(&local, &game, "Unhealthy"));
 }
 

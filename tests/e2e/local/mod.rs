@@ -63,8 +63,10 @@ async fn a_process_gets_its_arguments_variables_and_ports() {
         {"name": "GREETING", "value": "port $(MUSTER_PORT); `id`"},
         {"name": "WHO", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
     ]);
-    let game = json!({"name": "game", "image": "game:1", "args": ["$(MUSTER_PORT_GAME)", "$(UNSET)"], "env": env});
-    let pod = json!({"initContainers": [script("prepare", "echo prepared")], "containers": [game, {"name": "logger", "image": "x"}]});
+    let game = json!({"name": "game", "image": "game:1", "workingDir": "/in/the/image", "args": ["$(MUSTER_PORT_GAME)", "$(UNSET)"], "env": env});
+    let database = json!({"name": "db", "restartPolicy": "Always", "command": ["sh", "-c", "touch up; exec sleep 600"]});
+    let prepare = script("prepare", "until [ -e up ]; do sleep 0.05; done; echo prepared");
+    let pod = json!({"initContainers": [database, prepare], "containers": [game, {"name": "logger", "image": "x"}]});
     let ports = json!([{"name": "game", "containerPort": 1}, {"name": "query-1", "portPolicy": "Passthrough"}]);
     let command = format!(
         "--command=arena=sh -c '{}' zero",

@@ -29,10 +29,13 @@ impl Lease {
         Self { api, name, identity, duration, seen: None, renewed: Instant::now() }
     }
 
-    /// Returns when this process is the leader.
-    pub async fn acquire(&mut self) {
+    /// Returns when this process is the leader. It stands only while it is `fit`.
+    pub async fn acquire(&mut self, fit: impl Fn() -> bool) {
         let mut last_error = None;
         loop {
+            while !fit() {
+                sleep(Duration::from_millis(20)).await;
+            }
             match self.take().await {
                 Ok(true) => return,
                 Ok(false) | Err(Error::Conflict) => {}

@@ -123,9 +123,16 @@ impl Fleets for Kube {
         self.watch(Kind::AGONES_SCALER, sink)
     }
 
-    async fn scale(&self, fleet: &Name, replicas: i32) -> Result<Version, Error> {
+    async fn scale(
+        &self,
+        fleet: &Name,
+        replicas: i32,
+        seen: Option<Version>,
+    ) -> Result<Version, Error> {
         let path = api::object(Kind::FLEET, fleet) + "/scale";
-        self.patch(&path, &json!({"spec": {"replicas": replicas}})).await
+        let mut patch = json!({"spec": {"replicas": replicas}});
+        seen.inspect(|version| patch["metadata"] = json!({"resourceVersion": version.to_string()}));
+        self.patch(&path, &patch).await
     }
 
     async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error> {

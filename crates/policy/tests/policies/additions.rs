@@ -62,6 +62,8 @@ fn a_selector_counts_only_usable_seats_on_matching_servers() {
     let selecting =
         |build| with(counter(30, 0, 200), "selector", json!({"matchLabels": {"build": build}}));
     assert_eq!(world.size(counter(30, 0, 200)).0, 4);
-    assert_eq!(world.reason(selecting("new")), "10 of 60 seats free for buffer 30: size 8");
+    assert_eq!(world.reason(selecting("new")), "10 of 50 seats free for buffer 30: size 7");
+    world.servers.iter_mut().for_each(|server| server.status.state = Error);
+    assert_eq!(world.size(selecting("new")), (3, false), "a bad build must not run it up");
     assert!(world.reason(selecting("typo")).contains("does not match the selector"));
 }

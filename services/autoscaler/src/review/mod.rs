@@ -122,6 +122,11 @@ fn size(
             )
         }
     };
+    // A selector and demand come from the watch, and must not be mixed with counts that lag it.
+    let needs_watch = policy.has_selector() || demand.requests > 0;
+    let counted =
+        (needs_watch && !fleet.meta.uid.is_empty()).then(|| fleet.count(servers.iter().copied()));
+    let status = counted.as_ref().unwrap_or(status);
     let node_load = |node: &_| autoscaler.world.lock().node_load(node);
     let situation =
         Situation { fleet, status, servers: &servers, node_load: &node_load, demand: &demand };

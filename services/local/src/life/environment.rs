@@ -1,10 +1,10 @@
 //! What a container's process is started with.
 
-use std::{collections::BTreeMap, env, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use muster_model::Server;
 
-use super::ports::Lease;
+use super::{Host, ports::Lease};
 use crate::{
     Flags,
     manifest::{Container, Variable, Workload},
@@ -29,8 +29,9 @@ impl Launch {
         server: &Server,
         ports: &Lease,
         sdk_port: u16,
-        flags: &Flags,
+        host: &Host,
     ) -> Option<Self> {
+        let flags = &host.flags;
         let mut variables = given(server, ports, sdk_port, flags);
         for variable in &container.env {
             let value = if variable.is_literal() {
@@ -41,27 +42,18 @@ impl Launch {
             variables.extend(value.map(|value| (variable.name.clone(), value)));
         }
         let is_game = container.name == workload.blueprint.pod.game.name;
-        let chosen = flags
-            .command_for(&workload.name.name)
-            .filter(|_| is_game)
-            .unwrap_or(&container.command);
+        let replacement = flags.command_for(&workload.name.name).filter(|_| is_game);
+        let chosen = replacement.unwrap_or(&container.command);
         let (words, folder) = match chosen {
-            [] if is_game => (
-                vec![
-                    env::current_exe().unwrap_or_default().display().to_string(),
-                    "echo-game".into(),
-                ],
-                None,
-            ),
+            [] if is_game => {
+                (vec![host.own_program.display().to_string(), "echo-game".into()], None)
+            }
             [] => return None,
             _ => {
                 let words =
                     chosen.iter().chain(&container.args).map(|word| expand(word, &variables));
-                // With no command of its own, a container's folder is one inside its image.
-                (
-                    words.collect(),
-                    container.working_dir.clone().filter(|_| !container.command.is_empty()),
-                )
+                // The folder belongs with the container's own command, and may be inside its image.
+                (words.collect(), container.working_dir.clone().filter(|_| replacement.is_none()))
             }
         };
         let label = if is_game {

@@ -1,74 +1,51 @@
 //! Makes sure that no game outlives muster, even after `kill -9`.
 //!
-//! A small second process reads, from a pipe, which process groups are alive. The system closes
-//! that pipe however muster ends, and the guardian then kills them.
+//! A shell reads, from a pipe, which process groups are alive. The system closes that pipe however
+//! muster ends, and the shell then kills them. It is not a second `muster`, which `pkill muster`
+//! would take too.
 
 use std::{
     collections::BTreeSet,
-    env,
     io::{self, Write},
     process::{Child, Command, Stdio},
 };
 
-pub(super) struct Guardian(Child);
+use parking_lot::Mutex;
+
+const SCRIPT: &str = r#"trap '' HUP INT TERM
+while read -r line; do alive=$line; done
+for group in $alive; do kill -s KILL -- "-$group"; done"#;
+
+pub(super) struct Guardian {
+    shell: Child,
+    alive: Mutex<BTreeSet<u32>>,
+}
 
 impl Guardian {
     pub fn start() -> io::Result<Self> {
-        let mut command = Command::new(env::current_exe()?);
+        let mut command = Command::new("/bin/sh");
         // Out of muster's own group, so that what is sent to that does not reach it.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command
-            .arg("guard")
+            .args(["-c", SCRIPT])
+            .env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .map(Self)
+            .stderr(Stdio::null());
+        Ok(Self { shell: command.spawn()?, alive: Mutex::default() })
     }
 
-    /// `+` for a group that has started, and `-` for one that has ended.
-    pub fn tell(&self, sign: char, group: u32) {
-        if let Some(mut pipe) = self.0.stdin.as_ref() {
-            let _ = pipe.write_all(format!("{sign}{group}\n").as_bytes());
+    pub fn tell(&self, group: u32, is_alive: bool) {
+        let mut alive = self.alive.lock();
+        if is_alive {
+            alive.insert(group)
+        } else {
+            alive.remove(&group)
+        };
+        let line = Vec::from_iter(alive.iter().map(u32::to_string)).join(" ") + "\n";
+        if let Some(mut pipe) = self.shell.stdin.as_ref() {
+            let _ = pipe.write_all(line.as_bytes());
         }
     }
-}
-
-/// The guardian's own program.
-pub fn guard() {
-    let mut groups = BTreeSet::new();
-    for line in io::stdin().lines().map_while(Result::ok) {
-        match line.split_at_checked(1).map(|(sign, group)| (sign, group.parse())) {
-            Some(("+", Ok(group))) => groups.insert(group),
-            Some(("-", Ok(group))) => groups.remove(&group),
-            _ => false,
-        };
-    }
-    groups.into_iter().for_each(kill);
-}
-
-/// Returns whether the group could be asked.
-pub(super) fn terminate(group: u32) -> bool {
-    signal(group, false)
-}
-
-pub(super) fn kill(group: u32) {
-    signal(group, true);
-}
-
-#[cfg(unix)]
-fn signal(group: u32, force: bool) -> bool {
-    use rustix::process::{Pid, Signal, kill_process_group};
-    // To the system, group 1 means every process.
-    let group = i32::try_from(group).ok().filter(|group| *group > 1).and_then(Pid::from_raw);
-    group.is_some_and(|group| {
-        kill_process_group(group, if force { Signal::KILL } else { Signal::TERM }).is_ok()
-    })
-}
-
-/// Elsewhere there are no groups, and a child is killed when its handle is dropped.
-#[cfg(not(unix))]
-fn signal(_group: u32, _force: bool) -> bool {
-    false
 }

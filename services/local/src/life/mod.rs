@@ -1,13 +1,14 @@
 //! A server's life on this machine, from its record to its last process.
 
 mod environment;
-pub(crate) mod guardian;
+mod guardian;
 mod ports;
 mod process;
 mod supervisor;
 
 use std::{
     io,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
@@ -39,6 +40,8 @@ pub(crate) struct Host {
     flags: Flags,
     ports: Ports,
     guardian: Option<Guardian>,
+    /// Read once, since the system reports another path after the file has been rebuilt.
+    own_program: PathBuf,
     /// The latest state of each server that has a supervisor.
     supervised: Arc<Mutex<HashMap<Uid, watch::Sender<Arc<Server>>>>>,
     supervisors: TaskTracker,
@@ -89,7 +92,8 @@ impl Host {
         });
         Ok(Arc::new(Self {
             ports: Ports::new(flags.bind, flags.port_range.clone()),
-            guardian: if flags.simulate { None } else { Some(Guardian::start()?) },
+            guardian: (cfg!(unix) && !flags.simulate).then(Guardian::start).transpose()?,
+            own_program: std::env::current_exe()?,
             supervisors: TaskTracker::new(),
             closing: CancellationToken::new(),
             started: AtomicU32::new(fastrand::u32(..)),

@@ -11,10 +11,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{
-    environment::Launch,
-    guardian::{self, Guardian},
-};
+use super::{environment::Launch, guardian::Guardian};
 use crate::say;
 
 /// Longer lines of output are shown in pieces.
@@ -42,8 +39,8 @@ impl<'a> Process<'a> {
         }
         let mut child =
             command.spawn().map_err(|error| format!("cannot run {program:?}{place}: {error}"))?;
-        let group = child.id().unwrap_or_default();
-        guardian.inspect(|guardian| guardian.tell('+', group));
+        let group = child.id().ok_or("the process has no id")?;
+        guardian.inspect(|guardian| guardian.tell(group, true));
         tokio::spawn(show(launch.label.clone(), child.stdout.take()));
         tokio::spawn(show(launch.label.clone(), child.stderr.take()));
         Ok(Self { child, group, guardian })
@@ -55,7 +52,7 @@ impl<'a> Process<'a> {
 
     /// Asks it to end, and waits for that no longer than `grace`.
     pub async fn stop(&mut self, grace: Duration) {
-        if guardian::terminate(self.group) {
+        if signal(self.group, false) {
             let _ = timeout(grace, self.child.wait()).await;
         }
     }
@@ -63,8 +60,8 @@ impl<'a> Process<'a> {
 
 impl Drop for Process<'_> {
     fn drop(&mut self) {
-        guardian::kill(self.group);
-        self.guardian.inspect(|guardian| guardian.tell('-', self.group));
+        signal(self.group, true);
+        self.guardian.inspect(|guardian| guardian.tell(self.group, false));
     }
 }
 
@@ -75,4 +72,20 @@ async fn show(label: String, output: Option<impl AsyncRead + Unpin>) {
         say(format_args!("{label} | {}", String::from_utf8_lossy(&line).trim_end()));
         line.clear();
     }
+}
+
+/// Sends a group SIGTERM, or with `force`, SIGKILL. Returns whether it could.
+#[cfg(unix)]
+fn signal(group: u32, force: bool) -> bool {
+    use rustix::process::{Pid, Signal, kill_process_group};
+    let group = i32::try_from(group).ok().and_then(Pid::from_raw);
+    group.is_some_and(|group| {
+        kill_process_group(group, if force { Signal::KILL } else { Signal::TERM }).is_ok()
+    })
+}
+
+/// Elsewhere there are no groups, and a child is killed when its handle is dropped.
+#[cfg(not(unix))]
+fn signal(_group: u32, _force: bool) -> bool {
+    false
 }

@@ -10,17 +10,17 @@ use std::{
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use muster_model::{Server, State, Uid};
+use muster_model::{LAST_ALLOCATED, Server, State, Uid};
 use muster_serve::listener::Listener;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{Host, Revision, environment::Launch, ports::Lease, process::Process};
 use crate::{
-    manifest::{Restart, Workload},
+    manifest::{Container, Restart, Workload},
     sdk::Sidecar,
 };
 
@@ -60,30 +60,30 @@ pub(super) async fn run(
         sidecar,
         stop: CancellationToken::new(),
     };
-    supervisor.live().await;
-
-    let server = news.borrow().clone();
-    let state = server.status.state;
-    let used = server.meta.annotations.contains_key(muster_model::LAST_ALLOCATED);
-    let failed = server.meta.deleted.is_none() && !used && born.elapsed() < INFANCY;
-    let lone = supervisor.workload.fleet.is_none() && state != State::Error;
-    revision.spent.store(lone, Relaxed);
-    let hold = match state {
-        State::Unhealthy if lone => Duration::MAX,
-        _ if failed && !lone => revision.back_off(Instant::now().into()),
-        _ => Duration::ZERO,
-    };
-    let afterlife = async {
-        let _ =
-            tokio::time::timeout(hold, news.wait_for(|server| server.meta.deleted.is_some())).await;
+    let lone = supervisor.workload.fleet.is_none();
+    // The replacement does not wait for the processes, which may take their whole grace period.
+    let make_way = async {
+        let server = news.wait_for(|server| server.status.state.is_final()).await.ok()?.clone();
+        let (state, used) =
+            (server.status.state, server.meta.annotations.contains_key(LAST_ALLOCATED));
+        let spent = lone && state != State::Error;
+        let failed = server.meta.deleted.is_none() && !used && born.elapsed() < INFANCY;
+        revision.spent.store(spent, Relaxed);
+        let hold = match state {
+            State::Unhealthy if spent => Duration::MAX,
+            _ if failed && !spent => revision.back_off(Instant::now().into()),
+            _ => Duration::ZERO,
+        };
+        let _ = timeout(hold, news.wait_for(|server| server.meta.deleted.is_some())).await;
         store
             .servers
             .edit(&uid, |server| _ = server.meta.deleted.get_or_insert_with(Timestamp::now));
-        if state == State::Unhealthy && !lone {
+        if state == State::Unhealthy && !spent {
             sleep(LINGER).await;
         }
+        Some(())
     };
-    host.closing.run_until_cancelled(afterlife).await;
+    tokio::join!(supervisor.live(), host.closing.run_until_cancelled(make_way));
     store.servers.delete(&uid);
     host.supervised.lock().remove(&uid);
 }
@@ -134,25 +134,38 @@ impl Supervisor {
         self.host.store.servers.edit(&self.uid, |server| server.status.ports = lease.reported());
 
         let launch = |container| {
-            Launch::new(
-                container,
-                &self.workload,
-                &self.server(),
-                &lease,
-                sdk_port,
-                &self.host.flags,
-            )
+            Launch::new(container, &self.workload, &self.server(), &lease, sdk_port, &self.host)
         };
-        for setup in pod.setup.iter().filter_map(launch) {
-            match self.keep(&setup, Restart::Never).await? {
-                Some(exit) if exit.success() => {}
-                Some(exit) => {
-                    return Err(format!(
-                        "the init container {} ended with {exit}",
-                        setup.container
-                    ));
-                }
-                None => return Ok(()),
+        let run = async |containers: Vec<_>| {
+            let launches = containers
+                .into_iter()
+                .filter_map(|container| Some((container, launch(container)?)));
+            join_all(
+                launches
+                    .map(async |(container, launch)| self.run_container(container, &launch).await),
+            )
+            .await
+        };
+        let main = async {
+            if let Err(cause) = self.prepare(pod.setup.iter().filter_map(launch).collect()).await {
+                return self.end((State::Error, Some(cause)));
+            }
+            tokio::select! {
+                _ = run([&pod.game].into_iter().chain(&pod.sidecars).collect()) => {}
+                never = self.watch_over() => match never {},
+            }
+        };
+        tokio::join!(run(pod.early_sidecars.iter().collect()), main);
+        Ok(())
+    }
+
+    /// Runs the init containers in turn.
+    async fn prepare(&self, setup: Vec<Launch>) -> Result<(), String> {
+        for launch in setup {
+            if let Some(exit) =
+                self.keep(&launch, Restart::Never).await?.filter(|exit| !exit.success())
+            {
+                return Err(format!("the init container {} ended with {exit}", launch.container));
             }
         }
         self.host.store.servers.edit(&self.uid, |server| {
@@ -160,25 +173,20 @@ impl Supervisor {
                 server.status.state = State::Scheduled;
             }
         });
-        let containers = [&pod.game]
-            .into_iter()
-            .chain(&pod.sidecars)
-            .filter_map(|container| Some((container, launch(container)?)));
-        let processes = join_all(containers.map(async |(container, launch)| {
-            let is_game = container.name == pod.game.name;
-            match self.keep(&launch, container.restart_policy.unwrap_or(pod.restart)).await {
-                Err(cause) => self.end((State::Error, Some(cause))),
-                Ok(Some(exit)) if is_game && exit.success() => self.end((State::Shutdown, None)),
-                Ok(Some(exit)) if is_game => {
-                    self.end((State::Unhealthy, Some(format!("the game ended with {exit}"))))
-                }
-                Ok(Some(exit)) => tracing::info!("{} ended with {exit}", launch.label),
-                Ok(None) => {}
+        Ok(())
+    }
+
+    async fn run_container(&self, container: &Container, launch: &Launch) {
+        let pod = &self.workload.blueprint.pod;
+        let is_game = container.name == pod.game.name;
+        match self.keep(launch, container.restart_policy.unwrap_or(pod.restart)).await {
+            Err(cause) => self.end((State::Error, Some(cause))),
+            Ok(Some(exit)) if is_game && exit.success() => self.end((State::Shutdown, None)),
+            Ok(Some(exit)) if is_game => {
+                self.end((State::Unhealthy, Some(format!("the game ended with {exit}"))))
             }
-        }));
-        tokio::select! {
-            _ = processes => Ok(()),
-            never = self.watch_over() => match never {},
+            Ok(Some(exit)) => tracing::info!("{} ended with {exit}", launch.label),
+            Ok(None) => {}
         }
     }
 

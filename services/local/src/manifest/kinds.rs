@@ -142,9 +142,42 @@ pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
         "Fleet" => Resource::Workload(Box::new(fleet(object(value)?)?)),
         "GameServer" => Resource::Workload(Box::new(lone_server(object(value)?)?)),
         "GameServerAllocation" => Resource::Allocation(Box::new(allocation(object(value)?)?)),
+        "FleetAutoscaler" if let Some(field) = addition(&value["spec"]) => {
+            let why = "is only in a FleetScaler, and Agones would drop it; change the kind and apiVersion";
+            return Err(Problem::new(field, why).under("spec"));
+        }
         _ => Resource::Scaler(known, Box::new(scaler(object(value)?)?)),
     };
     Ok((title.trim_end().to_owned(), resource))
+}
+
+/// The path of a field that a FleetScaler has and a FleetAutoscaler lacks.
+fn addition(value: &Value) -> Option<String> {
+    const ADDED: [&str; 7] = [
+        "dryRun",
+        "paused",
+        "scaleDown",
+        "minBufferSize",
+        "maxBufferSize",
+        "reservedInBuffer",
+        "selector",
+    ];
+    let under = |parent: String, inner: &Value| {
+        Some(Problem::new(addition(inner)?, "").under(parent).field)
+    };
+    match value {
+        Value::Array(items) => {
+            items.iter().enumerate().find_map(|(n, item)| under(format!("[{n}]"), item))
+        }
+        Value::Object(fields) => fields.iter().find_map(|(field, inner)| {
+            if ADDED.contains(&field.as_str()) {
+                Some(field.clone())
+            } else {
+                under(field.clone(), inner)
+            }
+        }),
+        _ => None,
+    }
 }
 
 fn object<S: DeserializeOwned>(value: &Value) -> Result<Object<S>, Problem> {
@@ -156,6 +189,8 @@ fn object<S: DeserializeOwned>(value: &Value) -> Result<Object<S>, Problem> {
 impl Metadata {
     fn check(&self) -> Result<(), Problem> {
         self.others.check(&["name", "generateName", "namespace", "labels", "annotations"])?;
+        self.others
+            .refuse(&["spec", "replicas", "template"], "is indented under metadata by mistake")?;
         for (key, value) in self.labels.iter() {
             check_label(key, value)
                 .map_err(|message| Problem::new(format!("labels.{key}"), message))?;

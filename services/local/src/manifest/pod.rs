@@ -10,6 +10,8 @@ use serde_json::Value;
 pub(crate) struct Pod {
     /// Each runs to its end before the next starts.
     pub setup: Vec<Container>,
+    /// Init containers that keep running. They start at once, since the others may wait for them.
+    pub early_sidecars: Vec<Container>,
     pub game: Container,
     pub sidecars: Vec<Container>,
     pub restart: Restart,
@@ -76,6 +78,13 @@ struct PodSpec {
 }
 
 impl Others {
+    /// For fields that are indented to the wrong depth.
+    pub fn refuse(&self, fields: &[&str], why: &str) -> Result<(), Problem> {
+        fields
+            .iter()
+            .try_for_each(|field| Problem::unless(!self.0.contains_key(*field), field, why))
+    }
+
     /// Kubernetes gains fields all the time, so only a near miss of one that is `read` is refused.
     pub fn check(&self, read: &[&str]) -> Result<(), Problem> {
         for field in self.0.keys() {
@@ -95,7 +104,7 @@ impl Others {
 
 impl Pod {
     pub fn all(&self) -> impl Iterator<Item = &Container> {
-        self.setup.iter().chain([&self.game]).chain(&self.sidecars)
+        self.setup.iter().chain([&self.game]).chain(&self.early_sidecars).chain(&self.sidecars)
     }
 }
 
@@ -147,28 +156,34 @@ impl PodTemplate {
         })?;
         let game = sidecars.remove(game);
         let is_sidecar = |container: &Container| container.restart_policy == Some(Restart::Always);
-        let (lasting, setup): (Vec<_>, _) =
+        let (early_sidecars, setup): (Vec<_>, _) =
             spec.init_containers.iter().cloned().partition(is_sidecar);
         let grace = Duration::from_secs(spec.termination_grace_period_seconds.unwrap_or(30).into());
-        Ok(Pod {
-            setup,
-            game,
-            sidecars: [lasting, sidecars].concat(),
-            restart: spec.restart_policy,
-            grace,
-        })
+        Ok(Pod { setup, game, early_sidecars, sidecars, restart: spec.restart_policy, grace })
     }
 }
+
+const SERVER_FIELDS: [&str; 5] = ["health", "counters", "lists", "sdkServer", "portPolicy"];
+const IN_SERVER: &str = "belongs in the GameServer's spec, beside `template`";
 
 impl PodSpec {
     fn check(&self) -> Result<(), Problem> {
         self.others.check(&["initContainers", "restartPolicy", "terminationGracePeriodSeconds"])?;
+        self.others.refuse(&["ports", "container"], IN_SERVER)?;
+        self.others.refuse(&SERVER_FIELDS, IN_SERVER)?;
+        self.others.refuse(
+            &["command", "args", "env", "image", "workingDir"],
+            "belongs inside a container",
+        )?;
         Problem::unless(!self.containers.is_empty(), "containers", "needs at least one container")?;
         for (field, containers) in
             [("containers", &self.containers), ("initContainers", &self.init_containers)]
         {
             for (n, container) in containers.iter().enumerate() {
-                let checked = container.others.check(&["command", "args", "env", "workingDir"]);
+                let checked = container
+                    .others
+                    .check(&["command", "args", "env", "workingDir"])
+                    .and_then(|()| container.others.refuse(&SERVER_FIELDS, IN_SERVER));
                 checked.map_err(|problem| problem.under(format!("{field}[{n}]")))?;
             }
         }

@@ -157,6 +157,21 @@ fn a_mistake_gets_its_file_line_and_field() {
                 "f:16: {game}.args[0]: invalid type: floating point `1.1`, expected a string; put it in quotes"
             ),
         ),
+        (
+            "image: game:1",
+            "image: x\n          health: {disabled: true}",
+            format!("f:17: {spec}.template.spec.health: belongs in the GameServer's spec"),
+        ),
+        (
+            "image: game:1",
+            "image: x\n          args: [a]",
+            format!("f:17: {spec}.template.spec.args: belongs inside a container"),
+        ),
+        (
+            "maxReplicas: 5",
+            "maxReplicas: 5, reservedInBuffer: false",
+            "f:25: spec.policy.buffer.reservedInBuffer: is only in a FleetScaler".into(),
+        ),
         ("replicas: 2", "replica: 2", "f:6: spec.replica: unknown field".into()),
         ("replicas: 2", "replicas: 2\n  replicas: 3", "f:7: ".into()),
         ("  replicas", "\treplicas", "f:6: ".into()),
