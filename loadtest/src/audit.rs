@@ -1,11 +1,11 @@
 //! Whether the grants and the stored servers agree.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::workload::Kind;
 
 /// Grants, by the server's name.
-pub type Taken = BTreeMap<String, i64>;
+pub type Taken = HashMap<String, i64>;
 
 /// Whole servers that were granted again, which the replies alone reveal.
 pub fn repeats(granted: &Taken, kind: Kind) -> u64 {

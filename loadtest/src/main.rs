@@ -57,6 +57,10 @@ Examples:
   muster-loadtest --url https://allocator:8443 --cacert ca.crt --cert tls.crt --key tls.key \\
     --namespace bench --fleet arena --workload seats --seed 200 --audit -o json";
 
+/// The less that a request costs here, the more of the machine is left for the allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Output {
     Text,

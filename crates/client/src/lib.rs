@@ -1,21 +1,22 @@
 //! A client for any Agones-compatible allocator, over REST or gRPC.
 
-use std::{error::Error as _, path::PathBuf, time::Duration};
+mod grpc;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use clap::Args;
 use http::{HeaderMap, HeaderName, Uri};
 use muster_serve::{
-    causes, grpc,
+    causes,
+    grpc::Dialer,
     tls::{self, Identity, Pem},
 };
 use muster_wire::{
-    allocation::{
-        AllocationRequest, AllocationResponse, allocation_service_client::AllocationServiceClient,
-    },
+    allocation::{AllocationRequest, AllocationResponse},
     json,
 };
 use serde_json::Value;
-use tonic::{Code, Status, metadata::MetadataMap, transport::Channel};
+use tonic::{Code, Status};
 use tonic_types::{ErrorDetail, StatusExt};
 
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -79,7 +80,7 @@ pub struct Client(Transport);
 #[derive(Clone)]
 enum Transport {
     Rest(reqwest::Client, String),
-    Grpc(AllocationServiceClient<Channel>),
+    Grpc(Arc<grpc::Grpc>),
 }
 
 impl Target {
@@ -98,8 +99,8 @@ impl Target {
             _ => None,
         };
         if self.grpc {
-            let channel = grpc::channel(self.url.authority().map_or("", |a| a.as_str()), tls)?;
-            return Ok(Client(Transport::Grpc(AllocationServiceClient::new(channel))));
+            let dialer = Dialer::new(self.url.authority().map_or("", |a| a.as_str()), tls)?;
+            return Ok(Client(Transport::Grpc(Arc::new(grpc::Grpc::new(dialer)?))));
         }
         let tls = tls.map_or_else(tls::trusting_nothing, Ok)?;
         let http = reqwest::Client::builder().tls_backend_preconfigured(tls).no_proxy().build()?;
@@ -120,14 +121,9 @@ impl Client {
             Transport::Rest(http, url) => {
                 let sent =
                     http.post(url).headers(headers).timeout(timeout).json(&json::Full(request));
-                rest(sent).await?
+                Box::pin(rest(sent)).await?
             }
-            Transport::Grpc(client) => {
-                let mut request = tonic::Request::new(request.clone());
-                *request.metadata_mut() = MetadataMap::from_headers(headers);
-                request.set_timeout(timeout);
-                client.clone().allocate(request).await?.into_inner()
-            }
+            Transport::Grpc(client) => client.allocate(request, headers, timeout).await?,
         };
         // An allocator can be set to answer a miss with an empty success.
         if reply.game_server_name.is_empty() {
@@ -138,7 +134,7 @@ impl Client {
 }
 
 async fn rest(request: reqwest::RequestBuilder) -> Result<AllocationResponse, Refusal> {
-    let unanswered = |message| Refusal { code: None, message, notes: Vec::new() };
+    let unanswered = Refusal::unanswered;
     let response = request.send().await.map_err(|error| unanswered(causes(&error)))?;
     let status = response.status();
     let foreign = |why: &dyn std::fmt::Display| {
@@ -161,11 +157,14 @@ async fn rest(request: reqwest::RequestBuilder) -> Result<AllocationResponse, Re
 
 const NOTES: [&str; 2] = ["summary", "hint"];
 
+impl Refusal {
+    fn unanswered(message: String) -> Self {
+        Self { code: None, message, notes: Vec::new() }
+    }
+}
+
 impl From<Status> for Refusal {
     fn from(status: Status) -> Self {
-        if let Some(error) = status.source() {
-            return Self { code: None, message: causes(error), notes: Vec::new() };
-        }
         let mut notes = Vec::new();
         for detail in status.get_error_details_vec() {
             if let ErrorDetail::ErrorInfo(mut info) = detail {

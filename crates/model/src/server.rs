@@ -160,6 +160,12 @@ impl Server {
         self.is(State::Allocated) || self.is(State::Reserved)
     }
 
+    /// The node that this server makes fuller, when a scale-down looks for the emptiest.
+    pub fn loaded_node(&self) -> Option<&Text> {
+        matches!(self.status.state, State::Ready | State::Allocated)
+            .then_some(&self.status.node_name)
+    }
+
     /// The counter or list under `key`, as a count and a capacity.
     pub fn tally(&self, kind: TallyKind, key: &str) -> Option<Counter> {
         match kind {

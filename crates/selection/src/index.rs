@@ -71,6 +71,19 @@ fn groups_of(server: &Server) -> impl Iterator<Item = GroupKey> {
     group_keys(&server.meta.namespace, server.meta.labels.iter())
 }
 
+fn is_in(server: &Server, (namespace, label): &GroupKey) -> bool {
+    let has = |(key, value): &(Text, Text)| server.meta.labels.get(key) == Some(value);
+    server.meta.namespace == *namespace && label.as_ref().is_none_or(has)
+}
+
+/// Whether two states of one server differ in nothing that a selector or an order looks at, as when
+/// a write that was pending is confirmed.
+fn files_alike(old: &Server, new: &Server) -> bool {
+    old.status == new.status
+        && old.meta.labels == new.meta.labels
+        && old.meta.deleted == new.meta.deleted
+}
+
 fn censuses_of(server: &Server) -> impl Iterator<Item = (Text, Option<Text>)> {
     let fleet = server.fleet().cloned().map(Some);
     fleet.into_iter().chain([None]).map(|fleet| (server.meta.namespace.clone(), fleet))
@@ -93,10 +106,17 @@ impl Index {
 
     /// Adds a server, or replaces the one with its uid.
     pub fn insert(&mut self, server: Arc<Server>) {
+        let known = self.slots.get(&server.meta.uid).copied();
+        if let Some(entry) =
+            known.map(|slot| &mut self.entries[slot]).filter(|e| files_alike(&e.server, &server))
+        {
+            entry.server = server;
+            return;
+        }
         let node = self.node_id(&server.status.node_name);
         let entry = Entry { server: server.clone(), node };
-        let (slot, old) = match self.slots.get(&server.meta.uid) {
-            Some(&slot) => (slot, Some(std::mem::replace(&mut self.entries[slot], entry))),
+        let (slot, old) = match known {
+            Some(slot) => (slot, Some(std::mem::replace(&mut self.entries[slot], entry))),
             None => (self.entries.insert(entry), None),
         };
         let load = self.nodes[node].load;
@@ -105,7 +125,7 @@ impl Index {
             Some(old) => self.withdraw(old, slot, Some(&server)),
             None => drop(self.slots.insert(server.meta.uid.clone(), slot)),
         }
-        self.file(&server, slot, node);
+        self.file(&server, slot, node, old.as_ref().map(|old| &*old.server));
         if self.nodes[node].load != load {
             self.reload(node);
         }
@@ -218,10 +238,13 @@ impl Index {
     }
 
     /// Enters a server in its groups, their views and its censuses.
-    fn file(&mut self, server: &Server, slot: Slot, node: NodeId) {
+    fn file(&mut self, server: &Server, slot: Slot, node: NodeId, predecessor: Option<&Server>) {
         for key in groups_of(server) {
+            let joins = predecessor.is_none_or(|old| !is_in(old, &key));
             let group = self.groups.entry(key).or_default();
-            group.members.insert(slot);
+            if joins {
+                group.members.insert(slot);
+            }
             for &view in &group.views {
                 if self.views[view].selector.matches(server) {
                     self.views[view].insert(server, slot, node, self.nodes[node].load);
@@ -245,10 +268,7 @@ impl Index {
                     self.views[view].remove(server, slot, old.node);
                 }
             }
-            let stays = successor.is_some_and(|next| {
-                let has = |(key, value): &(Text, Text)| next.meta.labels.get(key) == Some(value);
-                next.meta.namespace == key.0 && key.1.as_ref().is_none_or(has)
-            });
+            let stays = successor.is_some_and(|next| is_in(next, &key));
             if !stays && group.members.remove(&slot) && group.members.is_empty() {
                 group.views.iter().for_each(|&view| drop(self.views.remove(view)));
                 self.groups.remove(&key);

@@ -73,7 +73,7 @@ async fn pause(backoff: &mut Duration) {
 
 async fn claim_and_write(engine: &Engine, batch: &mut Batch, backoff: &mut Duration) -> Written {
     let Some(claims) = &engine.claims else { return write(engine, batch, backoff).await };
-    if let Err(instead) = claims.claim(batch).await {
+    if let Err(instead) = Box::pin(claims.claim(batch)).await {
         return instead;
     }
     let written = match batch.tickets().any(Ticket::is_abandoned) {
@@ -84,7 +84,7 @@ async fn claim_and_write(engine: &Engine, batch: &mut Batch, backoff: &mut Durat
         written,
         Written::Withdrawn | Written::Busy(_) | Written::Refused(_) | Written::InDoubt(_)
     ) {
-        claims.release(&batch.before).await;
+        Box::pin(claims.release(&batch.before)).await;
     }
     written
 }
@@ -99,7 +99,7 @@ async fn write(engine: &Engine, batch: &Batch, backoff: &mut Duration) -> Writte
         Err(Error::Unknown(why)) => {
             tracing::warn!(server = %batch.before.meta.full_name(), why, "a write's reply was lost");
             engine.instruments.lost_replies.inc();
-            let settled = timeout(SETTLE_TIMEOUT, settle(&*engine.servers, batch)).await;
+            let settled = timeout(SETTLE_TIMEOUT, Box::pin(settle(&*engine.servers, batch))).await;
             settled.unwrap_or_else(|_| {
                 Written::InDoubt(format!("the API server's reply was lost ({why})"))
             })

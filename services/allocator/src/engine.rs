@@ -127,13 +127,8 @@ impl Engine {
         let granted = match &call.key {
             _ if self.settings.dry_run => self.desk(|desk| desk.preview(&request)),
             Some(key) => {
-                keys::allocate(
-                    self,
-                    keys::receipt(key, &request, &call.message),
-                    &request,
-                    wait_until,
-                )
-                .await
+                let receipt = keys::receipt(key, &request, &call.message);
+                Box::pin(keys::allocate(self, receipt, &request, wait_until)).await
             }
             None => match self.submit(request.clone(), None, wait_until).await {
                 Answer::Done(outcome) => outcome,

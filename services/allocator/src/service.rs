@@ -112,6 +112,7 @@ impl Allocator {
             let why = "multiClusterSetting needs Kubernetes: here there is only one cluster";
             return Err(Failure::Misconfigured(why.into()));
         };
-        clusters.allocate(call, &self.closed).await
+        // Boxed, like the other rare paths, so that every request's future need not be as large.
+        Box::pin(clusters.allocate(call, &self.closed)).await
     }
 }

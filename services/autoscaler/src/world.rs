@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 use foldhash::HashMap;
 use muster_cluster::Change;
 use muster_model::{
-    Demand, Fleet, FleetDemand, Name, Object, Server, State, Text, Uid,
+    Demand, Fleet, FleetDemand, Name, Object, Server, Text, Uid,
     scaler::{AgonesScaler, Scaler},
 };
 use parking_lot::Mutex;
@@ -74,12 +74,9 @@ impl World {
             Some(new) => self.servers.insert(uid.clone(), new.clone()),
             None => self.servers.remove(&uid),
         };
-        for (server, by) in [(&new, 1), (&old, -1)] {
-            let loads = |server: &&Arc<Server>| {
-                matches!(server.status.state, State::Ready | State::Allocated)
-            };
-            if let Some(node) = server.as_ref().filter(loads).map(|server| &server.status.node_name)
-            {
+        let [to, from] = [&new, &old].map(|server| server.as_deref().and_then(Server::loaded_node));
+        for (node, by) in [(to, 1), (from, -1)] {
+            if let Some(node) = node.filter(|_| to != from) {
                 let load = self.node_loads.entry(node.clone()).or_default();
                 *load = load.saturating_add_signed(by);
                 if *load == 0 {

@@ -11,6 +11,10 @@ use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tokio::runtime::Builder;
 
+/// At thousands of requests a second, the system's allocator takes a sixth of the time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A game server allocator and fleet autoscaler that speaks Agones' protocols.
 ///
 /// With no command, it runs `muster local` with a demo fleet.

@@ -84,10 +84,8 @@ impl Reconciler {
         let servers: HashMap<Uid, Arc<Server>> =
             self.store.servers.all().into_iter().map(|s| (s.meta.uid.clone(), s)).collect();
         let mut loads = HashMap::<&Text, u32>::default();
-        for server in
-            servers.values().filter(|s| matches!(s.status.state, State::Ready | State::Allocated))
-        {
-            *loads.entry(&server.status.node_name).or_default() += 1;
+        for node in servers.values().filter_map(|server| server.loaded_node()) {
+            *loads.entry(node).or_default() += 1;
         }
         let mut room = self
             .max_servers

@@ -1,0 +1,100 @@
+//! The one unary call, straight on an HTTP/2 connection. A general gRPC client takes about as much
+//! processor time per call as the allocator does, which would halve what a load test can show.
+
+use std::{io, time::Duration};
+
+use bytes::{BufMut, Bytes};
+use http::{
+    HeaderMap, HeaderValue, Request, Uri,
+    header::{CONTENT_TYPE, TE},
+};
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http2::{self, SendRequest};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use muster_serve::{causes, grpc::Dialer};
+use muster_wire::allocation::{AllocationRequest, AllocationResponse};
+use prost::Message;
+use tokio::sync::Mutex;
+use tonic::{Code, Status};
+
+use crate::Refusal;
+
+/// A message follows a flag byte and its length.
+const PREFIX: usize = 5;
+
+pub(crate) struct Grpc {
+    dialer: Dialer,
+    method: Uri,
+    connection: Mutex<Option<SendRequest<Full<Bytes>>>>,
+}
+
+impl Grpc {
+    pub fn new(dialer: Dialer) -> io::Result<Self> {
+        let method = dialer.url("/allocation.AllocationService/Allocate")?;
+        Ok(Self { dialer, method, connection: Mutex::default() })
+    }
+
+    async fn connection(&self) -> io::Result<SendRequest<Full<Bytes>>> {
+        let mut kept = self.connection.lock().await;
+        if let Some(sender) = kept.as_ref().filter(|sender| !sender.is_closed()) {
+            return Ok(sender.clone());
+        }
+        let stream = TokioIo::new(self.dialer.dial().await?);
+        let (sender, connection) =
+            http2::handshake(TokioExecutor::new(), stream).await.map_err(io::Error::other)?;
+        tokio::spawn(connection);
+        Ok(kept.insert(sender).clone())
+    }
+
+    pub async fn allocate(
+        &self,
+        message: &AllocationRequest,
+        mut headers: HeaderMap,
+        timeout: Duration,
+    ) -> Result<AllocationResponse, Refusal> {
+        let mut frame = Vec::with_capacity(PREFIX + message.encoded_len());
+        frame.put_u8(0);
+        frame.put_u32(message.encoded_len() as u32);
+        message.encode(&mut frame).map_err(|error| lost(&error))?;
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+        headers.insert(
+            "grpc-timeout",
+            format!("{}m", timeout.as_millis()).parse().map_err(|error| lost(&error))?,
+        );
+        let mut request = Request::new(Full::from(frame));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+            (http::Method::POST, self.method.clone(), headers);
+        tokio::time::timeout(timeout, self.call(request)).await.map_err(|error| lost(&error))?
+    }
+
+    async fn call(&self, mut request: Request<Full<Bytes>>) -> Result<AllocationResponse, Refusal> {
+        // A connection that the allocator is retiring hands back, unsent, what it will not take.
+        let response = loop {
+            let mut connection = self.connection().await.map_err(|error| lost(&error))?;
+            match connection.try_send_request(request).await {
+                Ok(response) => break response,
+                Err(mut failure) => {
+                    request = failure.take_message().ok_or_else(|| lost(failure.error()))?
+                }
+            }
+        };
+        let (head, body) = response.into_parts();
+        let body = body.collect().await.map_err(|error| lost(&error))?;
+        match Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {
+            Some(status) if status.code() == Code::Ok => {
+                AllocationResponse::decode(body.to_bytes().get(PREFIX..).unwrap_or_default())
+                    .map_err(|error| lost(&error))
+            }
+            Some(status) => Err(status.into()),
+            None => Err(Refusal::unanswered(format!(
+                "HTTP {}, but not from a gRPC server",
+                head.status
+            ))),
+        }
+    }
+}
+
+fn lost(error: &(dyn std::error::Error + 'static)) -> Refusal {
+    Refusal::unanswered(causes(error))
+}
