@@ -211,7 +211,7 @@ impl Desk {
         let Some(lane) = self.lanes.get_mut(&batch.before.meta.uid) else { return Next::Write };
         let members = batch.members.into_iter().map(|(queued, _)| queued);
         for Queued { mut ticket, .. } in members.chain(lane.queue.drain(..)) {
-            ticket.contended = true;
+            ticket.losses += 1;
             self.unplaced.push_back(ticket);
         }
         if lane.base.as_ref().is_none_or(|base| base.meta.version > batch.before.meta.version) {

@@ -11,6 +11,9 @@ use super::Desk;
 /// that it also considers its later selectors, so that a busier replica cannot starve it.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// A request that keeps losing picks at random among this many of its replica's servers.
+const SCATTER: usize = 32;
+
 pub(super) enum Choice {
     /// With the position of the selector that it matched.
     Free(Arc<Server>, usize),
@@ -20,7 +23,9 @@ pub(super) enum Choice {
 }
 
 impl Desk {
-    pub(super) fn choose(&mut self, request: &Request, age: Duration) -> Choice {
+    pub(super) fn choose(&mut self, request: &Request, age: Duration, losses: u32) -> Choice {
+        // Replicas that have not met yet can think that the same servers are theirs.
+        let skip = if losses > 1 { self.rng.usize(..SCATTER) } else { 0 };
         if self.lanes.len() > 1 {
             self.rivals.still_busy(self.now);
         }
@@ -41,7 +46,10 @@ impl Desk {
             });
             if let Some(best) = free.next() {
                 let ties = free.take_while(|server| request.ranking.ties(best, server));
-                return Choice::Free(self.rivals.spread(best, ties, self.now).clone(), position);
+                return Choice::Free(
+                    self.rivals.spread(best, ties, skip, self.now).clone(),
+                    position,
+                );
             }
             if held.is_some() && age < PATIENCE {
                 break;

@@ -72,7 +72,7 @@ impl Desk {
     }
 
     pub(super) fn park(&mut self, uid: &Uid, mut ticket: Ticket) {
-        ticket.contended = true;
+        ticket.losses += 1;
         match self.lanes.get_mut(uid).and_then(|lane| lane.hold.as_mut()) {
             Some(hold) => hold.parked.push(ticket),
             None => self.unplaced.push_back(ticket),

@@ -32,7 +32,9 @@ use crate::{
     outcome::{Failure, Grant},
 };
 
-/// A request that has lost a race gives up at this age, so that its 409 comes within 5 s.
+/// A request that has lost this many races gives up at this age, so that its 409 comes within 5 s.
+/// The count keeps a slow API server from looking like contention.
+const MOST_LOSSES: u32 = 4;
 const CONTENTION_LIMIT: Duration = Duration::from_secs(4);
 /// A request whose write has not started by this age is turned away.
 const QUEUE_LIMIT: Duration = Duration::from_secs(10);
@@ -129,7 +131,7 @@ impl Desk {
 
     /// What a request would be granted, leaving everything as it is.
     pub fn preview(&mut self, request: &Request) -> Result<Grant, Failure> {
-        let Choice::Free(server, _) = self.choose(request, Duration::ZERO) else {
+        let Choice::Free(server, _) = self.choose(request, Duration::ZERO, 0) else {
             return Err(Failure::NoServer(Vec::new()));
         };
         let after = request.actions.apply(&server);
@@ -162,7 +164,7 @@ impl Desk {
 
     fn place(&mut self, ticket: Ticket) {
         let Some(ticket) = self.still_open(ticket) else { return };
-        match self.choose(&ticket.request, ticket.age(self.now)) {
+        match self.choose(&ticket.request, ticket.age(self.now), ticket.losses) {
             Choice::Free(server, selector) => self.join_lane(&server, selector, ticket),
             Choice::Held(uid) => self.park(&uid, ticket),
             Choice::Nothing => self.wait(ticket),
@@ -175,7 +177,7 @@ impl Desk {
         if ticket.is_abandoned() {
         } else if let Some(server) = self.holder_of_key(&ticket) {
             ticket.replay(server.clone());
-        } else if ticket.contended && age > CONTENTION_LIMIT {
+        } else if ticket.losses >= MOST_LOSSES && age > CONTENTION_LIMIT {
             ticket.fail(Failure::Contention("other writers kept changing the chosen servers"));
         } else if age > QUEUE_LIMIT {
             ticket
@@ -221,7 +223,7 @@ impl Desk {
             let first = self.waiters.range(from..).find(|(_, t)| fits(t)).map(|(id, _)| *id);
             let Some(mut ticket) = first.and_then(|id| self.take_waiter(id)) else { return };
             from = ticket.id + 1;
-            (ticket.since, ticket.contended) = (Some(self.now), false);
+            (ticket.since, ticket.losses) = (Some(self.now), 0);
             self.place(ticket);
         }
     }

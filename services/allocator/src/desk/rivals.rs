@@ -1,7 +1,7 @@
 //! Keeps replicas apart, with or without Redis.
 //!
-//! Receipts and claims show which other replicas are writing. After a collision, each prefers the
-//! servers whose uid hashes to its own place among them, so they stop racing for the same one.
+//! Receipts and claims show which other replicas are writing. After a collision they share the
+//! servers out by a hash of the uid, so that they stop racing for the same one.
 
 use std::{
     collections::BTreeMap,
@@ -16,12 +16,13 @@ use muster_model::{ReplicaId, Server};
 
 use crate::keys::FENCE;
 
-/// How long a replica counts as a rival after its last write was seen.
-const ACTIVE: Duration = Duration::from_secs(2);
+/// How long a replica counts as a rival after its last write was seen. The watch of a
+/// struggling API server can stall for seconds, and that is when it matters most.
+const ACTIVE: Duration = Duration::from_secs(15);
 /// Spreading ends when this long has passed with no collision and no writes side by side.
-const SPREAD: Duration = Duration::from_secs(2);
+const SPREAD: Duration = Duration::from_secs(5);
 /// How far down the order a pick may go, which bounds the harm to packing.
-const WINDOW: usize = 256;
+const WINDOW: usize = 1024;
 
 pub(super) struct Rivals {
     own: ReplicaId,
@@ -69,24 +70,30 @@ impl Rivals {
         self.active(now).any(|rival| server.receipts.writes().iter().any(|w| w.replica == rival))
     }
 
-    /// `best`, or one of the equally good `others` that is this replica's to take.
+    /// `best`, or one of the equally good `others` that is this replica's to take. The first `skip`
+    /// of those are passed over if there are more.
     pub fn spread<'a>(
         &self,
         best: &'a Arc<Server>,
         others: impl Iterator<Item = &'a Arc<Server>>,
+        skip: usize,
         now: Instant,
     ) -> &'a Arc<Server> {
-        if !self.is_spreading(now) {
+        if !self.is_spreading(now) || self.active(now).next().is_none() {
             return best;
         }
-        let replicas = self.active(now).count() as u64 + 1;
-        let place = self.active(now).filter(|rival| *rival < self.own).count() as u64;
+        // The highest score owns a server, so replicas that know of different rivals mostly agree.
+        let score = |replica: ReplicaId, server: &Server| {
+            FixedState::default().hash_one((replica, &server.meta.uid))
+        };
+        let is_mine = |server: &&Arc<Server>| {
+            let own = score(self.own, server);
+            self.active(now).all(|rival| score(rival, server) < own)
+        };
         let mut last = best;
-        let mut window =
-            iter::once(best).chain(others).take(WINDOW).inspect(|server| last = server);
-        let mine = window.find(|s| FixedState::default().hash_one(&s.meta.uid) % replicas == place);
+        let window = iter::once(best).chain(others).take(WINDOW).inspect(|server| last = server);
         // With none of its own in reach, the farthest is the one that a rival is least likely on.
-        mine.unwrap_or(last)
+        window.filter(is_mine).take(skip + 1).last().unwrap_or(last)
     }
 
     fn active(&self, now: Instant) -> impl Iterator<Item = ReplicaId> {

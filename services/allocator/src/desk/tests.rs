@@ -196,10 +196,12 @@ fn a_server_that_another_replica_holds_is_waited_for_and_not_reported_missing() 
 fn a_request_that_keeps_losing_ends_in_contention() {
     let mut bench = Bench::with(&["a"]);
     let mut answer = bench.ask(json!({}));
-    bench.write("a", Written::Conflict);
     bench.now += Duration::from_millis(4100);
-    bench.step(|desk| desk.end_hold(&"a".into(), None));
-    assert_eq!(outcome(&mut answer), "contention");
+    for wanted in ["pending", "contention"] {
+        bench.write("a", Written::Conflict);
+        bench.step(|desk| desk.end_hold(&"a".into(), None));
+        assert_eq!(outcome(&mut answer), wanted);
+    }
 }
 
 #[test]

@@ -25,8 +25,8 @@ pub(crate) struct Ticket {
     /// When it arrived, or last stopped waiting.
     pub(super) since: Option<Instant>,
     pub(super) writes: u32,
-    /// Whether another writer has been in its way.
-    pub(super) contended: bool,
+    /// How often another writer has been in its way.
+    pub(super) losses: u32,
     /// Whether it must have a write to itself, because one that it shared was refused.
     pub(super) alone: bool,
     /// Whether a write of its own has been refused. It gets one more try.
@@ -65,7 +65,7 @@ impl Ticket {
             id: 0,
             since: None,
             writes: 0,
-            contended: false,
+            losses: 0,
             alone: false,
             refused: false,
         }
