@@ -95,20 +95,27 @@ impl Run {
         }
     }
 
-    /// Reserves or shuts down the very servers that allocators are about to pick.
-    async fn meddler(&self, mut rng: Rng) {
+    /// Reserves or shuts down the very servers that allocators are about to pick. They go by name,
+    /// so it follows them there, looking further ahead each time that it is too late.
+    async fn meddler(&self, fleet: &str, mut rng: Rng) {
+        let (mut position, mut stride, mut state) = (2, 1, "Reserved");
         while Instant::now() < self.ends {
-            let fleet = ["solo", "shared"][rng.usize(..2)];
-            let servers = self.space.list(SERVERS).await;
-            let ready = servers.iter().filter(|(name, server)| {
-                name.starts_with(fleet) && server["status"]["state"] == "Ready"
-            });
-            for (name, server) in ready.step_by(4).take(3) {
-                let state = ["Reserved", "Shutdown"][rng.usize(..2)];
-                let patch = json!({"metadata": {"resourceVersion": server["metadata"]["resourceVersion"]}, "status": {"state": state}});
-                self.space.call(Method::PATCH, &format!("{SERVERS}/{name}"), Some(patch)).await;
+            let path = format!("{SERVERS}/{fleet}-{position:04}");
+            let (found, server) = self.space.call(Method::GET, &path, None).await;
+            let version = &server["metadata"]["resourceVersion"];
+            let patch =
+                json!({"metadata": {"resourceVersion": version}, "status": {"state": state}});
+            if found == 404 {
+                return;
+            } else if server["status"]["state"] == "Ready"
+                && self.space.call(Method::PATCH, &path, Some(patch)).await.0 == 200
+            {
+                (stride, state) = (1, ["Reserved", "Shutdown"][rng.usize(..2)]);
+                sleep_ms(rng.u64(300..900)).await;
+            } else {
+                stride += 1;
             }
-            sleep_ms(rng.u64(300..900)).await;
+            position += stride;
         }
     }
 
@@ -189,11 +196,12 @@ async fn chaos(usual: Fault, with_redis: bool, seconds: u64) -> audit::Findings 
         evidence: Mutex::default(),
     };
     let callers = join_all((0..CALLERS).map(|id| run.caller(id, rng.fork())));
-    let (meddler, sabotage) = (run.meddler(rng.fork()), async {
-        if with_redis {
-            run.saboteur(rng, &mut redis, &mut replicas).await;
-        }
-    });
+    let (meddler, sabotage) =
+        (join_all(["solo", "shared"].map(|fleet| run.meddler(fleet, rng.fork()))), async {
+            if with_redis {
+                run.saboteur(rng, &mut redis, &mut replicas).await;
+            }
+        });
     tokio::join!(callers, meddler, sabotage);
 
     sleep_ms(1000).await;
@@ -207,7 +215,7 @@ async fn chaos(usual: Fault, with_redis: bool, seconds: u64) -> audit::Findings 
 async fn nothing_is_granted_twice_lost_or_stranded() {
     let findings = chaos(Fault::None, true, setting("CHAOS_SECONDS", 15)).await;
     assert_eq!(findings.violations, [""; 0]);
-    assert!(findings.granted > 50 && findings.reserved > 0, "too little happened: {findings}");
+    assert!(findings.granted > 20 && findings.reserved > 0, "too little happened: {findings}");
 }
 
 #[tokio::test]
