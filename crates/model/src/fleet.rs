@@ -101,7 +101,7 @@ pub struct FleetStatus {
 }
 
 /// One counter or list, summed over a Fleet.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tally {
     pub allocated_count: i64,

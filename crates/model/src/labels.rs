@@ -135,18 +135,19 @@ fn check_key(key: &str) -> Result<(), String> {
 }
 
 fn is_word(text: &str) -> bool {
-    text.len() <= 63 && is_made_of(text, |c| c.is_ascii_alphanumeric(), "-_.")
+    text.len() <= 63 && is_made_of(text, u8::is_ascii_alphanumeric, b"-_.")
 }
 
 fn is_domain(text: &str) -> bool {
-    let lower = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.len() <= 253 && text.split('.').all(|part| is_made_of(part, lower, "-"))
+    let lower = |c: &u8| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253 && text.split('.').all(|part| is_made_of(part, lower, b"-"))
 }
 
-fn is_made_of(text: &str, anywhere: impl Fn(char) -> bool, inside: &str) -> bool {
-    text.starts_with(&anywhere)
-        && text.ends_with(&anywhere)
-        && text.chars().all(|c| anywhere(c) || inside.contains(c))
+fn is_made_of(text: &str, anywhere: impl Fn(&u8) -> bool, inside: &[u8]) -> bool {
+    let text = text.as_bytes();
+    text.first().is_some_and(&anywhere)
+        && text.last().is_some_and(&anywhere)
+        && text.iter().all(|c| anywhere(c) || inside.contains(c))
 }
 
 #[cfg(test)]

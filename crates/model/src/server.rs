@@ -1,6 +1,6 @@
 //! A GameServer, without its spec.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,9 +36,9 @@ pub struct Status {
     pub node_name: Text,
     pub address: Text,
     #[serde(deserialize_with = "or_default")]
-    pub addresses: Box<[Address]>,
+    pub addresses: Arc<[Address]>,
     #[serde(deserialize_with = "or_default")]
-    pub ports: Box<[Port]>,
+    pub ports: Arc<[Port]>,
     pub counters: Map<Counter>,
     pub lists: Map<List>,
     /// Why the server is not moving on. Only local servers have one: Agones uses Events.
@@ -67,6 +67,39 @@ pub enum State {
 }
 
 impl State {
+    /// In the order of their numbers, which is that of a server's life.
+    pub const ALL: [Self; 12] = [
+        Self::PortAllocation,
+        Self::Creating,
+        Self::Starting,
+        Self::Scheduled,
+        Self::RequestReady,
+        Self::Ready,
+        Self::Reserved,
+        Self::Allocated,
+        Self::Shutdown,
+        Self::Error,
+        Self::Unhealthy,
+        Self::Unknown,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PortAllocation => "PortAllocation",
+            Self::Creating => "Creating",
+            Self::Starting => "Starting",
+            Self::Scheduled => "Scheduled",
+            Self::RequestReady => "RequestReady",
+            Self::Ready => "Ready",
+            Self::Reserved => "Reserved",
+            Self::Allocated => "Allocated",
+            Self::Shutdown => "Shutdown",
+            Self::Error => "Error",
+            Self::Unhealthy => "Unhealthy",
+            Self::Unknown => "Unknown",
+        }
+    }
+
     pub fn is_before_ready(self) -> bool {
         self < Self::Ready
     }
@@ -79,11 +112,11 @@ impl State {
 
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}"))
+        f.pad(self.name())
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Address {
     #[serde(rename = "type")]
@@ -91,14 +124,14 @@ pub struct Address {
     pub address: Text,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Port {
     pub name: Text,
     pub port: i32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counter {
     pub count: i64,
@@ -111,7 +144,7 @@ impl Counter {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct List {
     pub capacity: i64,
@@ -199,6 +232,14 @@ mod tests {
         assert_eq!(server.meta.version.0, 12);
         let players = server.tally(TallyKind::List, "players");
         assert_eq!(players, Some(Counter { count: 0, capacity: 2 }));
+    }
+
+    #[test]
+    fn every_state_is_listed_at_its_number_and_named_as_it_is_stored() {
+        assert_eq!(State::Unknown as usize + 1, State::ALL.len());
+        for (number, state) in State::ALL.into_iter().enumerate() {
+            assert_eq!((state as usize, json!(state)), (number, json!(state.name())));
+        }
     }
 
     #[test]

@@ -16,14 +16,14 @@ pub struct Actions {
     pub lists: Map<ListAction>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CounterAction {
     pub capacity: Option<i64>,
     /// Negative for a decrement.
     pub change: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ListAction {
     pub capacity: Option<i64>,
     pub add: Vec<Text>,

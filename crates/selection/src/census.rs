@@ -1,26 +1,25 @@
 //! How many servers are in each state, which is what explains a miss.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use muster_model::{Server, State};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Census(BTreeMap<State, u32>);
+pub struct Census([u32; State::ALL.len()]);
 
 impl Census {
     pub fn add(&mut self, server: &Server) {
-        *self.0.entry(state(server)).or_default() += 1;
+        self.0[state(server) as usize] += 1;
     }
 
     pub(crate) fn remove(&mut self, server: &Server) {
-        if let Some(count) = self.0.get_mut(&state(server)) {
-            *count = count.saturating_sub(1);
-        }
+        let count = &mut self.0[state(server) as usize];
+        *count = count.saturating_sub(1);
     }
 
     /// The states that have servers, in the order of a server's life.
     pub fn states(&self) -> impl Iterator<Item = (State, u32)> {
-        self.0.iter().map(|(state, count)| (*state, *count)).filter(|(_, count)| *count > 0)
+        State::ALL.into_iter().zip(self.0).filter(|(_, count)| *count > 0)
     }
 
     pub fn is_empty(&self) -> bool {

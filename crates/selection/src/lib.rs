@@ -7,6 +7,7 @@ mod actions;
 mod census;
 mod clusters;
 mod demand;
+mod groups;
 mod index;
 mod request;
 mod selector;

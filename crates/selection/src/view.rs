@@ -20,9 +20,18 @@ use crate::{Ranking, Selector};
 /// A server's position in the index's storage.
 pub(crate) type Slot = usize;
 pub(crate) type NodeId = usize;
+pub(crate) type ViewId = usize;
+
+/// Where a server is, and how full its node is now.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub slot: Slot,
+    pub node: NodeId,
+    pub load: Load,
+}
 
 /// How full a node is. Packed takes the greatest first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Load {
     pub allocated: u32,
     pub ready: u32,
@@ -64,50 +73,80 @@ struct Shelf {
 type Head = (Reverse<Load>, Rank, Option<NodeId>);
 
 impl View {
-    pub fn new(selector: Selector, ranking: Ranking) -> Self {
+    /// Every request waits for this, so each shelf is sorted once and not filled one by one.
+    pub fn new<'a>(
+        selector: &Selector,
+        ranking: &Ranking,
+        matches: impl Iterator<Item = (&'a Server, Place)>,
+    ) -> Self {
+        let (selector, ranking) = (selector.clone(), ranking.clone());
         let (bag, shelves, heads) = Default::default();
-        Self { selector, ranking, last_used: 0, bag, shelves, heads }
+        let mut view = Self { selector, ranking, last_used: 0, bag, shelves, heads };
+        if view.ranking.is_random() {
+            view.bag.extend(matches.map(|(_, place)| place.slot));
+            return view;
+        }
+        let mut piles = HashMap::<_, Vec<Rank>>::default();
+        for (server, place) in matches {
+            let rank = Rank::new(&view.ranking, server, place.slot);
+            piles.entry(view.shelf_for(place)).or_default().push(rank);
+        }
+        for ((node, load), pile) in piles {
+            view.edit((node, load), |ranks| *ranks = BTreeSet::from_iter(pile));
+        }
+        view
     }
 
-    pub fn insert(&mut self, server: &Server, slot: Slot, node: NodeId, load: Load) {
+    pub fn insert(&mut self, server: &Server, place: Place) {
         if self.ranking.is_random() {
-            self.bag.insert(slot);
+            self.bag.insert(place.slot);
             return;
         }
-        let (rank, node) = (Rank::new(&self.ranking, server, slot), self.shelf_for(node));
-        self.edit(node, |shelf| {
-            shelf.load = node.map_or(Load::default(), |_| load);
-            shelf.ranks.insert(rank);
-        });
+        let rank = Rank::new(&self.ranking, server, place.slot);
+        self.edit(self.shelf_for(place), |ranks| _ = ranks.insert(rank));
     }
 
-    pub fn remove(&mut self, server: &Server, slot: Slot, node: NodeId) {
+    pub fn remove(&mut self, server: &Server, place: Place) {
         if self.ranking.is_random() {
-            self.bag.swap_remove(&slot);
+            self.bag.swap_remove(&place.slot);
             return;
         }
-        let rank = Rank::new(&self.ranking, server, slot);
-        self.edit(self.shelf_for(node), |shelf| drop(shelf.ranks.take(&rank)));
+        let rank = Rank::new(&self.ranking, server, place.slot);
+        self.edit(self.shelf_for(place), |ranks| _ = ranks.remove(&rank));
+    }
+
+    /// The nodes whose load bears on the order.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeId> {
+        self.shelves.keys().flatten().copied()
     }
 
     /// Moves a node to where its new load puts it. Returns whether the view has servers there.
     pub fn reload(&mut self, node: NodeId, load: Load) -> bool {
         let Some(shelf) = self.shelves.get(&Some(node)) else { return false };
         if shelf.load != load {
-            self.edit(Some(node), |shelf| shelf.load = load);
+            self.edit((Some(node), load), |_| ());
         }
         true
     }
 
-    fn shelf_for(&self, node: NodeId) -> Option<NodeId> {
-        (self.ranking.scheduling == Scheduling::Packed).then_some(node)
+    fn shelf_for(&self, Place { node, load, .. }: Place) -> (Option<NodeId>, Load) {
+        match self.ranking.scheduling {
+            Scheduling::Packed => (Some(node), load),
+            Scheduling::Distributed => (None, Load::default()),
+        }
     }
 
-    fn edit(&mut self, node: Option<NodeId>, change: impl FnOnce(&mut Shelf)) {
+    /// Changes a shelf and gives it its load, which moves its head at most once.
+    fn edit(
+        &mut self,
+        (node, load): (Option<NodeId>, Load),
+        change: impl FnOnce(&mut BTreeSet<Rank>),
+    ) {
         let head = |shelf: &Shelf| Some((Reverse(shelf.load), shelf.ranks.first()?.clone(), node));
         let shelf = self.shelves.entry(node).or_default();
         let old = head(shelf);
-        change(shelf);
+        shelf.load = load;
+        change(&mut shelf.ranks);
         let new = head(shelf);
         if new.is_none() {
             self.shelves.remove(&node);

@@ -1,6 +1,10 @@
 //! The index against a naive filter and sort.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use muster_model::{
     Counter, FLEET_LABEL, LabelExpression, List, Map, Operator, Order, Priority, Scheduling,
@@ -132,6 +136,8 @@ proptest! {
             }
             prop_assert_eq!(found, naive(&servers, selector, ranking));
         }
+        let fleets: BTreeSet<_> = servers.values().filter_map(Server::fleet).collect();
+        prop_assert_eq!(BTreeSet::from_iter(index.fleets()), fleets);
         let mut census = Census::default();
         servers.values().filter(|s| s.meta.namespace == games).for_each(|s| census.add(s));
         prop_assert_eq!(index.census(&games, None).map(Census::to_string), Some(census.to_string()));

@@ -28,11 +28,7 @@ pub(crate) fn export(metrics: &Metrics, store: &Arc<Store>) {
             && old.status.state != new.status.state
         {
             entered
-                .with_label_values(&[
-                    &new.meta.namespace,
-                    fleet_of(old),
-                    &new.status.state.to_string(),
-                ])
+                .with_label_values(&[&new.meta.namespace, fleet_of(old), new.status.state.name()])
                 .inc();
             if new.status.state == State::Allocated {
                 allocations.with_label_values(&[&new.meta.namespace, fleet_of(old)]).inc();
@@ -109,7 +105,7 @@ fn show(store: &Store, [replicas, counters, lists, by_state, nodes]: &[GaugeVec;
         let mut states = HashMap::<State, u32>::default();
         servers.iter().for_each(|server| *states.entry(server.status.state).or_default() += 1);
         states.iter().for_each(|(state, count)| {
-            by_state.with_label_values(&[namespace, fleet, &state.to_string()]).set((*count).into())
+            by_state.with_label_values(&[namespace, fleet, state.name()]).set((*count).into())
         });
     }
     let in_use: HashSet<_> = servers.iter().map(|server| &server.status.node_name).collect();

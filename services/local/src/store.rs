@@ -175,6 +175,7 @@ impl Store {
         }
         states
     }
+
     /// Gives a server its one final state. Returns whether it had none before.
     pub fn end_server(&self, uid: &Uid, state: State, reason: Option<String>) -> bool {
         let ended = self.servers.update(uid, |server| {

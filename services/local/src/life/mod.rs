@@ -51,6 +51,7 @@ pub(crate) struct Host {
 
 /// One version of a template, and how its servers have fared.
 pub(crate) struct Revision {
+    /// A Fleet's has the Fleet's label too, so that all its servers share one set of labels.
     blueprint: Blueprint,
     /// The first and the latest of a run of failures.
     failures: Mutex<Option<(Instant, Instant)>>,
@@ -59,7 +60,11 @@ pub(crate) struct Revision {
 }
 
 impl Revision {
-    pub fn new(blueprint: Blueprint) -> Self {
+    pub fn new(workload: &Workload) -> Self {
+        let mut blueprint = workload.blueprint.clone();
+        if workload.fleet.is_some() {
+            blueprint.labels.insert(FLEET_LABEL.into(), workload.name.name.clone());
+        }
         Self { blueprint, failures: Mutex::default(), spent: AtomicBool::new(false) }
     }
 
@@ -144,15 +149,11 @@ impl Host {
 
     pub fn start(self: &Arc<Self>, workload: &Workload, revision: &Arc<Revision>) -> Uid {
         let (blueprint, number) = (&revision.blueprint, self.started.fetch_add(1, Relaxed));
-        let mut labels = blueprint.labels.clone();
-        if workload.fleet.is_some() {
-            labels.insert(FLEET_LABEL.into(), workload.name.name.clone());
-        }
         let name = workload.prefix.as_ref().map_or(workload.name.name.clone(), |prefix| {
             format!("{prefix}{}", suffix(number)).into()
         });
-        let (namespace, annotations) =
-            (workload.name.namespace.clone(), blueprint.annotations.clone());
+        let namespace = workload.name.namespace.clone();
+        let (labels, annotations) = (blueprint.labels.clone(), blueprint.annotations.clone());
         let nodes = self.flags.nodes.get();
         let (node_name, address): (Text, Text) = match blueprint.dev_address() {
             Some(address) => (address.clone(), address.clone()),

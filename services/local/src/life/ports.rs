@@ -3,6 +3,7 @@
 use std::{
     net::{IpAddr, TcpListener, UdpSocket},
     ops::RangeInclusive,
+    sync::Arc,
 };
 
 use muster_model::{Port, Server, Text, Uid};
@@ -66,7 +67,7 @@ impl Ports {
     }
 
     /// The ports of the `number`th server on a node where nothing really listens.
-    pub fn imagine(&self, rules: &[PortRule], number: u32) -> Box<[Port]> {
+    pub fn imagine(&self, rules: &[PortRule], number: u32) -> Arc<[Port]> {
         let nth = |n: usize| self.nth(number as usize * rules.len() + n);
         report(
             rules.iter().enumerate().map(|(n, rule)| (rule, rule.fixed.unwrap_or_else(|| nth(n)))),
@@ -124,7 +125,7 @@ impl Ports {
 }
 
 impl Lease<'_> {
-    pub fn reported(&self) -> Box<[Port]> {
+    pub fn reported(&self) -> Arc<[Port]> {
         report(self.given.iter().copied())
     }
 }
@@ -136,7 +137,7 @@ impl Drop for Lease<'_> {
 }
 
 /// As in Agones, a TCPUDP port is reported as two.
-fn report<'a>(given: impl Iterator<Item = (&'a PortRule, u16)>) -> Box<[Port]> {
+fn report<'a>(given: impl Iterator<Item = (&'a PortRule, u16)>) -> Arc<[Port]> {
     let each = given.flat_map(|(rule, port)| {
         let endings: &[&str] =
             if rule.protocol == Protocol::TcpUdp { &["-tcp", "-udp"] } else { &[""] };

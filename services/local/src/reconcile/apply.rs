@@ -38,7 +38,7 @@ impl Reconciler {
     fn apply_workload(&mut self, workload: Workload) {
         let revise = || {
             self.host.describe(&workload);
-            Arc::new(Revision::new(workload.blueprint.clone()))
+            Arc::new(Revision::new(&workload))
         };
         let group = self.groups.entry(workload.key.clone()).or_insert_with(|| Group {
             workload: workload.clone(),
