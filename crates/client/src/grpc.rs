@@ -3,7 +3,7 @@
 
 use std::{io, time::Duration};
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Request, Uri,
     header::{CONTENT_TYPE, TE},
@@ -12,15 +12,15 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use muster_serve::{causes, grpc::Dialer};
-use muster_wire::allocation::{AllocationRequest, AllocationResponse};
+use muster_wire::{
+    allocation::{AllocationRequest, AllocationResponse},
+    frame,
+};
 use prost::Message;
 use tokio::sync::Mutex;
 use tonic::{Code, Status};
 
 use crate::Refusal;
-
-/// A message follows a flag byte and its length.
-const PREFIX: usize = 5;
 
 pub(crate) struct Grpc {
     dialer: Dialer,
@@ -52,17 +52,13 @@ impl Grpc {
         mut headers: HeaderMap,
         timeout: Duration,
     ) -> Result<AllocationResponse, Refusal> {
-        let mut frame = Vec::with_capacity(PREFIX + message.encoded_len());
-        frame.put_u8(0);
-        frame.put_u32(message.encoded_len() as u32);
-        message.encode(&mut frame).map_err(|error| lost(&error))?;
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         headers.insert(TE, HeaderValue::from_static("trailers"));
         headers.insert(
             "grpc-timeout",
             format!("{}m", timeout.as_millis()).parse().map_err(|error| lost(&error))?,
         );
-        let mut request = Request::new(Full::from(frame));
+        let mut request = Request::new(Full::new(frame::wrap(message)));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (http::Method::POST, self.method.clone(), headers);
         tokio::time::timeout(timeout, self.call(request)).await.map_err(|error| lost(&error))?
@@ -83,8 +79,8 @@ impl Grpc {
         let body = body.collect().await.map_err(|error| lost(&error))?;
         match Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {
             Some(status) if status.code() == Code::Ok => {
-                AllocationResponse::decode(body.to_bytes().get(PREFIX..).unwrap_or_default())
-                    .map_err(|error| lost(&error))
+                let message = frame::open(body.to_bytes()).map_err(|error| lost(&error))?;
+                AllocationResponse::decode(&*message).map_err(|error| lost(&error))
             }
             Some(status) => Err(status.into()),
             None => Err(Refusal::unanswered(format!(

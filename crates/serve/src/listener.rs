@@ -140,7 +140,11 @@ impl Connection {
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEADER_BYTES as usize);
-        http.http2().max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEADER_BYTES);
+        // Each second's Date would stay in the header table, which every later reply searches.
+        http.http2()
+            .auto_date_header(false)
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(MAX_HEADER_BYTES);
         let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(io), service));
 
         let retired = async {

@@ -1,6 +1,7 @@
 //! The protocols in `proto/`: generated types, their JSON form, and the step from an allocation
 //! message to a valid request.
 
+pub mod frame;
 pub mod json;
 mod reply;
 mod request;

@@ -13,25 +13,25 @@ use crate::allocation::{
 pub fn reply(Server { meta, status, .. }: &Server) -> AllocationResponse {
     let ports = status.ports.iter();
     let addresses = status.addresses.iter().map(|address| GameServerStatusAddress {
-        r#type: address.kind.to_string(),
-        address: address.address.to_string(),
+        r#type: address.kind.as_str().into(),
+        address: address.address.as_str().into(),
     });
     let counters = status.counters.iter().map(|(key, counter)| {
         let (count, capacity) = (Some(counter.count), Some(counter.capacity));
-        (key.to_string(), CounterStatus { count, capacity })
+        (key.as_str().into(), CounterStatus { count, capacity })
     });
     let lists = status.lists.iter().map(|(key, list)| {
-        let values = list.values.iter().map(ToString::to_string).collect();
-        (key.to_string(), ListStatus { values, capacity: Some(list.capacity) })
+        let values = list.values.iter().map(|value| value.as_str().into()).collect();
+        (key.as_str().into(), ListStatus { values, capacity: Some(list.capacity) })
     });
     AllocationResponse {
-        game_server_name: meta.name.to_string(),
+        game_server_name: meta.name.as_str().into(),
         ports: ports
-            .map(|p| GameServerStatusPort { name: p.name.to_string(), port: p.port })
+            .map(|p| GameServerStatusPort { name: p.name.as_str().into(), port: p.port })
             .collect(),
-        address: status.address.to_string(),
+        address: status.address.as_str().into(),
         addresses: addresses.collect(),
-        node_name: status.node_name.to_string(),
+        node_name: status.node_name.as_str().into(),
         source: "local".into(),
         metadata: Some(GameServerMetadata {
             labels: meta.labels.to_strings(),

@@ -41,11 +41,11 @@ pub(crate) struct Instruments {
     pub misses: IntCounterVec,
     pub lost_replies: IntCounter,
     agones_duration: HistogramVec,
-    agones_retries: HistogramVec,
+    agones_retries: Histogram,
     rpcs: IntCounterVec,
-    rpc_latency: HistogramVec,
-    rpc_received: HistogramVec,
-    rpc_sent: HistogramVec,
+    rpc_latency: Histogram,
+    rpc_received: Histogram,
+    rpc_sent: Histogram,
     requests: IntCounterVec,
     duration: Histogram,
     writes: IntCounterVec,
@@ -79,35 +79,43 @@ impl Instruments {
                 AGONES_LABELS,
                 AGONES_SECONDS,
             ),
-            agones_retries: metrics.histograms(
-                "agones_gameserver_allocations_retry_total",
-                "Writes that a grant took",
-                AGONES_LABELS,
-                &[1.0, 2.0, 3.0, 4.0, 5.0],
-            ),
+            agones_retries: metrics
+                .histograms(
+                    "agones_gameserver_allocations_retry_total",
+                    "Writes that a grant took",
+                    AGONES_LABELS,
+                    &[1.0, 2.0, 3.0, 4.0, 5.0],
+                )
+                .with_label_values(&["", "", "", "", "Success"]),
             rpcs: metrics.counters(
                 "agones_grpc_io_server_completed_rpcs",
                 "gRPC calls answered",
                 &["grpc_server_method", "grpc_server_status"],
             ),
-            rpc_latency: metrics.histograms(
-                "agones_grpc_io_server_server_latency",
-                "Milliseconds to answer a gRPC call",
-                method,
-                GRPC_MILLISECONDS,
-            ),
-            rpc_received: metrics.histograms(
-                "agones_grpc_io_server_received_bytes_per_rpc",
-                "Size of a gRPC request",
-                method,
-                &bytes,
-            ),
-            rpc_sent: metrics.histograms(
-                "agones_grpc_io_server_sent_bytes_per_rpc",
-                "Size of a gRPC reply",
-                method,
-                &bytes,
-            ),
+            rpc_latency: metrics
+                .histograms(
+                    "agones_grpc_io_server_server_latency",
+                    "Milliseconds to answer a gRPC call",
+                    method,
+                    GRPC_MILLISECONDS,
+                )
+                .with_label_values(&[GRPC_METHOD]),
+            rpc_received: metrics
+                .histograms(
+                    "agones_grpc_io_server_received_bytes_per_rpc",
+                    "Size of a gRPC request",
+                    method,
+                    &bytes,
+                )
+                .with_label_values(&[GRPC_METHOD]),
+            rpc_sent: metrics
+                .histograms(
+                    "agones_grpc_io_server_sent_bytes_per_rpc",
+                    "Size of a gRPC reply",
+                    method,
+                    &bytes,
+                )
+                .with_label_values(&[GRPC_METHOD]),
             requests: metrics.counters(
                 "muster_allocator_requests_total",
                 "Requests, by how they ended",
@@ -191,9 +199,7 @@ impl Instruments {
 
     pub fn granted(&self, writes: u32, keyed: bool) {
         if writes > 0 {
-            self.agones_retries
-                .with_label_values(&["", "", "", "", "Success"])
-                .observe(writes.into());
+            self.agones_retries.observe(writes.into());
         } else if keyed {
             self.replays.inc();
         }
@@ -221,9 +227,9 @@ impl Instruments {
         ];
         let name = NAMES.get(code as usize).unwrap_or(&"UNKNOWN");
         self.rpcs.with_label_values(&[GRPC_METHOD, name]).inc();
-        self.rpc_latency.with_label_values(&[GRPC_METHOD]).observe(elapsed.as_secs_f64() * 1e3);
-        self.rpc_received.with_label_values(&[GRPC_METHOD]).observe(received as f64);
-        self.rpc_sent.with_label_values(&[GRPC_METHOD]).observe(sent as f64);
+        self.rpc_latency.observe(elapsed.as_secs_f64() * 1e3);
+        self.rpc_received.observe(received as f64);
+        self.rpc_sent.observe(sent as f64);
     }
 
     pub fn wrote(&self, batch: &Batch, written: &Written, elapsed: Duration) {

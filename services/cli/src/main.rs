@@ -5,11 +5,18 @@ mod check;
 mod status;
 mod table;
 
-use std::{env, fmt::Display, io::Write, path::PathBuf, process::ExitCode};
+use std::{
+    env,
+    fmt::Display,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+    thread,
+};
 
 use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
-use tokio::runtime::Builder;
+use tokio::runtime::{Builder, Runtime};
 
 /// At thousands of requests a second, the system's allocator takes a sixth of the time.
 #[global_allocator]
@@ -95,16 +102,13 @@ fn run(command: Command) -> anyhow::Result<()> {
     let runtime = || Builder::new_current_thread().enable_all().build();
     let plain = |error| anyhow!("{error}");
     match command {
-        Command::Local(flags) => Builder::new_multi_thread()
-            .enable_all()
-            .build()?
-            .block_on(muster_local::run(flags))
-            .map_err(plain)?,
+        Command::Local(flags) => {
+            local_runtime()?.block_on(muster_local::run(flags)).map_err(plain)?
+        }
         Command::Allocate(flags) => runtime()?.block_on(allocate::run(*flags))?,
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
         Command::Check { files } => check::run(&files)?,
         Command::EchoGame => runtime()?.block_on(muster_local::echo::play()).map_err(plain)?,
-
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Flags::command(), "muster", &mut script);
@@ -114,9 +118,16 @@ fn run(command: Command) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Games and callers share the machine, and threads that must take turns on a core cost more than
+/// they add. So this takes half the cores.
+fn local_runtime() -> io::Result<Runtime> {
+    let threads = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    Builder::new_multi_thread().worker_threads(threads).enable_all().build()
+}
+
 /// Like `println!`, but a reader that has gone, as `head` does, ends the program quietly.
 fn print(text: impl Display) {
-    if writeln!(std::io::stdout(), "{text}").is_err() {
+    if writeln!(io::stdout(), "{text}").is_err() {
         std::process::exit(141);
     }
 }

@@ -1,11 +1,23 @@
 //! How soon `muster local` grants its first server, and how fast it grants simulated ones.
 
-use std::time::Instant;
+use std::{
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    time::Instant,
+};
 
+use axum::Router;
 use muster_tests::*;
+use muster_wire::allocation::{
+    AllocationRequest, AllocationResponse,
+    allocation_service_server::{AllocationService, AllocationServiceServer},
+};
 use serde_json::{Value, json};
+use tonic::{Request, Response, Status};
 
 use crate::percentiles;
+
+const SERVERS: u32 = 100_000;
+const ROUNDS: usize = 5;
 
 pub async fn run() -> Value {
     let mut starts = Vec::new();
@@ -17,13 +29,55 @@ pub async fn run() -> Value {
         }
         starts.push(started.elapsed());
     }
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        rounds.push(round().await);
+    }
+    json!({"start_to_first_grant": percentiles(starts), "simulated": rounds})
+}
 
-    let local = Local::start(&[fleet("arena", 100_000)], &["--simulate", "--nodes=2000"]).await;
-    let flags = "--grpc --fleet=arena --requests=100000 --callers=256 --output=json --url";
-    let load =
-        muster_tests::run(program("muster-loadtest").args(flags.split(' ')).arg(local.url()))
-            .await
-            .ok();
-    let load: Value = serde_json::from_str(&load).unwrap();
-    json!({"start_to_first_grant": percentiles(starts), "simulated": load, "peak_mib": local.process.peak_mib()})
+/// Takes every server of a new Fleet, and then as many from the floor.
+async fn round() -> Value {
+    let local = Local::start(&[fleet("arena", SERVERS)], &["--simulate", "--nodes=2000"]).await;
+    local.until_log("muster is running").await;
+    let muster = load(&local.url(), SERVERS - 1).await;
+    let last = local.allocate(whole()).await;
+    let peak_mib = local.process.peak_mib();
+    drop(local);
+
+    let floor = Floor { reply: muster_wire::json::read(&last.body).unwrap(), count: 0.into() };
+    let service = AllocationServiceServer::new(floor);
+    let port = serve(Router::new().fallback_service(service), None);
+    let floor = load(&format!("http://127.0.0.1:{port}"), SERVERS - 1).await;
+    json!({
+        "per_second": muster["per_second"],
+        "floor_per_second": floor["per_second"],
+        "max_ms": muster["max_ms"],
+        "peak_mib": peak_mib,
+    })
+}
+
+/// Fails if a request does, or if a server is granted twice.
+async fn load(url: &str, requests: u32) -> Value {
+    let flags =
+        format!("--grpc --fleet=arena --callers=256 -ojson --requests={requests} --url={url}");
+    let report = muster_tests::run(program("muster-loadtest").args(flags.split(' '))).await.ok();
+    serde_json::from_str(&report).unwrap()
+}
+
+/// A stock gRPC service that allocates nothing: it repeats one of muster's replies under new names.
+struct Floor {
+    reply: AllocationResponse,
+    count: AtomicU32,
+}
+
+#[tonic::async_trait]
+impl AllocationService for Floor {
+    async fn allocate(
+        &self,
+        _: Request<AllocationRequest>,
+    ) -> Result<Response<AllocationResponse>, Status> {
+        let game_server_name = format!("arena-{}", self.count.fetch_add(1, Relaxed));
+        Ok(Response::new(AllocationResponse { game_server_name, ..self.reply.clone() }))
+    }
 }

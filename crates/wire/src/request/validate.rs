@@ -1,6 +1,6 @@
 //! The rules that a decoded request must meet.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
 use muster_model::{
     LabelExpression, LabelSelector, Map, Operator, Order, Priority, Problem, Scheduling, TallyKind,
@@ -47,7 +47,7 @@ pub fn validate(message: &wire::AllocationRequest) -> Result<Request, Problem> {
 /// The selectors in force, each with its path.
 pub(super) fn selectors(
     message: &wire::AllocationRequest,
-) -> impl Iterator<Item = (String, &wire::GameServerSelector)> {
+) -> impl Iterator<Item = (impl fmt::Display, &wire::GameServerSelector)> {
     static ANY_READY: LazyLock<wire::GameServerSelector> = LazyLock::new(Default::default);
     let (field, listed, last) = match message.game_server_selectors.as_slice() {
         [] => (
@@ -57,8 +57,13 @@ pub(super) fn selectors(
         ),
         selectors => ("gameServerSelectors", selectors, None),
     };
-    let listed = listed.iter().enumerate().map(move |(n, one)| (format!("{field}[{n}]"), one));
-    listed.chain(last.map(|one| ("requiredGameServerSelector".to_owned(), one)))
+    let path = move |n| {
+        fmt::from_fn(move |f| match n < listed.len() {
+            true => write!(f, "{field}[{n}]"),
+            false => f.write_str("requiredGameServerSelector"),
+        })
+    };
+    listed.iter().chain(last).enumerate().map(move |(n, one)| (path(n), one))
 }
 
 impl wire::GameServerSelector {

@@ -94,7 +94,7 @@ impl Desk {
         let (stamp, mut evicted) = (stamp(&before, time), 0);
         let members = lane.queue.drain(..count).zip(seats).map(|(queued, mut seated)| {
             evicted += seated.evicted;
-            seated.after.meta.annotations.insert(LAST_ALLOCATED.into(), stamp.clone());
+            seated.after.meta.annotations.insert(Text::new_static(LAST_ALLOCATED), stamp.clone());
             (queued, seated.after)
         });
         let members: Vec<_> = members.collect();

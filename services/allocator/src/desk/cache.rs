@@ -35,9 +35,10 @@ impl Desk {
         self.project(&uid);
     }
 
-    /// News from a call, which may have been overtaken by the server's deletion.
+    /// News from a call, which the watch may have overtaken, even with the server's deletion.
     pub(super) fn refresh(&mut self, server: Arc<Server>) {
-        if self.confirmed(&server.meta.uid).is_some() {
+        let known = self.confirmed(&server.meta.uid);
+        if known.is_some_and(|known| known.meta.version < server.meta.version) {
             self.see(server);
         }
     }

@@ -1,6 +1,6 @@
 //! `allocation.AllocationService`, with health and reflection.
 
-use std::{sync::Arc, time::Instant};
+use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use axum::{
     Router,
@@ -8,18 +8,13 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use bytes::{Buf, Bytes};
-use muster_model::Problem;
-use muster_wire::allocation::{AllocationResponse, DESCRIPTORS};
-use prost::Message;
-use tonic::{
-    Code, Status,
-    body::Body,
-    codec::{EncodeBody, SingleMessageCompressionOverride},
-    metadata::MetadataValue,
-};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
+use http_body_util::StreamBody;
+use hyper::body::Frame;
+use muster_wire::{allocation::DESCRIPTORS, frame};
+use tonic::{Code, Status, body::Body, metadata::MetadataValue};
 use tonic_health::pb::health_server::HealthServer;
-use tonic_prost::ProstEncoder;
 use tonic_types::{ErrorDetail, StatusExt};
 
 use super::health::Health;
@@ -49,42 +44,29 @@ pub(crate) fn routes(allocator: Arc<Allocator>) -> Router {
 /// Not the generated service, which would drop unknown fields before they could be judged.
 async fn allocate(State(allocator): State<Arc<Allocator>>, request: Request) -> Response {
     let (arrived, (head, body)) = (Instant::now(), request.into_parts());
-    let bytes = super::read_body(body).await.and_then(|frame| Ok(unframe(frame)?));
+    let bytes = super::read_body(body).await.and_then(|body| Ok(frame::open(body)?));
     let received = bytes.as_ref().map_or(0, Bytes::len);
     let message = bytes.and_then(|bytes| Ok(muster_wire::decode_request(&bytes)?));
     let outcome = super::answer(&allocator, &head, message).await;
     let outcome = outcome.or_else(|failure| match failure.code(allocator.no_server_code) {
-        Code::Ok => Ok(AllocationResponse::default()),
+        Code::Ok => Ok(Default::default()),
         code => Err(status(code, &failure)),
     });
-    let (code, sent) =
-        outcome.as_ref().map_or_else(|s| (s.code(), 0), |r| (Code::Ok, r.encoded_len()));
+    let (code, sent, response) = match outcome.map(|reply| frame::wrap(&reply)) {
+        Ok(reply) => (Code::Ok, reply.len() - frame::PREFIX, success(reply)),
+        Err(status) => (status.code(), 0, status.into_http::<Body>().into_response()),
+    };
     allocator.engine.instruments.rpc(code, arrived.elapsed(), received, sent);
-    match outcome {
-        Err(status) => status.into_http::<Body>().into_response(),
-        Ok(reply) => {
-            let encoder =
-                ProstEncoder::new(tonic::codec::BufferSettings::new(sent + 8, usize::MAX));
-            let replies = futures_util::stream::iter([Ok(reply)]);
-            let body = EncodeBody::new_server(
-                encoder,
-                replies,
-                None,
-                SingleMessageCompressionOverride::Inherit,
-                None,
-            );
-            ([(http::header::CONTENT_TYPE, "application/grpc")], axum::body::Body::new(body))
-                .into_response()
-        }
-    }
+    response
 }
 
-/// A unary body is one frame: whether it is compressed, its length, and the message.
-fn unframe(mut frame: Bytes) -> Result<Bytes, Problem> {
-    match (frame.try_get_u8(), frame.try_get_u32()) {
-        (Ok(0), Ok(length)) if length as usize == frame.len() => Ok(frame),
-        _ => Err(Problem::new("", "the body must be one uncompressed gRPC message")),
-    }
+fn success(reply: Bytes) -> Response {
+    let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
+    let frames = [Frame::data(reply), Frame::trailers(trailers)].map(Ok::<_, Infallible>);
+    let body = StreamBody::new(futures_util::stream::iter(frames));
+    let mut response = Response::new(axum::body::Body::new(body));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+    response
 }
 
 fn status(code: Code, failure: &Failure) -> Status {
