@@ -13,11 +13,12 @@ use std::{
 use http::Method;
 use muster_serve::tls::{self, Pem};
 use parking_lot::Mutex;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-use crate::{Certificate, Process, Space, agones_data, free_port, http, program, until};
+use crate::{Certificate, Process, Space, agones_data, free_port, http, program, run, until};
 
 pub struct Cluster {
     pub(crate) port: u16,
@@ -25,7 +26,7 @@ pub struct Cluster {
     folder: TempDir,
     etcd_url: String,
     api_server: Mutex<Option<Process>>,
-    etcd: Process,
+    etcd: Mutex<Option<Process>>,
     undertakers: Mutex<Vec<Child>>,
     names: AtomicU32,
 }
@@ -36,8 +37,8 @@ impl Cluster {
         static SHARED: OnceCell<Arc<Cluster>> = OnceCell::const_new();
         let start = async || {
             let cluster = Self::start(&[]).await;
-            let api_server = cluster.api_server.lock();
-            let processes = api_server.iter().chain([&cluster.etcd]);
+            let (api_server, etcd) = (cluster.api_server.lock(), cluster.etcd.lock());
+            let processes = api_server.iter().chain(etcd.iter());
             cluster
                 .undertakers
                 .lock()
@@ -54,16 +55,8 @@ impl Cluster {
         fs::write(folder.path().join("tokens.csv"), format!("{token},admin,1,system:masters\n"))
             .unwrap();
         Certificate::server(&Certificate::ca("api")).save(folder.path());
-        let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let etcd = Process::start(program("etcd").current_dir(&folder).args([
-            "--data-dir=etcd".to_owned(),
-            format!("--listen-client-urls={etcd_url}"),
-            format!("--advertise-client-urls={etcd_url}"),
-            format!("--listen-peer-urls={peer}"),
-            format!("--initial-advertise-peer-urls={peer}"),
-            format!("--initial-cluster=default={peer}"),
-        ]));
-        let (api_server, undertakers, names) = Default::default();
+        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+        let (api_server, etcd, undertakers, names) = Default::default();
         let cluster = Arc::new(Self {
             port: free_port(),
             token,
@@ -74,6 +67,7 @@ impl Cluster {
             undertakers,
             names,
         });
+        cluster.start_etcd();
         cluster.start_api_server().await;
         let admin = Space::within(&cluster, "default");
         for crd in crds() {
@@ -82,6 +76,40 @@ impl Cluster {
             }
         }
         cluster
+    }
+
+    fn start_etcd(&self) {
+        let (url, peer) = (&self.etcd_url, format!("http://127.0.0.1:{}", free_port()));
+        *self.etcd.lock() = Some(Process::start(program("etcd").current_dir(&self.folder).args([
+            "--data-dir=etcd".to_owned(),
+            format!("--listen-client-urls={url}"),
+            format!("--advertise-client-urls={url}"),
+            format!("--listen-peer-urls={peer}"),
+            format!("--initial-advertise-peer-urls={peer}"),
+            format!("--initial-cluster=default={peer}"),
+        ])));
+    }
+
+    /// Copies etcd's data, as a snapshot of its disk would.
+    pub async fn back_up(&self) {
+        let signal = |signal| self.etcd.lock().iter().for_each(|etcd| etcd.signal(signal));
+        signal(Signal::STOP);
+        self.copy("etcd", "backup").await;
+        signal(Signal::CONT);
+    }
+
+    async fn copy(&self, from: &str, to: &str) {
+        run(program("cp").current_dir(&self.folder).args(["-R", from, to])).await.ok();
+    }
+
+    /// Goes back to the backup, and with it to lower resource versions.
+    pub async fn restore(self: &Arc<Self>) {
+        self.stop_api_server();
+        self.etcd.lock().take();
+        fs::remove_dir_all(self.folder.path().join("etcd")).unwrap();
+        self.copy("backup", "etcd").await;
+        self.start_etcd();
+        self.start_api_server().await;
     }
 
     pub fn stop_api_server(&self) {

@@ -109,7 +109,7 @@ async fn an_expired_watch_is_made_good_by_a_new_list() {
     relay.expire_watches();
     allocator.until_it_sees("1 Ready, 1 Reserved").await;
     assert_eq!(allocator.allocate(whole()).await.server(), "new");
-    assert_eq!(relay.count("GET", "gameservers?limit"), 2);
+    assert_eq!(relay.count("GET", "gameservers?limit=250"), 2);
 }
 
 #[tokio::test]
@@ -155,6 +155,38 @@ async fn the_allocator_outlives_an_api_server_restart() {
     allocator.until_it_sees("2 Ready").await;
     assert_eq!(allocator.allocate(whole()).await.server(), "g000");
     assert_eq!(allocator.allocate(whole()).await.server(), "later");
+}
+
+#[tokio::test]
+async fn after_a_restore_of_etcd_the_cache_goes_back_with_it() {
+    let cluster = Cluster::start(&[]).await;
+    let space = cluster.space().await;
+    space.add_servers(1, json!({})).await;
+    cluster.back_up().await;
+    let allocator = Service::allocator(&space, &["--max-watch-silence=6s"]).await;
+    assert_eq!(allocator.allocate(whole()).await.server(), "g000");
+    // More versions than a starting API server uses up.
+    for n in 0..100 {
+        space.create(SERVERS, game_server(&format!("undone-{n}"), json!({}))).await;
+    }
+    allocator.until_it_sees("100 Ready, 1 Allocated").await;
+
+    cluster.restore().await;
+    allocator.until_it_sees("1 Ready").await;
+    assert_eq!(allocator.allocate(whole()).await.server(), "g000");
+    assert_eq!(space.servers_in("Allocated").await, ["g000"]);
+
+    // Now the cluster's version has passed the allocator's when they meet again, as it has after a
+    // restore with `--bump-revision`. Only the server's own version shows what happened.
+    allocator.process.signal(Signal::STOP);
+    cluster.restore().await;
+    for n in 0..100 {
+        space.create(FLEETS, fleet(&format!("later-{n}"), 0)).await;
+    }
+    cluster.stop_api_server();
+    cluster.start_api_server().await;
+    allocator.process.signal(Signal::CONT);
+    allocator.until_it_sees("1 Ready").await;
 }
 
 #[tokio::test]

@@ -2,10 +2,13 @@
 //!
 //! The API server is asked to end each watch after a third of the allowed silence. That clean end
 //! is the heartbeat of an idle cluster, and its absence unmasks a dead connection.
+//!
+//! A restore of etcd turns versions back. The sink never takes an older version for news, so it is
+//! then told that everything is gone, and filled again.
 
 use std::{io, sync::Arc, time::Duration};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use futures_util::TryStreamExt;
 use http::Method;
 use http_body_util::BodyExt;
@@ -27,6 +30,7 @@ use crate::{Change, Error, Sink, watch::Pulse};
 /// Pages keep a list of any length from ever being in memory whole.
 const PAGE: usize = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LAST_BACKOFF: Duration = Duration::from_secs(3);
 
@@ -36,10 +40,11 @@ pub(super) struct Feed<T> {
     sink: Sink<T>,
     pulse: Arc<Pulse>,
     /// What the sink has seen, so that a new list can tell it what went missing.
-    known: HashSet<Uid>,
+    known: HashMap<Uid, Version>,
     /// Where the watch resumes; `None` when a list is due.
     version: Option<Version>,
-    newest: Version,
+    /// Whether the cluster is known to have gone back since the sink was filled.
+    restored: bool,
 }
 
 #[derive(Deserialize)]
@@ -71,26 +76,17 @@ fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Error> {
 
 impl<T: Object + DeserializeOwned> Feed<T> {
     pub fn new(api: Api, path: String, sink: Sink<T>, pulse: Arc<Pulse>) -> Self {
-        Self {
-            api,
-            path,
-            sink,
-            pulse,
-            known: HashSet::default(),
-            version: None,
-            newest: Version::default(),
-        }
+        Self { api, path, sink, pulse, known: HashMap::default(), version: None, restored: false }
     }
 
     pub async fn run(mut self) {
         let mut backoff = FIRST_BACKOFF;
         loop {
             let (started, listing) = (Instant::now(), self.version.is_none());
-            // After a failure the first watch is short, so that recovery is confirmed soon.
-            let seconds =
-                if backoff > FIRST_BACKOFF { 1 } else { self.pulse.max_silence().as_secs() / 3 };
+            let seconds = self.pulse.max_silence().as_secs() / 3;
             let outcome = match self.version {
                 None => self.list().await,
+                Some(version) if backoff > FIRST_BACKOFF => self.resume(version).await,
                 Some(version) => self.watch(version, seconds.clamp(1, 300)).await,
             };
             match outcome {
@@ -104,10 +100,8 @@ impl<T: Object + DeserializeOwned> Feed<T> {
                     if self.pulse.fail(&error) {
                         tracing::warn!(path = self.path, %error, "cannot watch; trying again");
                     }
-                    // A version from the future, as after a restore of etcd, is as lost as an old one.
-                    let too_new = error.to_string().contains("Too large resource version");
-                    if too_new || matches!(error, Error::Expired | Error::NoResource) {
-                        self.newest = self.version.take().unwrap_or(self.newest);
+                    if matches!(error, Error::Expired | Error::NoResource) {
+                        self.version = None;
                     }
                     sleep(backoff).await;
                     backoff = (backoff * 2).min(LAST_BACKOFF);
@@ -116,23 +110,36 @@ impl<T: Object + DeserializeOwned> Feed<T> {
         }
     }
 
+    /// The first watch after a failure. A watch from a version that the cluster has not reached is
+    /// accepted and stays silent, so that is ruled out first.
+    async fn resume(&mut self, version: Version) -> Result<(), Error> {
+        let path = format!("{}?limit=1", self.path);
+        let bytes = self.api.fetch(Method::GET, &path, None, PROBE_TIMEOUT).await?;
+        if decode::<Page>(&bytes)?.metadata.version < version {
+            self.restored = true;
+            return Err(Error::Expired);
+        }
+        // It is short, so that recovery is confirmed soon.
+        self.watch(version, 1).await
+    }
+
     async fn list(&mut self) -> Result<(), Error> {
         let (mut listed, mut next) = (HashSet::default(), String::new());
         loop {
+            if std::mem::take(&mut self.restored) {
+                self.pulse.reset();
+                self.known.drain().for_each(|(uid, _)| (self.sink)(Change::Gone(uid)));
+                next.clear();
+            }
             let path = format!("{}?limit={PAGE}&continue={}", self.path, escape(&next));
             let bytes = self.api.fetch(Method::GET, &path, None, PAGE_TIMEOUT).await?;
             let page: Page = decode(&bytes)?;
-            // After a restore of etcd, all that the sink holds is from a future that did not happen.
-            if page.metadata.version < std::mem::take(&mut self.newest) {
-                self.pulse.reset();
-                self.known.drain().for_each(|uid| (self.sink)(Change::Gone(uid)));
-            }
             listed.extend(
                 page.items.into_iter().flatten().filter_map(|item| Some(self.see(item)?.0)),
             );
             next = page.metadata.next;
-            if next.is_empty() {
-                for uid in self.known.extract_if(|uid| !listed.contains(uid)) {
+            if next.is_empty() && !self.restored {
+                for (uid, _) in self.known.extract_if(|uid, _| !listed.contains(uid)) {
                     (self.sink)(Change::Gone(uid));
                 }
                 self.version = Some(page.metadata.version);
@@ -180,7 +187,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
         match serde_json::from_str::<T>(raw.get()) {
             Ok(object) => {
                 let seen = (object.meta().uid.clone(), object.meta().version);
-                self.known.insert(seen.0.clone());
+                self.restored |= self.known.insert(seen.0.clone(), seen.1) > Some(seen.1);
                 (self.sink)(Change::Seen(Arc::new(object)));
                 Some(seen)
             }
@@ -195,7 +202,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
     }
 
     fn forget(&mut self, uid: Uid) {
-        if self.known.remove(&uid) {
+        if self.known.remove(&uid).is_some() {
             (self.sink)(Change::Gone(uid));
         }
     }
