@@ -6,8 +6,9 @@ mod drive;
 mod report;
 mod workload;
 
-use std::{process::ExitCode, time::Duration};
+use std::{io::Write, process::ExitCode, time::Duration};
 
+use anyhow::Context;
 use clap::{Parser, ValueEnum};
 use muster_client::Target;
 use muster_model::duration;
@@ -73,7 +74,7 @@ async fn main() -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            let _ = writeln!(std::io::stderr(), "error: {error:#}");
             ExitCode::from(2)
         }
     }
@@ -97,9 +98,10 @@ async fn run(flags: Flags) -> anyhow::Result<bool> {
         None => None,
     };
     let report = Report::new(&run, audit::repeats(&run.granted, workload.kind), mismatched);
-    match flags.output {
-        Output::Text => print!("{report}"),
-        Output::Json => println!("{}", serde_json::to_string(&report)?),
-    }
+    let text = match flags.output {
+        Output::Text => report.to_string(),
+        Output::Json => serde_json::to_string(&report)? + "\n",
+    };
+    std::io::stdout().write_all(text.as_bytes()).context("cannot print the report")?;
     Ok(report.is_clean())
 }

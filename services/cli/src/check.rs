@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use muster_local::manifest::{self, Manifests};
 
-use crate::print;
+use crate::{complain, print};
 
 pub fn run(files: &[PathBuf]) -> anyhow::Result<()> {
     let Manifests { loaded, notes, errors, .. } = Manifests::parse(&manifest::read(files));
     notes.iter().for_each(|note| print(format_args!("note: {note}")));
-    errors.iter().for_each(|error| eprintln!("{error}"));
+    errors.iter().for_each(complain);
     ensure!(
         errors.is_empty(),
         "{} mistake{}",

@@ -12,6 +12,7 @@ use std::{
     path::PathBuf,
     process::ExitCode,
     thread,
+    time::Duration,
 };
 
 use anyhow::anyhow;
@@ -82,6 +83,10 @@ Examples:
 
     #[command(hide = true)]
     EchoGame,
+
+    /// Kill what is left of a `muster local` that has ended
+    #[command(hide = true)]
+    Sweep { run: u64 },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -94,7 +99,7 @@ fn main() -> ExitCode {
     let default = (env::args_os().len() == 1).then(|| "local".into());
     let Flags { command } = muster_serve::flags::parse_from(env::args_os().chain(default));
     let Err(error) = run(command) else { return ExitCode::SUCCESS };
-    eprintln!("error: {error}");
+    complain(format_args!("error: {error}"));
     ExitCode::FAILURE
 }
 
@@ -103,8 +108,13 @@ fn run(command: Command) -> anyhow::Result<()> {
     let plain = |error| anyhow!("{error}");
     match command {
         Command::Local(flags) => {
-            local_runtime()?.block_on(muster_local::run(flags)).map_err(plain)?
+            let runtime = local_runtime()?;
+            let ended = runtime.block_on(muster_local::run(flags));
+            // Output that nobody is reading must not keep the program alive.
+            runtime.shutdown_timeout(Duration::from_secs(1));
+            ended.map_err(plain)?;
         }
+        Command::Sweep { run } => muster_local::sweep(run),
         Command::Allocate(flags) => runtime()?.block_on(allocate::run(*flags))?,
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
         Command::Check { files } => check::run(&files)?,
@@ -123,6 +133,11 @@ fn run(command: Command) -> anyhow::Result<()> {
 fn local_runtime() -> io::Result<Runtime> {
     let threads = thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     Builder::new_multi_thread().worker_threads(threads).enable_all().build()
+}
+
+/// Like `eprintln!`, but a reader that has gone changes nothing.
+fn complain(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
 }
 
 /// Like `println!`, but a reader that has gone, as `head` does, ends the program quietly.

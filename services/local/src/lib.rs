@@ -16,10 +16,12 @@ mod sdk;
 mod store;
 
 pub use flags::Flags;
+pub use life::sweep;
 pub use run::run;
 
-/// Prints a line for the person at the terminal, who may have closed the pipe.
-fn say(line: impl std::fmt::Display) {
+/// Prints a line for the person at the terminal, who may have closed the pipe or stopped reading it.
+/// Then only the task that has something to say waits.
+async fn say(line: String) {
     use std::io::Write;
-    let _ = writeln!(std::io::stdout(), "{line}");
+    let _ = tokio::task::spawn_blocking(move || writeln!(std::io::stdout(), "{line}")).await;
 }

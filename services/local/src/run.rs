@@ -29,7 +29,7 @@ use crate::{
 const REREAD_EVERY: Duration = Duration::from_millis(150);
 
 pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
-    logs::init_plain(flags.log_level);
+    let _logs = logs::init_plain(flags.log_level);
     let sources =
         if flags.files.is_empty() { vec![Source::demo()] } else { manifest::read(&flags.files) };
     let manifests = load(&sources, &flags)?;
@@ -74,7 +74,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let (edits, edited) = mpsc::channel(1);
     let greet = async {
         let _ = timeout(Duration::from_secs(2), started(&store)).await;
-        say(welcome);
+        say(welcome).await;
     };
     let working = async {
         tokio::join!(

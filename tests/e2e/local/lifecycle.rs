@@ -218,3 +218,28 @@ async fn a_server_that_cannot_start_is_in_error_with_the_cause_and_retries_back_
     .await;
     assert!(began.elapsed() >= Duration::from_secs(4), "pauses of 1, 1 and 2 seconds");
 }
+
+#[tokio::test]
+async fn every_other_way_of_never_getting_to_ready_is_named() {
+    let fleet = |name, pod| local_fleet(name, 1, json!({"template": {"spec": pod}}));
+    let folder = tempfile::TempDir::new().unwrap();
+    let crlf = folder.path().join("start.sh");
+    std::fs::write(&crlf, "#!/bin/sh\r\nsleep 600\r\n").unwrap();
+    run(program("chmod").arg("+x").arg(&crlf)).await.ok();
+    let fleets = [
+        fleet("waiting", json!({"initContainers": [script("download", "exec sleep 600")]})),
+        fleet("brief", json!({"containers": [script("game", "exit 0")]})),
+        fleet(
+            "looping",
+            json!({"containers": [script("game", "exit 3")], "restartPolicy": "Always"}),
+        ),
+        fleet("windows", json!({"containers": [{"name": "game", "command": [crlf]}]})),
+    ];
+    let local = Local::start(&fleets, &[]).await;
+    local.until_status("Shutdown the game exited 0 before it called Ready").await;
+    local.until_status("its #! line ends in CRLF").await;
+    local
+        .until_status("has not called Ready; it ended with exit status: 3, and is on restart")
+        .await;
+    local.until_status("Starting the init container download has not ended").await;
+}

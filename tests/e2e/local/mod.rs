@@ -2,12 +2,12 @@
 
 mod lifecycle;
 mod node;
+mod processes;
 mod sdk;
 
 use std::time::Duration;
 
 use muster_tests::*;
-use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::net::UdpSocket;
 
@@ -86,21 +86,7 @@ async fn a_process_gets_its_arguments_variables_and_ports() {
     local.until_log(&format!("{name} | warning")).await;
     local.until_log(&format!("{name}/prepare | prepared")).await;
     local.until_log("skipping the container logger").await;
-}
-
-#[tokio::test]
-async fn no_child_outlives_muster_however_it_ends() {
-    for signal in [Signal::INT, Signal::KILL] {
-        let stubborn = script("game", "trap '' TERM; sleep 600 & echo \"started $! 1\"; wait");
-        let mut local =
-            Local::start(&[local_fleet("arena", 1, containers(json!([stubborn])))], &[]).await;
-        let [game, grandchild] = local.games("arena").await;
-        assert!(is_running(grandchild.pid).await);
-        local.process.signal(signal);
-        assert_eq!(local.service.process.exit().await.success(), signal == Signal::INT);
-        game.until_stopped().await;
-        grandchild.until_stopped().await;
-    }
+    assert!(!local.process.log().contains("WARN"));
 }
 
 #[tokio::test]

@@ -1,12 +1,13 @@
 //! Makes sure that no game outlives muster, even after `kill -9`.
 //!
 //! A shell reads, from a pipe, which process groups are alive. The system closes that pipe however
-//! muster ends, and the shell then kills them. It is not a second `muster`, which `pkill muster`
-//! would take too.
+//! muster ends, and the shell then kills them, and runs `muster sweep` for what left its group. It
+//! is not a second `muster` from the start, which `pkill muster` would take too.
 
 use std::{
     collections::BTreeSet,
     io::{self, Write},
+    path::Path,
     process::{Child, Command, Stdio},
 };
 
@@ -14,7 +15,8 @@ use parking_lot::Mutex;
 
 const SCRIPT: &str = r#"trap '' HUP INT TERM
 while read -r line; do alive=$line; done
-for group in $alive; do kill -s KILL -- "-$group"; done"#;
+for group in $alive; do kill -s KILL -- "-$group"; done
+exec "$0" sweep "$1""#;
 
 pub(super) struct Guardian {
     shell: Child,
@@ -22,13 +24,15 @@ pub(super) struct Guardian {
 }
 
 impl Guardian {
-    pub fn start() -> io::Result<Self> {
+    pub fn start(own_program: &Path, run: u64) -> io::Result<Self> {
         let mut command = Command::new("/bin/sh");
         // Out of muster's own group, so that what is sent to that does not reach it.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         command
             .args(["-c", SCRIPT])
+            .arg(own_program)
+            .arg(run.to_string())
             .env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

@@ -1,9 +1,12 @@
 //! A server's life on this machine, from its record to its last process.
 
+mod checks;
 mod environment;
 mod guardian;
+mod lineage;
 mod ports;
 mod process;
+mod signals;
 mod supervisor;
 
 use std::{
@@ -18,6 +21,8 @@ use std::{
 
 use foldhash::HashMap;
 use guardian::Guardian;
+use lineage::Lineage;
+pub use lineage::sweep;
 use muster_cluster::Change;
 use muster_model::{Address, FLEET_LABEL, Meta, Server, State, Status, Text, Uid};
 use parking_lot::Mutex;
@@ -40,11 +45,12 @@ pub(crate) struct Host {
     flags: Flags,
     ports: Ports,
     guardian: Option<Guardian>,
+    lineage: Lineage,
     /// Read once, since the system reports another path after the file has been rebuilt.
     own_program: PathBuf,
     /// The latest state of each server that has a supervisor.
     supervised: Arc<Mutex<HashMap<Uid, watch::Sender<Arc<Server>>>>>,
-    supervisors: TaskTracker,
+    tasks: TaskTracker,
     closing: CancellationToken,
     started: AtomicU32,
 }
@@ -95,11 +101,14 @@ impl Host {
                 supervisor.send_replace(server.clone());
             }
         });
+        let (own_program, lineage) = (std::env::current_exe()?, Lineage::new());
+        let guardian = || Guardian::start(&own_program, lineage.run);
         Ok(Arc::new(Self {
             ports: Ports::new(flags.bind, flags.port_range.clone()),
-            guardian: (cfg!(unix) && !flags.simulate).then(Guardian::start).transpose()?,
-            own_program: std::env::current_exe()?,
-            supervisors: TaskTracker::new(),
+            guardian: (cfg!(unix) && !flags.simulate).then(guardian).transpose()?,
+            own_program,
+            lineage,
+            tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             started: AtomicU32::new(fastrand::u32(..)),
             supervised,
@@ -115,8 +124,8 @@ impl Host {
     /// Stops every process.
     pub async fn close(&self) {
         self.closing.cancel();
-        self.supervisors.close();
-        self.supervisors.wait().await;
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     /// Says what will run in place of what cannot.
@@ -131,6 +140,10 @@ impl Host {
                 "{name}: its game has only an image, so the built-in UDP echo game runs; to run yours, add --command {name}=PROGRAM"
             ),
             (None, false) => {}
+        }
+        let command = self.flags.command_for(name).unwrap_or_default();
+        for mistake in environment::port_mistakes(blueprint, command) {
+            tracing::warn!("{name}: {mistake}");
         }
         for container in pod.all() {
             if container.command.is_empty() && container.name != pod.game.name {
@@ -182,7 +195,7 @@ impl Host {
         if !imagined {
             let (sender, news) = watch::channel(server);
             self.supervised.lock().insert(uid.clone(), sender);
-            self.supervisors.spawn(supervisor::run(
+            self.tasks.spawn(supervisor::run(
                 self.clone(),
                 workload.clone(),
                 revision.clone(),

@@ -14,18 +14,22 @@ use muster_model::{LAST_ALLOCATED, Server, State, Uid};
 use muster_serve::listener::Listener;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Host, Revision, environment::Launch, ports::Lease, process::Process};
+use super::{
+    Host, Revision,
+    checks::{Checks, NOT_READY},
+    environment::Launch,
+    ports::Lease,
+    process::Process,
+};
 use crate::{
     manifest::{Container, Restart, Workload},
     sdk::Sidecar,
 };
 
-/// A game that has not called Ready by now is reported.
-const SLOW_START: Duration = Duration::from_secs(5);
 /// A server that ends this young, unallocated, counts as a failure to start.
 const INFANCY: Duration = Duration::from_secs(10);
 /// How long a replaced Unhealthy server stays in `muster status`.
@@ -41,6 +45,7 @@ struct Supervisor {
     uid: Uid,
     news: watch::Receiver<Arc<Server>>,
     sidecar: Arc<Sidecar>,
+    checks: Checks,
     stop: CancellationToken,
 }
 
@@ -58,6 +63,7 @@ pub(super) async fn run(
         uid: uid.clone(),
         news: news.clone(),
         sidecar,
+        checks: Checks::new(store.clone(), uid.clone()),
         stop: CancellationToken::new(),
     };
     let lone = supervisor.workload.fleet.is_none();
@@ -162,26 +168,34 @@ impl Supervisor {
     /// Runs the init containers in turn.
     async fn prepare(&self, setup: Vec<Launch>) -> Result<(), String> {
         for launch in setup {
-            if let Some(exit) =
-                self.keep(&launch, Restart::Never).await?.filter(|exit| !exit.success())
-            {
-                return Err(format!("the init container {} ended with {exit}", launch.container));
+            let title = format!("the init container {}", launch.container);
+            let slow = async {
+                let why = format!("{title} has not ended");
+                self.checks.expect_to_leave(State::Starting, &why).await;
+                pending().await
+            };
+            let exit = tokio::select! { exit = self.keep(&launch, Restart::Never) => exit?, never = slow => never };
+            if let Some(exit) = exit.filter(|exit| !exit.success()) {
+                return Err(format!("{title} ended with {exit}"));
             }
         }
         self.host.store.servers.edit(&self.uid, |server| {
             if server.status.state == State::Starting {
-                server.status.state = State::Scheduled;
+                (server.status.state, server.status.reason) = (State::Scheduled, None);
             }
         });
         Ok(())
     }
 
     async fn run_container(&self, container: &Container, launch: &Launch) {
-        let pod = &self.workload.blueprint.pod;
-        let is_game = container.name == pod.game.name;
+        let (pod, is_game) = (&self.workload.blueprint.pod, launch.is_game);
         match self.keep(launch, container.restart_policy.unwrap_or(pod.restart)).await {
             Err(cause) => self.end((State::Error, Some(cause))),
-            Ok(Some(exit)) if is_game && exit.success() => self.end((State::Shutdown, None)),
+            Ok(Some(exit)) if is_game && exit.success() => {
+                let early = self.server().status.state.is_before_ready();
+                let why = "the game exited 0 before it called Ready";
+                self.end((State::Shutdown, early.then(|| why.into())));
+            }
             Ok(Some(exit)) if is_game => {
                 self.end((State::Unhealthy, Some(format!("the game ended with {exit}"))))
             }
@@ -210,7 +224,7 @@ impl Supervisor {
     async fn keep(&self, launch: &Launch, restart: Restart) -> Result<Option<ExitStatus>, String> {
         let mut pause = Duration::from_millis(100);
         while !self.stop.is_cancelled() {
-            let mut process = Process::start(launch, self.host.guardian.as_ref())?;
+            let mut process = Process::start(launch, &self.host)?;
             let Some(exit) = self.stop.run_until_cancelled(process.wait()).await.transpose()?
             else {
                 let closing = async {
@@ -225,6 +239,9 @@ impl Supervisor {
                 return Ok(Some(exit));
             }
             tracing::info!("{} ended with {exit}; restarting it", launch.label);
+            if launch.is_game {
+                self.checks.game_restarts(exit);
+            }
             self.stop.run_until_cancelled(sleep(pause)).await;
             pause = (pause * 2).min(Duration::from_secs(10));
         }
@@ -233,42 +250,11 @@ impl Supervisor {
 
     /// Names the SDK call that the game is failing to make.
     async fn watch_over(&self) -> Infallible {
-        let (health, started) = (self.workload.blueprint.health, Instant::now());
-        let ready = async {
-            sleep(SLOW_START).await;
-            let reason = "the game has not called Ready";
-            let slow = |server: &mut Server| {
-                (server.status.state == State::Scheduled)
-                    .then(|| server.status.reason = Some(reason.into()))
-                    .ok_or(())
-            };
-            if let Some(Ok(server)) = self.host.store.servers.update(&self.uid, slow) {
-                tracing::warn!("{} is still Scheduled: {reason}", server.meta.name);
-            }
-        };
         let healthy = async {
-            let checks_from = started + Duration::from_secs(health.initial_delay_seconds.into());
-            let deadline = || {
-                self.sidecar.last_health().map_or(checks_from, |at| at.max(checks_from))
-                    + health.patience()
-            };
-            while !health.disabled && Instant::now() < deadline() {
-                sleep_until(deadline()).await;
-            }
-            if !health.disabled {
-                let what = if self.sidecar.last_health().is_some() {
-                    "stopped calling"
-                } else {
-                    "never called"
-                };
-                let rule = format!(
-                    "{} checks, {}s apart",
-                    health.failure_threshold, health.period_seconds
-                );
-                self.end((State::Unhealthy, Some(format!("the game {what} Health ({rule})"))));
-            }
+            let why = self.checks.unhealthy(self.workload.blueprint.health, &self.sidecar).await;
+            self.end((State::Unhealthy, Some(why)));
         };
-        tokio::join!(ready, healthy);
+        tokio::join!(self.checks.expect_to_leave(State::Scheduled, NOT_READY), healthy);
         pending().await
     }
 }

@@ -1,0 +1,104 @@
+//! What becomes of a game's processes, and of their output.
+
+use std::{fs, process::Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::*;
+
+/// A Fleet whose game ignores SIGTERM, and has a child in its process group and one outside it.
+fn family(replicas: u32) -> Value {
+    let children = "sleep 600 & echo \"started $! 1\"; set -m; sleep 600 & echo \"started $! 1\"";
+    let game = script("game", &format!("trap '' TERM; exec bash -c '{children}; wait'"));
+    let pod = json!({"containers": [game], "terminationGracePeriodSeconds": 1});
+    local_fleet("arena", replicas, json!({"template": {"spec": pod}}))
+}
+
+fn pid(process: &Game) -> Option<Pid> {
+    Pid::from_raw(process.pid as i32)
+}
+
+async fn living_family(local: &Local) -> [Game; 3] {
+    let family = local.games("arena").await;
+    let [game, child, stray] = family.each_ref().map(|p| rustix::process::getpgid(pid(p)).unwrap());
+    assert!(child == game && stray != game);
+    family
+}
+
+#[tokio::test]
+async fn no_descendant_outlives_muster_however_it_ends() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let mut local = Local::start(&[family(1)], &[]).await;
+        let family = living_family(&local).await;
+        local.process.signal(signal);
+        assert_eq!(local.service.process.exit().await.success(), signal == Signal::INT);
+        for process in family {
+            process.until_stopped().await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_descendant_outlives_its_server_and_no_other_server_is_touched() {
+    for crashes in [true, false] {
+        let local = Local::start(&[family(1), local_fleet("lobby", 1, json!({}))], &[]).await;
+        let (processes, [other]) = (living_family(&local).await, local.games("lobby").await);
+        match crashes {
+            true => kill_process(pid(&processes[0]).unwrap(), Signal::KILL).unwrap(),
+            false => local.edit(&[family(0), local_fleet("lobby", 1, json!({}))]),
+        }
+        for process in processes {
+            process.until_stopped().await;
+        }
+        assert!(is_running(other.pid).await);
+    }
+}
+
+#[tokio::test]
+async fn a_game_behind_a_start_script_gets_its_grace_period() {
+    for start in ["", "set -m;"] {
+        let saving =
+            "trap \"sleep 1; touch saved; exit\" TERM; echo trapped; while :; do sleep 0.1; done";
+        let game = json!({"name": "game", "command": ["bash", "-c", format!("{start} sh -c '{saving}' & wait")]});
+        let fleet = |replicas| local_fleet("arena", replicas, containers(json!([game])));
+        let local = Local::start(&[fleet(1)], &[]).await;
+        local.until_log("| trapped").await;
+        local.edit(&[fleet(0)]);
+        until("the game to save", async || fs::exists(local.folder.path().join("saved")).unwrap())
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn output_that_nobody_reads_holds_up_neither_allocation_nor_the_end() {
+    let (folder, port) = (tempfile::TempDir::new().unwrap(), free_port());
+    let chatty = containers(json!([script("game", "touch $MUSTER_SERVER; exec yes")]));
+    let echo = containers(json!([{"name": "game", "image": "game:1"}]));
+    let fleets = json!([local_fleet("chatty", 4, chatty), local_fleet("arena", 2, echo)]);
+    fs::write(folder.path().join("all.json"), fleets.to_string()).unwrap();
+    let flags = format!("local all.json --allocation-log --admin-port=0 --http-port={port}");
+    let mut command = program("muster");
+    command.current_dir(&folder).args(flags.split(' ')).stdout(Stdio::piped());
+    let mut muster = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
+    let _unread = muster.stdout.take();
+
+    until("the games to talk", async || folder.path().read_dir().unwrap().count() == 5).await;
+    sleep_ms(500).await;
+    let url = format!("http://127.0.0.1:{port}/gameserverallocation");
+    let allocate = || http(None).post(&url).json(&whole()).timeout(Duration::from_secs(10));
+    for _ in 0..2 {
+        until("a grant", async || Reply::of(allocate()).await.status == 200).await;
+    }
+    kill_process(Pid::from_raw(muster.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
+    assert!(eventually("muster to end", async || muster.try_wait().unwrap()).await.success());
+}
+
+#[tokio::test]
+async fn a_port_variable_that_will_not_do_what_it_seems_to_is_warned_of() {
+    let game = json!({"name": "game", "command": ["sh", "-c", "sleep 600", "$(MUSTER_PORT_GAME)"]});
+    let ports = ["a-b", "a_b"].map(|name| json!({"name": name, "containerPort": 1}));
+    let spec = merged(containers(json!([game])), json!({"ports": ports}));
+    let local = Local::start(&[local_fleet("arena", 0, spec)], &[]).await;
+    local.until_log("arena: $(MUSTER_PORT_GAME) is not one of its ports").await;
+    local.until_log("arena: two ports' names give MUSTER_PORT_A_B").await;
+}
