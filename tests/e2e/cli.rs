@@ -44,7 +44,33 @@ async fn allocate_takes_flags_or_a_file_over_either_protocol_with_the_certificat
             "no available GameServer to allocate\n  fleet arena in namespace default has 2 Allocated",
         );
     }
-    assert_eq!(muster(local.folder.path(), &format!("allocate {target}")).await.code, Some(1));
+    assert_has(
+        allocate("--fleet arena --seats seat=1").await.stderr,
+        "template has no counter \"seat\"",
+    );
+
+    let (plain, secure) =
+        (format!("http://127.0.0.1:{}", local.port), format!("https://127.0.0.1:{}", local.port));
+    let mistakes = [
+        (format!("--url http://127.0.0.1:{}", free_port()), "`muster local` starts one"),
+        (format!("--url {plain}"), "must begin with https://"),
+        (
+            format!("--url https://127.0.0.1:{} --cacert .muster-tls/ca.crt", local.admin_port),
+            "must begin with http://",
+        ),
+        (format!("--url {secure}"), "with --cacert"),
+        (target, "give --cert and --key"),
+    ];
+    for (flags, advice) in mistakes {
+        for protocol in ["", " --grpc"] {
+            let ran = muster(local.folder.path(), &format!("allocate {flags}{protocol}")).await;
+            assert_eq!(ran.code, Some(1));
+            assert_has(ran.stderr, advice);
+        }
+    }
+    for admin in [local.admin_port.to_string(), format!("127.0.0.1:{}", local.admin_port)] {
+        assert_has(muster(&root(), &format!("status --local={admin}")).await.ok(), "2 Allocated");
+    }
 
     let elsewhere = muster(local.folder.path(), "local --mtls --tls-dir . --http-port 0").await;
     assert_has(elsewhere.stderr, "holds files that muster did not make");
@@ -62,6 +88,16 @@ async fn check_accepts_or_explains_each_of_agones_examples() {
     assert_eq!(ran.code, Some(1));
     assert_has(&ran.stderr, "a.yaml:4: spec.replicas: invalid type");
     assert_has(&ran.stderr, "absent.yaml: No such file");
+
+    let folder = tempfile::TempDir::new().unwrap();
+    fs::write(folder.path().join("kustomization.yaml"), "resources: [fleet.json]\n").unwrap();
+    let twin =
+        merged(scaler("arena", buffer(1, 2), json!({})), json!({"metadata": {"name": "twin"}}));
+    let objects = json!([fleet("arena", 1), scaler("arena", buffer(1, 2), json!({})), twin]);
+    fs::write(folder.path().join("fleet.json"), objects.to_string()).unwrap();
+    let said = muster(folder.path(), "check . fleet.json").await.ok();
+    assert_has(&said, "kustomization.yaml: skipping it");
+    assert_has(&said, "arena names this Fleet too");
 
     for entry in
         agones_data().into_iter().flat_map(|folder| folder.join("examples").read_dir().unwrap())
@@ -104,4 +140,17 @@ async fn cluster_status_shows_fleets_scalers_and_what_is_stuck_and_follows_chang
     space.set_state("g001", "Error").await;
     until_shown("node  1 Ready, 1 Error").await;
     until_shown("g001  Error  servers in Error could not be started").await;
+}
+
+#[tokio::test]
+async fn a_reader_that_has_gone_makes_no_program_panic() {
+    let local = Local::start(&[fleet("arena", 1)], &["--simulate"]).await;
+    let load = format!("muster-loadtest --fleet=arena --requests=1 --url={}", local.url());
+    for line in [&load, "muster completions bash", "muster check absent", "muster-autoscaler crd"] {
+        let (name, flags) = line.split_once(' ').unwrap();
+        let (_, pipe) = std::io::pipe().unwrap();
+        let mut command = program(name);
+        command.args(flags.split(' ')).stdout(pipe.try_clone().unwrap()).stderr(pipe);
+        assert_ne!(command.status().unwrap().code(), Some(101), "{line}");
+    }
 }

@@ -84,6 +84,25 @@ enum Transport {
 }
 
 impl Target {
+    /// What to check after a call that got no answer, and failed with this message.
+    pub fn advice(&self, failure: &str) -> &'static str {
+        let is_tls = self.url.scheme_str() == Some("https");
+        if ["refused", "lookup address"].iter().any(|sign| failure.contains(sign)) {
+            "is an allocator at --url? `muster local` starts one"
+        } else if !is_tls {
+            "is an allocator at --url? If it uses TLS, --url must begin with https://"
+        } else if failure.contains("UnknownIssuer") {
+            "name the CA of the allocator's certificate with --cacert"
+        } else if failure.contains("corrupt message") {
+            "if the allocator does not use TLS, --url must begin with http://"
+        } else if failure.contains("invalid peer certificate") {
+            "the allocator's certificate must be in date, and name the host of --url"
+        } else if self.cert.is_none() {
+            "if the allocator uses mTLS, give --cert and --key"
+        } else {
+            "does the allocator trust the certificate of --cert?"
+        }
+    }
     /// Each client has connections of its own.
     pub fn client(&self) -> Result<Client, Error> {
         let roots = self.cacert.as_deref().map(Pem::read).transpose()?;

@@ -68,7 +68,7 @@ impl Damper {
             return Damped { replicas: current, held: delayed };
         }
         if now < due {
-            return Damped { replicas: current, held: Some(("the next sync", due)) };
+            return Damped { replicas: current, held: Some(("the sync interval", due)) };
         }
         let step = match plan.scale_down.max_step {
             None => current.into(),

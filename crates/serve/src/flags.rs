@@ -18,7 +18,7 @@ pub struct ServiceFlags {
     #[arg(long, default_value_t = 8080)]
     pub admin_port: u16,
 
-    /// error, warn, info, debug or trace
+    /// error, warn, info or debug
     #[arg(long, default_value = "info", value_parser = log_level)]
     pub log_level: Level,
 
@@ -71,12 +71,12 @@ fn conventional(mut flag: Arg) -> Arg {
         .hide_possible_values(true)
 }
 
-/// Also takes the names that Agones' logger has.
+/// Also takes the other names that Agones' logger has. `trace` shows no more than `debug`.
 pub fn log_level(name: &str) -> Result<Level, String> {
     match name.to_lowercase().as_str() {
         "warning" => Ok(Level::WARN),
         "fatal" | "panic" => Ok(Level::ERROR),
-        other => other.parse().map_err(|_| "use error, warn, info, debug or trace".to_owned()),
+        other => other.parse().map_err(|_| "use error, warn, info or debug".to_owned()),
     }
 }
 

@@ -5,7 +5,34 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub fn value(text: &str) -> Result<Value, Problem> {
-    serde_saphyr::from_str(text).map_err(|error| Problem::new("", error.without_snippet()))
+    serde_saphyr::from_str(text).map_err(|error| Problem::new("", explain(&error)))
+}
+
+/// A syntax error, in words for the file's author.
+pub fn explain(error: &serde_saphyr::Error) -> String {
+    let error = error.without_snippet();
+    let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    match error {
+        serde_saphyr::Error::DuplicateMappingKey { key: Some(key), .. }
+            if ["apiVersion", "kind"].contains(&key.as_str()) =>
+        {
+            message + "; put a line of --- between two objects"
+        }
+        _ => message,
+    }
+}
+
+/// Serde's message, without Rust's names for numbers, or the empty spelling of a default.
+fn plainly(error: &serde_json::Error) -> String {
+    let message = error.to_string().replace("of ``, ", "of ");
+    let wanted = match message.rsplit_once(", expected ") {
+        Some((found, "u16")) => Some((found, "a whole number up to 65535")),
+        Some((found, "a nonzero u16")) => Some((found, "a whole number from 1 to 65535")),
+        Some((found, "u32" | "u64")) => Some((found, "a whole number, 0 or more")),
+        Some((found, "i32" | "i64")) => Some((found, "a whole number")),
+        _ => None,
+    };
+    wanted.map(|(found, wanted)| format!("{found}, expected {wanted}")).unwrap_or(message)
 }
 
 /// Decodes `value`, and refuses any field that `T` does not know.
@@ -18,7 +45,7 @@ pub fn strictly<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
     match (unknown, decoded) {
         (Some(field), _) => Err(Problem::new(field, "is not a known field")),
         (None, Err(error)) => {
-            Err(Problem::new(error.path().to_string().trim_matches('.'), error.inner()))
+            Err(Problem::new(error.path().to_string().trim_matches('.'), plainly(error.inner())))
         }
         (None, Ok(decoded)) => Ok(decoded),
     }

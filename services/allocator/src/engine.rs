@@ -204,7 +204,8 @@ impl Engine {
                 "overloaded: the matching servers have writes that are held up".into(),
             );
         }
-        let labels = match request.fleets().first() {
+        let names = request.fleets();
+        let labels = match names.first() {
             Some(fleet) if self.knows(&request.namespace, fleet) => {
                 [&request.namespace, fleet.as_str()]
             }
@@ -212,7 +213,10 @@ impl Engine {
             None => ["", "none"],
         };
         self.instruments.misses.with_label_values(&labels).inc();
-        Failure::NoServer(self.peek(|desk| miss::explain(desk.index(), request)))
+        let named =
+            |f: &Fleet| f.meta.namespace == request.namespace && names.contains(&&f.meta.name);
+        let fleets = self.fleets.filter(named);
+        Failure::NoServer(self.peek(|desk| miss::explain(desk.index(), request, &fleets)))
     }
 
     /// Whether the cluster has this fleet, so that its name is safe as a metric's label.

@@ -98,7 +98,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         (Ok(reply), Output::Json) => print(serde_json::to_string_pretty(&Full(&reply))?),
         (Ok(reply), Output::Text) => print(describe(&reply)),
         (Err(Refusal { code: None, message, .. }), _) => {
-            bail!("{message}\n  is an allocator at --url? `muster local` starts one")
+            bail!("{message}\n  {}", flags.target.advice(&message))
         }
         (Err(Refusal { message, notes, .. }), _) => {
             bail!("{}", [vec![message], notes].concat().join("\n  "))

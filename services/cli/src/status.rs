@@ -28,8 +28,8 @@ pub struct Flags {
     #[arg(short, long)]
     watch: bool,
 
-    /// Show the `muster local` with this admin port
-    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = LOCAL)]
+    /// Show the `muster local` whose admin port is here: a URL, HOST:PORT or a port
+    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = LOCAL, value_parser = admin_url)]
     local: Option<String>,
 
     /// Show the cluster of the current kubeconfig
@@ -42,6 +42,16 @@ pub struct Flags {
 
     #[arg(short, long, value_enum, default_value_t = Output::Text)]
     output: Output,
+}
+
+fn admin_url(text: &str) -> Result<String, &'static str> {
+    let url = match text.parse::<u16>() {
+        Ok(port) => format!("http://127.0.0.1:{port}"),
+        Err(_) if text.contains("://") => text.trim_end_matches('/').to_owned(),
+        Err(_) => format!("http://{text}"),
+    };
+    let valid = reqwest::Url::parse(&url).is_ok_and(|url| url.scheme() == "http");
+    valid.then_some(url).ok_or("must look like http://HOST:PORT, HOST:PORT or PORT")
 }
 
 enum Source {
@@ -83,7 +93,7 @@ impl Source {
         let http = reqwest::Client::builder()
             .tls_backend_preconfigured(tls::trusting_nothing()?)
             .no_proxy();
-        let url = flags.local.as_deref().unwrap_or(LOCAL).trim_end_matches('/');
+        let url = flags.local.as_deref().unwrap_or(LOCAL);
         let local = Self::Local(http.timeout(Duration::from_secs(5)).build()?, url.to_owned());
         if !flags.cluster && (flags.local.is_some() || local.report().await.is_ok()) {
             return Ok(local);

@@ -64,7 +64,7 @@ pub struct Flags {
     #[arg(long)]
     pub(crate) allocation_log: bool,
 
-    /// error, warn, info, debug or trace
+    /// error, warn, info or debug
     #[arg(long, default_value = "info", value_parser = muster_serve::flags::log_level)]
     pub(crate) log_level: Level,
 }

@@ -36,7 +36,7 @@ async fn it_grows_at_once_holds_a_shrink_for_the_next_sync_and_says_why() {
     for n in 0..8 {
         space.set_state(&format!("g{n:03}"), "Shutdown").await;
     }
-    until_reason(&space, "arena", "= 9; held at 15 by the next sync").await;
+    until_reason(&space, "arena", "= 9; held at 15 by the sync interval").await;
     assert_eq!(size(&space, "arena").await, 15);
     space.patch(SCALERS, "arena", json!({"spec": every(1)})).await;
     until_size(&space, "arena", 9).await;
@@ -161,7 +161,7 @@ async fn a_schedule_wakes_at_its_own_edges_and_the_gauges_follow_the_chain() {
         until_reason(&space, "arena", "raised to 2").await["lastAppliedPolicy"],
         "Chain:1:Buffer"
     );
-    assert_eq!(autoscaler.metric("agones_fleet_autoscalers_buffer_size").await, 50.0);
+    autoscaler.until_metric("agones_fleet_autoscalers_buffer_size", 50.0).await;
 
     space.patch(SCALERS, "arena", json!({"spec": {"policy": {"chain": [event]}}})).await;
     assert_eq!(
@@ -214,7 +214,7 @@ async fn one_scaler_is_in_charge_and_a_dry_run_or_a_pause_writes_nothing() {
         "standing down: FleetScaler z-first already scales Fleet arena",
     )
     .await;
-    assert_eq!(autoscaler.metric("agones_fleet_autoscalers_desired_replicas_count").await, 3.0);
+    autoscaler.until_metric("agones_fleet_autoscalers_desired_replicas_count", 3.0).await;
 
     let agones = "/apis/autoscaling.agones.dev/v1/namespaces/*/fleetautoscalers";
     let kind = json!({"apiVersion": "autoscaling.agones.dev/v1", "kind": "FleetAutoscaler"});

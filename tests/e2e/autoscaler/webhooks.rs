@@ -101,6 +101,21 @@ async fn a_webhook_gets_agones_request_over_tls_once_a_sync() {
 }
 
 #[tokio::test]
+async fn only_a_new_answer_removes_servers() {
+    let (space, _autoscaler) = scaling().await;
+    let (port, calls) = webhook_server(None);
+    let policy = webhook(format!("http://127.0.0.1:{port}/seven"));
+    space.create(SCALERS, scaler("arena", policy, every(3600))).await;
+    until_size(&space, "arena", 7).await;
+    space.patch(FLEETS, "arena", json!({"spec": {"replicas": 9}})).await;
+    until_reason(&space, "arena", "held at 9").await;
+    assert_eq!((size(&space, "arena").await, calls.lock().len()), (9, 1));
+
+    space.patch(SCALERS, "arena", json!({"spec": every(1)})).await;
+    until_size(&space, "arena", 7).await;
+}
+
+#[tokio::test]
 async fn a_bad_webhook_leaves_its_fleet_alone_backs_off_and_delays_no_other() {
     let (space, _autoscaler) = scaling().await;
     let (port, calls) = webhook_server(None);

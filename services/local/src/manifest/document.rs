@@ -3,6 +3,7 @@
 use std::fmt;
 
 use muster_model::Problem;
+use muster_serve::yaml;
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, SeqAccess, Visitor},
@@ -35,7 +36,7 @@ pub(super) fn split(source: &Source) -> Result<Vec<Document<'_>>, Remark> {
     };
     let text = source.text.as_ref().map_err(|why| remark(None, why))?;
     let values: Vec<Value> = serde_saphyr::from_multiple(text)
-        .map_err(|error| remark(error.location().map(|at| at.line()), &error.without_snippet()))?;
+        .map_err(|error| remark(error.location().map(|at| at.line()), &yaml::explain(&error)))?;
     let mut outlines = serde_saphyr::from_multiple(text).unwrap_or_default().into_iter();
     let mut documents = Vec::new();
     for mut value in values {

@@ -1,6 +1,7 @@
 //! Finds and reads the files.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -21,10 +22,13 @@ impl Source {
     }
 }
 
-/// A folder stands for the `*.yaml`, `*.yml` and `*.json` files in it.
+/// A folder stands for the `*.yaml`, `*.yml` and `*.json` files in it. A file that is named twice
+/// is read once.
 pub fn read(paths: &[PathBuf]) -> Vec<Source> {
     let files =
         paths.iter().flat_map(|path| manifests_in(path).unwrap_or_else(|| vec![path.clone()]));
+    let mut seen = HashSet::new();
+    let files = files.filter(|path| seen.insert(path.canonicalize().unwrap_or(path.clone())));
     files.map(|path| Source { text: text(&path), path }).collect()
 }
 

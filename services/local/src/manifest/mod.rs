@@ -51,6 +51,15 @@ impl Manifests {
         let mut all = Self::default();
         let mut scalers = Vec::new();
         for source in sources {
+            // It has no `kind` to be skipped by.
+            if source.path.file_stem().is_some_and(|stem| stem == "kustomization") {
+                let problem = Problem::new(
+                    "",
+                    "skipping it; for its effect, save the output of `kubectl kustomize`",
+                );
+                all.notes.push(Remark { file: source.path.clone(), line: None, problem });
+                continue;
+            }
             match document::split(source) {
                 Ok(documents) => {
                     documents.into_iter().for_each(|document| all.add(document, &mut scalers))
@@ -103,6 +112,13 @@ impl Manifests {
         let fleets = || self.workloads.iter().filter_map(|workload| workload.fleet.as_ref());
         let (wanted, about_name) =
             (scaler.fleet(), |message| document.remark(Problem::new("spec.fleetName", message)));
+        let rivals = self.scalers.iter().take(position).map(|(_, earlier)| earlier);
+        let mut rivals = rivals.filter(|other| !other.spec.dry_run && !scaler.spec.dry_run);
+        if let Some(rival) = rivals.find(|other| other.fleet() == wanted) {
+            let name = &rival.meta.name;
+            self.notes
+                .push(about_name(format!("{name} names this Fleet too; only one will scale it")));
+        }
         if let Some(fleet) = fleets().find(|fleet| fleet.meta.full_name() == wanted) {
             let mismatches =
                 Plan::new(&scaler.spec).into_iter().flat_map(|plan| plan.policy.mismatches(fleet));

@@ -144,7 +144,7 @@ fn a_mistake_gets_its_file_line_and_field() {
             &twice,
             format!("f:13: {spec}.ports[1].hostPort: clashes with the port \"default\""),
         ),
-        ("7654", "0", format!("f:11: {spec}.ports[0].containerPort: invalid value")),
+        ("7654", "0", format!("f:11: {spec}.ports[0].containerPort: invalid value: integer `0`, expected a whole number from 1")),
         (
             "image: game:1",
             "comand: [x]",
@@ -173,7 +173,10 @@ fn a_mistake_gets_its_file_line_and_field() {
             "f:25: spec.policy.buffer.reservedInBuffer: is only in a FleetScaler".into(),
         ),
         ("replicas: 2", "replica: 2", "f:6: spec.replica: unknown field".into()),
-        ("replicas: 2", "replicas: 2\n  replicas: 3", "f:7: ".into()),
+        ("replicas: 2", "replicas: 2\n  replicas: 3", "f:7: duplicate mapping key `replicas` is not allowed here".into()),
+        ("---\n", "", "f:17: duplicate mapping key `apiVersion` is not allowed here at line 17, column 1; put a line of ---".into()),
+        ("replicas: 2", "replicas: \"2\"", "f:6: spec.replicas: invalid type: string \"2\", expected a whole number".into()),
+        ("replicas: 2", "scheduling: packed", "f:6: spec.scheduling: unknown variant `packed`, expected one of `Packed`".into()),
         ("  replicas", "\treplicas", "f:6: ".into()),
         (
             "maxReplicas: 5",
