@@ -160,6 +160,21 @@ async fn a_silent_cluster_costs_one_wait_and_is_skipped_until_it_answers_again()
 }
 
 #[tokio::test]
+async fn a_probe_that_is_stuck_behind_many_calls_abandons_none_of_them() {
+    let (_space, allocator, [busy, spare]) = with_peers([1, 2]).await;
+    *busy.delay.lock() = Duration::from_secs(5);
+    let calls = Vec::from_iter((0..120).map(|_| allocator.send(anywhere(), &[])));
+    until("every call to arrive", async || busy.calls.lock().len() == 120).await;
+    busy.clog();
+    until("a second connection", async || busy.connections.load(Relaxed) > 1).await;
+    busy.silence(false);
+    for call in calls {
+        assert_eq!(source(&call.await.unwrap()), busy.port.to_string());
+    }
+    assert!(spare.calls.lock().is_empty());
+}
+
+#[tokio::test]
 async fn a_key_stays_with_the_cluster_that_granted_it_even_while_that_is_failing() {
     let (_space, allocator, [first, second]) = with_peers([1, 2]).await;
     let key = [("idempotency-key", "k")];

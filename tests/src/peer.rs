@@ -32,7 +32,8 @@ pub struct Peer {
     pub refusal: Mutex<Option<Status>>,
     pub calls: Mutex<Vec<Request<AllocationRequest>>>,
     pub connections: AtomicUsize,
-    silent: watch::Sender<bool>,
+    /// How many of the first connections are silent.
+    silent: watch::Sender<usize>,
     _certificates: TempDir,
 }
 
@@ -49,7 +50,7 @@ impl Peer {
             refusal: Mutex::default(),
             calls: Mutex::default(),
             connections: AtomicUsize::new(0),
-            silent: watch::Sender::new(false),
+            silent: watch::Sender::new(0),
             _certificates: folder,
         });
         let routes = Router::new()
@@ -67,18 +68,23 @@ impl Peer {
 
     /// While silent, connections stay open and no byte moves.
     pub fn silence(&self, silent: bool) {
-        self.silent.send_replace(silent);
+        self.silent.send_replace(if silent { usize::MAX } else { 0 });
+    }
+
+    /// Silences the connections that are open, and no later one.
+    pub fn clog(&self) {
+        self.silent.send_replace(self.connections.load(Relaxed));
     }
 
     async fn carry(self: Arc<Self>, link: TcpListener, port: u16) {
         while let Ok((mut near, _)) = link.accept().await {
-            self.connections.fetch_add(1, Relaxed);
+            let number = self.connections.fetch_add(1, Relaxed);
             let mut silent = self.silent.subscribe();
             tokio::spawn(async move {
                 let mut far = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
                 [&near, &far].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
                 let mut copy = std::pin::pin!(tokio::io::copy_bidirectional(&mut near, &mut far));
-                while silent.wait_for(|silent| !silent).await.is_ok() {
+                while silent.wait_for(|silent| number >= *silent).await.is_ok() {
                     tokio::select! {
                         biased;
                         _ = silent.changed() => {}
