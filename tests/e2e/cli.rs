@@ -49,6 +49,13 @@ async fn allocate_takes_flags_or_a_file_over_either_protocol_with_the_certificat
         "template has no counter \"seat\"",
     );
 
+    let elsewhere = muster(local.folder.path(), "local --mtls --tls-dir . --http-port 0").await;
+    assert_has(elsewhere.stderr, "holds files that muster did not make");
+}
+
+#[tokio::test]
+async fn a_wrong_way_of_connecting_gets_the_advice_that_fits_it() {
+    let local = Local::start(&[fleet("arena", 1)], &["--simulate", "--mtls"]).await;
     let (plain, secure) =
         (format!("http://127.0.0.1:{}", local.port), format!("https://127.0.0.1:{}", local.port));
     let mistakes = [
@@ -59,7 +66,7 @@ async fn allocate_takes_flags_or_a_file_over_either_protocol_with_the_certificat
             "must begin with http://",
         ),
         (format!("--url {secure}"), "with --cacert"),
-        (target, "give --cert and --key"),
+        (format!("--url {secure} --cacert .muster-tls/ca.crt"), "give --cert and --key"),
     ];
     for (flags, advice) in mistakes {
         for protocol in ["", " --grpc"] {
@@ -69,11 +76,21 @@ async fn allocate_takes_flags_or_a_file_over_either_protocol_with_the_certificat
         }
     }
     for admin in [local.admin_port.to_string(), format!("127.0.0.1:{}", local.admin_port)] {
-        assert_has(muster(&root(), &format!("status --local={admin}")).await.ok(), "2 Allocated");
+        assert_has(muster(&root(), &format!("status --local={admin}")).await.ok(), "1 Ready");
     }
+}
 
-    let elsewhere = muster(local.folder.path(), "local --mtls --tls-dir . --http-port 0").await;
-    assert_has(elsewhere.stderr, "holds files that muster did not make");
+#[tokio::test]
+async fn check_skips_a_kustomization_reads_a_file_once_and_notes_rival_scalers() {
+    let folder = tempfile::TempDir::new().unwrap();
+    fs::write(folder.path().join("kustomization.yaml"), "resources: [fleet.json]\n").unwrap();
+    let twin =
+        merged(scaler("arena", buffer(1, 2), json!({})), json!({"metadata": {"name": "twin"}}));
+    let objects = json!([fleet("arena", 1), scaler("arena", buffer(1, 2), json!({})), twin]);
+    fs::write(folder.path().join("fleet.json"), objects.to_string()).unwrap();
+    let said = muster(folder.path(), "check . fleet.json").await.ok();
+    assert_has(&said, "kustomization.yaml: skipping it");
+    assert_has(&said, "arena names this Fleet too");
 }
 
 #[tokio::test]
@@ -88,16 +105,6 @@ async fn check_accepts_or_explains_each_of_agones_examples() {
     assert_eq!(ran.code, Some(1));
     assert_has(&ran.stderr, "a.yaml:4: spec.replicas: invalid type");
     assert_has(&ran.stderr, "absent.yaml: No such file");
-
-    let folder = tempfile::TempDir::new().unwrap();
-    fs::write(folder.path().join("kustomization.yaml"), "resources: [fleet.json]\n").unwrap();
-    let twin =
-        merged(scaler("arena", buffer(1, 2), json!({})), json!({"metadata": {"name": "twin"}}));
-    let objects = json!([fleet("arena", 1), scaler("arena", buffer(1, 2), json!({})), twin]);
-    fs::write(folder.path().join("fleet.json"), objects.to_string()).unwrap();
-    let said = muster(folder.path(), "check . fleet.json").await.ok();
-    assert_has(&said, "kustomization.yaml: skipping it");
-    assert_has(&said, "arena names this Fleet too");
 
     for entry in
         agones_data().into_iter().flat_map(|folder| folder.join("examples").read_dir().unwrap())
@@ -123,7 +130,8 @@ async fn help_has_examples_and_shells_have_completions() {
         muster(&root(), "--version").await.ok(),
         format!("muster {}\n", env!("CARGO_PKG_VERSION"))
     );
-    assert_has(muster(&root(), "completions zsh").await.ok(), "--idempotency-key");
+    let completions = muster(&root(), "completions zsh").await.ok();
+    assert!(completions.contains("--idempotency-key") && !completions.contains("sweep"));
 }
 
 #[tokio::test]

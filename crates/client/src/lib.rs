@@ -87,7 +87,8 @@ impl Target {
     /// What to check after a call that got no answer, and failed with this message.
     pub fn advice(&self, failure: &str) -> &'static str {
         let is_tls = self.url.scheme_str() == Some("https");
-        if ["refused", "lookup address"].iter().any(|sign| failure.contains(sign)) {
+        let absent = ["refused", "lookup address", "unreachable", "timed out", "deadline"];
+        if absent.iter().any(|sign| failure.contains(sign)) {
             "is an allocator at --url? `muster local` starts one"
         } else if !is_tls {
             "is an allocator at --url? If it uses TLS, --url must begin with https://"

@@ -120,8 +120,12 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Check { files } => check::run(&files)?,
         Command::EchoGame => runtime()?.block_on(muster_local::echo::play()).map_err(plain)?,
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Flags::command(), "muster", &mut script);
+            // The generator would offer the hidden commands too.
+            let (all, mut script) = (Flags::command(), Vec::new());
+            let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+            let mut shown =
+                clap::Command::new("muster").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+            clap_complete::generate(shell, &mut shown, "muster", &mut script);
             print(String::from_utf8_lossy(&script));
         }
     }
