@@ -47,7 +47,8 @@ struct Shared {
     upstream: String,
     http: reqwest::Client,
     rule: Mutex<Rule>,
-    frozen: watch::Sender<bool>,
+    /// The resource whose watches deliver nothing.
+    frozen: watch::Sender<Option<&'static str>>,
     /// Watches get 410 Gone until the next list of servers.
     expired: Mutex<bool>,
     calls: Mutex<Vec<String>>,
@@ -61,7 +62,7 @@ impl Relay {
             upstream: cluster.url(),
             http: cluster.http(),
             rule: Mutex::new(Box::new(|_| Fault::None)),
-            frozen: watch::Sender::new(false),
+            frozen: watch::Sender::new(None),
             expired: Mutex::new(false),
             calls: Mutex::default(),
         });
@@ -92,9 +93,14 @@ impl Relay {
         self.on_write(move |_| faults.next().unwrap_or(Fault::None));
     }
 
-    /// While frozen, watches stay open and deliver nothing.
+    /// While frozen, the watches of servers stay open and deliver nothing.
     pub fn freeze_watches(&self, frozen: bool) {
-        self.shared.frozen.send_replace(frozen);
+        self.freeze(frozen.then_some("gameservers"));
+    }
+
+    /// Freezes the watches of the resource with this plural, and thaws all others.
+    pub fn freeze(&self, plural: Option<&'static str>) {
+        self.shared.frozen.send_replace(plural);
     }
 
     /// Loses what the watches of servers had yet to deliver, and tells them that they are too old.
@@ -164,7 +170,9 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Re
         Fault::CommitThenAnswer(code) => answer(code),
         Fault::CommitThenDrop => cut(),
         Fault::CommitThenHang => std::future::pending().await,
-        _ if path.contains("/gameservers?watch") => Ok(Response::new(gated(shared, response))),
+        _ if path.contains("?watch") && response.status() == 200 => {
+            Ok(Response::new(gated(shared, response)))
+        }
         _ => Ok(Response::from(response).map(Body::new)),
     }
 }
@@ -173,8 +181,9 @@ fn gated(shared: Arc<Shared>, response: reqwest::Response) -> Body {
     Body::from_stream(stream::unfold(Some((shared, response)), async |state| {
         let (shared, mut response) = state?;
         let chunk = response.chunk().await.map_err(io::Error::other).transpose();
-        let _ = shared.frozen.subscribe().wait_for(|frozen| !frozen).await;
-        if *shared.expired.lock() {
+        let plural = response.url().path().rsplit('/').next();
+        let _ = shared.frozen.subscribe().wait_for(|frozen| *frozen != plural).await;
+        if *shared.expired.lock() && plural == Some("gameservers") {
             return Some((
                 Ok(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into()),
                 None,

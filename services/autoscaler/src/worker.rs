@@ -153,27 +153,26 @@ impl Worker {
         let now = Timestamp::now();
         let ask =
             |position, webhook: &_| self.webhooks.ask(position, webhook, plan.sync, &situation);
+        let (current, size) = (status.replicas, fleet.replicas);
         let outcome = match plan.policy.decide(&situation, now, ask) {
-            Decision::Size(verdict, entry) => Some(Outcome::Sized(Box::new(Sized {
-                current: status.replicas,
-                from: fleet.replicas,
-                to: fleet.replicas,
+            Decision::Size(verdict, entry) => Outcome::Sized(Box::new(Sized {
+                current,
+                from: size,
+                to: size,
                 waiting: demand.requests,
                 entry: entry.clone(),
                 verdict,
                 held: None,
                 error: None,
-            }))),
-            Decision::Idle => {
-                Some(Outcome::Idle { current: status.replicas, size: fleet.replicas })
-            }
-            Decision::Failed(why) => Some(Outcome::Failed(why)),
-            Decision::Pending => None,
+            })),
+            Decision::Idle => Outcome::Idle { current, size },
+            Decision::Failed(why) => Outcome::Failed(why),
+            Decision::Pending => Outcome::Pending { current, size },
         };
         if let Some(edge) = plan.policy.next_edge(now) {
             self.wake(Instant::now() + edge.duration_since(now).unsigned_abs().min(LONGEST_STEP));
         }
-        outcome
+        Some(outcome)
     }
 
     /// Moves the Fleet as far toward the verdict as may be done now.

@@ -116,6 +116,25 @@ async fn only_a_new_answer_removes_servers() {
 }
 
 #[tokio::test]
+async fn a_slow_first_answer_does_not_leave_an_outdated_status_standing() {
+    let space = Space::new().await;
+    let relay = Relay::start(&space.cluster).await;
+    let _autoscaler = Service::autoscaler(&space, &relay.kubeconfig, &[]).await;
+    let (port, _calls) = webhook_server(None);
+    relay.freeze(Some("fleets"));
+    space.create(FLEETS, fleet("arena", 4)).await;
+    let policy = webhook(format!("http://127.0.0.1:{port}/hanging"));
+    space.create(SCALERS, scaler("arena", policy, json!({}))).await;
+    until_reason(&space, "arena", "Fleet arena does not exist").await;
+
+    relay.freeze(None);
+    let status = until_reason(&space, "arena", "the webhook").await;
+    assert_eq!(status["reason"], "waiting for the webhook's first answer: holding 4");
+    assert_eq!(status["ableToScale"], true);
+    assert_eq!(status["conditions"][1]["reason"], "WaitingForWebhook");
+}
+
+#[tokio::test]
 async fn a_bad_webhook_leaves_its_fleet_alone_backs_off_and_delays_no_other() {
     let (space, _autoscaler) = scaling().await;
     let (port, calls) = webhook_server(None);
@@ -130,10 +149,12 @@ async fn a_bad_webhook_leaves_its_fleet_alone_backs_off_and_delays_no_other() {
         ("failing", "HTTP 500"),
         ("hanging", "no answer within 15s"),
     ];
+    let count = |manner: &str| calls.lock().iter().filter(|(called, _)| called == manner).count();
     for (manner, _) in manners {
         space.create(FLEETS, fleet(manner, 4)).await;
         space.create(SCALERS, scaler(manner, at(manner), json!({}))).await;
     }
+    until("a call to hang", async || count("hanging") == 1).await;
     space
         .create(
             SCALERS,
@@ -145,15 +166,11 @@ async fn a_bad_webhook_leaves_its_fleet_alone_backs_off_and_delays_no_other() {
         )
         .await;
     until_size(&space, "arena", 3).await;
-    assert!(
-        space.get(SCALERS, "hanging").await["status"].is_null(),
-        "its first call is still open"
-    );
+    until_reason(&space, "hanging", "waiting for the webhook's first answer").await;
 
     for (manner, reason) in manners {
         assert_eq!(until_reason(&space, manner, reason).await["ableToScale"], manner == "steady");
         assert_eq!(resizes(&space, manner).await, 0);
     }
-    let count = |manner: &str| calls.lock().iter().filter(|(called, _)| called == manner).count();
     assert!(count("failing") * 2 < count("steady"), "{} and {}", count("failing"), count("steady"));
 }

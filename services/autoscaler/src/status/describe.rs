@@ -15,6 +15,11 @@ pub(crate) enum Outcome {
         current: i32,
         size: i32,
     },
+    /// A webhook has yet to answer for the first time.
+    Pending {
+        current: i32,
+        size: i32,
+    },
     /// With what is in charge instead.
     StoodDown(String),
     NoFleet,
@@ -56,7 +61,7 @@ impl Outcome {
     fn obstacle(&self) -> Option<&'static str> {
         match self {
             Self::Sized(sized) => sized.error.as_ref().map(|_| "FailedScale"),
-            Self::Idle { .. } | Self::Paused { .. } => None,
+            Self::Idle { .. } | Self::Paused { .. } | Self::Pending { .. } => None,
             Self::StoodDown(_) => Some("StoodDown"),
             Self::NoFleet => Some("FleetNotFound"),
             Self::Invalid(_) => Some("InvalidPolicy"),
@@ -76,6 +81,9 @@ impl Outcome {
             },
             Self::Idle { size, .. } => format!("no schedule is active: holding {size}"),
             Self::Paused { size, .. } => format!("paused: holding {size}"),
+            Self::Pending { size, .. } => {
+                format!("waiting for the webhook's first answer: holding {size}")
+            }
             Self::StoodDown(rival) => {
                 format!("standing down: {rival} already scales Fleet {fleet}")
             }
@@ -100,7 +108,9 @@ pub(super) fn status(
         Outcome::Sized(sized) => {
             (sized.current, if sized.error.is_some() { sized.verdict.replicas } else { sized.to })
         }
-        Outcome::Idle { current, size } | Outcome::Paused { current, size } => (*current, *size),
+        Outcome::Idle { current, size }
+        | Outcome::Paused { current, size }
+        | Outcome::Pending { current, size } => (*current, *size),
         _ => (before.current_replicas, before.desired_replicas),
     };
     let reason = outcome.reason(scaler);
@@ -121,6 +131,7 @@ pub(super) fn status(
         Outcome::Paused { .. } => Some("Paused"),
         _ if spec.dry_run => Some("DryRun"),
         Outcome::Idle { .. } => Some("ScheduleInactive"),
+        Outcome::Pending { .. } => Some("WaitingForWebhook"),
         _ => outcome.obstacle(),
     };
     let only_if = |cause: Option<&str>| if cause.is_some() { reason.as_str() } else { "" };

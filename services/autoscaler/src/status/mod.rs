@@ -1,6 +1,7 @@
 //! Tells people what a scaler did: its status, its Events and its gauges.
 
 mod describe;
+mod patience;
 
 use std::{
     sync::Arc,
@@ -14,6 +15,7 @@ use muster_model::{
     Meta, Uid,
     scaler::{Scaler, ScalerStatus},
 };
+use patience::Patience;
 use tokio::{sync::watch, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -31,6 +33,7 @@ pub(crate) struct Reporter {
     /// Scalings that have no Event yet, as the size before the first and after the last.
     unannounced: Option<(i32, i32)>,
     announced: Option<Instant>,
+    patience: Patience,
     _writer: AbortOnDropHandle<()>,
 }
 
@@ -44,12 +47,19 @@ impl Reporter {
             wanted,
             unannounced: None,
             announced: None,
+            patience: Patience::default(),
             _writer: AbortOnDropHandle::new(writer),
         }
     }
 
     /// Never waits for the API server. Returns when it must be called again, if it must.
     pub fn report(&mut self, scaler: &Scaler, outcome: Option<Outcome>) -> Option<Instant> {
+        let held = self.patience.until(outcome.as_ref(), Instant::now());
+        held.into_iter().chain(self.tell(scaler, outcome.filter(|_| held.is_none()))).min()
+    }
+
+    /// Returns when a scaling Event is due, if one had to wait.
+    fn tell(&mut self, scaler: &Scaler, outcome: Option<Outcome>) -> Option<Instant> {
         let record = |warning, reason, message| {
             let subject = scaler.meta.clone();
             self.autoscaler.cluster.record(Event {
