@@ -141,9 +141,10 @@ async fn the_allocator_outlives_an_api_server_restart() {
     let space = cluster.space().await;
     space.add_servers(1, json!({})).await;
     let allocator = Service::allocator(&space, &[]).await;
-    let several = json!({"multiClusterSetting": {"enabled": true}});
+    until("the policies' first list", async || allocator.allocate(anywhere()).await.status != 503)
+        .await;
     allocator
-        .allocate(several)
+        .allocate(anywhere())
         .await
         .expect(400, "GameServerAllocationPolicy objects: the resource is not installed");
 

@@ -55,15 +55,22 @@ async fn labels_come_from_the_cluster_and_go_with_their_fleet() {
     let from = |fleet| {
         allocator.allocate(json!({"selectors": [{"matchLabels": {"agones.dev/fleet": fleet}}]}))
     };
-    for (fleet, status) in [("arena", 200), ("arena", 429), ("idle", 429), ("made-up", 429)] {
+    let misses = async |fleet| {
+        allocator
+            .series("muster_allocator_misses_total", &format!("fleet=\"{fleet}\""))
+            .await
+            .unwrap_or(0.0)
+    };
+    // Readiness does not wait for the list of Fleets, and until then this one is unknown.
+    until("a miss under an idle Fleet's name", async || {
+        from("idle").await.status == 429 && misses("idle").await == 1.0
+    })
+    .await;
+    let unknown = misses("unknown").await;
+    for (fleet, status) in [("arena", 200), ("arena", 429), ("made-up", 429)] {
         assert_eq!(from(fleet).await.status, status);
     }
-    for fleet in ["arena", "idle", "unknown"] {
-        assert_eq!(
-            allocator.series("muster_allocator_misses_total", &format!("fleet=\"{fleet}\"")).await,
-            Some(1.0)
-        );
-    }
+    assert_eq!((misses("arena").await, misses("unknown").await), (1.0, unknown + 1.0));
     assert!(!allocator.metrics().await.contains("made-up"));
     space.delete(SERVERS, "g000").await;
     space.delete(FLEETS, "idle").await;

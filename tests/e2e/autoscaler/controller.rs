@@ -68,9 +68,10 @@ async fn a_game_that_reserves_itself_while_it_registers_changes_nothing() {
 
 #[tokio::test]
 async fn a_rolling_update_under_load_is_allocated_plus_buffer_in_few_writes() {
-    let (space, _autoscaler) = scaling().await;
-    space.add_servers(10, json!({"state": "Allocated"})).await;
-    space.create(SCALERS, scaler("arena", buffer(5, 100), every(30))).await;
+    let (space, _autoscaler) =
+        scaling_after(async |space| space.add_servers(10, json!({"state": "Allocated"})).await)
+            .await;
+    space.create(SCALERS, scaler("arena", buffer(5, 100), every(3600))).await;
     until_size(&space, "arena", 15).await;
     let set = |name: String, set| {
         merged(

@@ -11,8 +11,15 @@ use serde_json::{Value, json};
 
 /// A namespace with the Fleet `arena` at size 0, and an autoscaler for it.
 async fn scaling() -> (Space, Service) {
+    scaling_after(async |_| {}).await
+}
+
+/// Each kind has a watch of its own, so only what `prepare` makes is sure to have been seen before
+/// a later object of another kind.
+async fn scaling_after(prepare: impl AsyncFnOnce(&Space)) -> (Space, Service) {
     let space = Space::new().await;
     space.create(FLEETS, fleet("arena", 0)).await;
+    prepare(&space).await;
     let rule = |groups: &[&str], resources: &[&str], verbs: &[&str]| json!({"apiGroups": groups, "resources": resources, "verbs": verbs});
     let groups = &["agones.dev", "autoscaling.agones.dev", "autoscaling.muster.dev"];
     let rules = [

@@ -14,8 +14,8 @@ async fn ask(autoscaler: &Service, path: &str, review: &Value) -> Reply {
 
 #[tokio::test]
 async fn the_answer_always_scales_by_the_query_or_else_the_annotation() {
-    let (space, autoscaler) = scaling().await;
-    space.create(FLEETS, fleet("rising", 30)).await;
+    let (space, autoscaler) =
+        scaling_after(async |space| drop(space.create(FLEETS, fleet("rising", 30)).await)).await;
     let seats = json!({"seats": {"count": 38, "capacity": 40, "allocatedCount": 38, "allocatedCapacity": 40}});
     let status = json!({"replicas": 4, "allocatedReplicas": 4, "counters": seats});
     let counter =

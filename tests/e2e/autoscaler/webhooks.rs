@@ -56,12 +56,13 @@ fn webhook(url: String) -> Value {
 
 #[tokio::test]
 async fn a_webhook_gets_agones_request_over_tls_once_a_sync() {
-    let (space, _autoscaler) = scaling().await;
+    let labelled = json!({"metadata": {"labels": {"game": "tag"}}});
+    let (space, _autoscaler) =
+        scaling_after(async |space| drop(space.patch(FLEETS, "arena", labelled).await)).await;
     let (folder, ca) = (space.cluster.scratch(), Certificate::ca("webhook"));
     Certificate::server(&ca).save(&folder);
     let (port, calls) =
         webhook_server(Some(Acceptor::start(&folder, None, &Metrics::default()).unwrap()));
-    space.patch(FLEETS, "arena", json!({"metadata": {"labels": {"game": "tag"}}})).await;
     space.create(SCALERS, scaler("arena", buffer(1, 9), every(3600))).await;
     space
         .add_servers(
