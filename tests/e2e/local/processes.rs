@@ -98,7 +98,16 @@ async fn a_port_variable_that_will_not_do_what_it_seems_to_is_warned_of() {
     let game = json!({"name": "game", "command": ["sh", "-c", "sleep 600", "$(MUSTER_PORT_GAME)"]});
     let ports = ["a-b", "a_b"].map(|name| json!({"name": name, "containerPort": 1}));
     let spec = merged(containers(json!([game])), json!({"ports": ports}));
-    let local = Local::start(&[local_fleet("arena", 0, spec)], &[]).await;
-    local.until_log("arena: $(MUSTER_PORT_GAME) is not one of its ports").await;
-    local.until_log("arena: two ports' names give MUSTER_PORT_A_B").await;
+    let command = "--command=arena=game $(MUSTER_PORT_A_B) $(MUSTER_PORT_QUERY)";
+    let local = Local::start(&[local_fleet("arena", 0, spec)], &[command]).await;
+    let checked = run(program("muster").arg("check").arg(local.file())).await.ok();
+    for note in [
+        "spec.template.spec: $(MUSTER_PORT_GAME) is not one of its ports",
+        "spec.template.spec: two ports' names give MUSTER_PORT_A_B",
+    ] {
+        assert_has(&checked, note);
+        local.until_log(note).await;
+    }
+    local.until_log("arena: $(MUSTER_PORT_QUERY) is not one of its ports").await;
+    assert_eq!(local.process.log().matches("is not one of its ports").count(), 2);
 }

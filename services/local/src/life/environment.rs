@@ -1,16 +1,13 @@
 //! What a container's process is started with.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use muster_model::Server;
 
 use super::{Host, ports::Lease};
 use crate::{
     Flags,
-    manifest::{Blueprint, Container, PortRule, Variable, Workload},
+    manifest::{Container, Variable, Workload, port_variables},
 };
 
 pub(super) struct Launch {
@@ -87,40 +84,9 @@ fn given(server: &Server, ports: &Lease, sdk_port: u16, flags: &Flags) -> BTreeM
     set("MUSTER_SERVER", &server.meta.name);
     set("MUSTER_BIND", &flags.bind);
     for (n, (rule, port)) in ports.given.iter().enumerate() {
-        port_variables(n, rule).for_each(|name| set(&name, port));
+        port_variables::names(n, rule).for_each(|name| set(&name, port));
     }
     variables
-}
-
-const PORT: &str = "MUSTER_PORT";
-
-/// The variables that hold the port at this position.
-fn port_variables(position: usize, rule: &PortRule) -> impl Iterator<Item = String> {
-    let name = rule.name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    let named = (!name.is_empty()).then(|| format!("{PORT}_{name}"));
-    named.into_iter().chain((position == 0).then(|| PORT.to_owned()))
-}
-
-/// The ways in which a game may be told a port other than the one that its author meant.
-pub(super) fn port_mistakes(blueprint: &Blueprint, command: &[String]) -> BTreeSet<String> {
-    let (mut known, mut mistakes) = (BTreeSet::new(), BTreeSet::new());
-    for name in blueprint.ports.iter().enumerate().flat_map(|(n, rule)| port_variables(n, rule)) {
-        if let Some(name) = known.replace(name) {
-            mistakes.insert(format!("two ports' names give {name}, and the later one has it"));
-        }
-    }
-    let variables = || blueprint.pod.all().flat_map(|container| &container.env);
-    known.extend(variables().map(|variable| variable.name.clone()));
-    let words = blueprint.pod.all().flat_map(|c| c.command.iter().chain(&c.args));
-    let texts = words.chain(command).chain(variables().map(|variable| &variable.value));
-    for (name, _) in
-        texts.flat_map(|text| text.split("$(").skip(1)).filter_map(|t| t.split_once(')'))
-    {
-        if name.starts_with(PORT) && !known.contains(name) {
-            mistakes.insert(format!("$({name}) is not one of its ports, and stays as it is"));
-        }
-    }
-    mistakes
 }
 
 fn field(variable: &Variable, Server { meta, status, .. }: &Server) -> Option<String> {

@@ -32,7 +32,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Flags,
-    manifest::{Blueprint, Workload},
+    manifest::{Blueprint, Workload, port_variables},
     store::Store,
 };
 
@@ -142,7 +142,7 @@ impl Host {
             (None, false) => {}
         }
         let command = self.flags.command_for(name).unwrap_or_default();
-        for mistake in environment::port_mistakes(blueprint, command) {
+        for mistake in port_variables::undefined(blueprint, command) {
             tracing::warn!("{name}: {mistake}");
         }
         for container in pod.all() {

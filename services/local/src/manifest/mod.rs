@@ -4,6 +4,7 @@ mod document;
 mod files;
 mod kinds;
 mod pod;
+pub(crate) mod port_variables;
 mod server;
 
 use std::{fmt, path::PathBuf};
@@ -95,6 +96,10 @@ impl Manifests {
                 // Two servers with one generateName are two servers.
                 let twins = self.loaded.iter().filter(|other| **other == title).count();
                 workload.key = format!("{title} {twins}").into();
+                let spec = if workload.fleet.is_some() { "spec.template.spec" } else { "spec" };
+                for mistake in port_variables::mistakes(&workload.blueprint) {
+                    self.notes.push(document.remark(Problem::new(spec, mistake)));
+                }
                 self.workloads.push(*workload);
             }
             Resource::Allocation(request) => self.allocations.push(*request),
