@@ -30,3 +30,8 @@ pub mod sdk {
 
 /// The message of a miss. Clients match on it, so it is exactly Agones'.
 pub const NO_SERVER: &str = "there is no available GameServer to allocate";
+
+/// The value of a request's `Prefer` header.
+pub fn prefer(strict: bool, wait_seconds: u64) -> String {
+    format!("handling={}, wait={wait_seconds}", if strict { "strict" } else { "lenient" })
+}

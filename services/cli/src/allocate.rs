@@ -79,12 +79,9 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let request = request(&flags)?;
-    let handling = if flags.strict { "strict" } else { "lenient" };
+    let prefer = muster_wire::prefer(flags.strict, flags.wait.as_secs_f64().ceil() as u64);
     let mut headers = HeaderMap::new();
-    headers.insert(
-        "prefer",
-        format!("handling={handling}, wait={}", flags.wait.as_secs_f64().ceil()).parse()?,
-    );
+    headers.insert("prefer", prefer.parse()?);
     if let Some(key) = &flags.idempotency_key {
         headers.insert(
             IDEMPOTENCY_KEY,

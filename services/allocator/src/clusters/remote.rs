@@ -137,8 +137,7 @@ impl Remote {
             ..call.message.clone()
         });
         request.set_timeout(limit);
-        let handling = if call.request.strict { "strict" } else { "lenient" };
-        let prefer = format!("handling={handling}, wait={}", wait.as_secs_f64().round());
+        let prefer = muster_wire::prefer(call.request.strict, wait.as_secs_f64().round() as u64);
         for (name, value) in [("idempotency-key", key), ("prefer", &prefer)] {
             value
                 .parse()
