@@ -55,8 +55,9 @@ impl Clusters {
         let scraped = clusters.clone();
         metrics.on_scrape(move || {
             let remotes = scraped.remotes.lock().clone();
-            let is_up =
-                |policy: &ClusterPolicy| remotes.get(&policy.meta.uid).is_none_or(|r| r.is_up());
+            let is_up = |policy: &ClusterPolicy| {
+                is_local(policy) || remotes.get(&policy.meta.uid).is_some_and(|r| r.is_up())
+            };
             scraped.instruments.mirror(&scraped.policies.all(), is_up);
         });
         tokio::spawn(clusters.clone().follow_policies());
