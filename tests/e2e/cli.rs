@@ -78,6 +78,8 @@ async fn a_wrong_way_of_connecting_gets_the_advice_that_fits_it() {
     for admin in [local.admin_port.to_string(), format!("127.0.0.1:{}", local.admin_port)] {
         assert_has(muster(&root(), &format!("status --local={admin}")).await.ok(), "1 Ready");
     }
+    // As a host, this number would be 127.0.0.1.
+    assert_has(muster(&root(), "status --local=2130706433").await.stderr, "at most 65535");
 }
 
 #[tokio::test]

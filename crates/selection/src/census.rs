@@ -37,15 +37,15 @@ impl Census {
     pub fn hint(state: State) -> Option<&'static str> {
         Some(match state {
             State::PortAllocation | State::Creating | State::Starting => {
-                "servers that stay before Scheduled have no running pod: look for full nodes or \
-                 no free ports"
+                "servers that stay before Scheduled have no running pod: look for full nodes, \
+                 no free ports or a slow init container"
             }
             State::Scheduled | State::RequestReady => {
                 "servers that stay Scheduled are running, but the game never called Ready"
             }
             State::Error => {
-                "servers in Error could not be started: the pod was refused, often by a quota or \
-                 a bad template"
+                "servers in Error could not be started: on a cluster the pod was refused, often by \
+                 a quota or a bad template; `muster local` logs its own cause"
             }
             State::Unhealthy => "Unhealthy servers crashed or stopped calling Health",
             _ => return None,

@@ -45,10 +45,14 @@ pub struct Flags {
 }
 
 fn admin_url(text: &str) -> Result<String, &'static str> {
-    let url = match text.parse::<u16>() {
-        Ok(port) => format!("http://127.0.0.1:{port}"),
-        Err(_) if text.contains("://") => text.trim_end_matches('/').to_owned(),
-        Err(_) => format!("http://{text}"),
+    let url = match text {
+        // Even a number that is too large for a port, which a URL would take for an address.
+        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            let port: u16 = text.parse().map_err(|_| "a port is at most 65535")?;
+            format!("http://127.0.0.1:{port}")
+        }
+        _ if text.contains("://") => text.trim_end_matches('/').to_owned(),
+        _ => format!("http://{text}"),
     };
     let valid = reqwest::Url::parse(&url).is_ok_and(|url| url.scheme() == "http");
     valid.then_some(url).ok_or("must look like http://HOST:PORT, HOST:PORT or PORT")
