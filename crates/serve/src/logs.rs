@@ -12,8 +12,8 @@ fn filter(level: Level) -> Targets {
     libraries.with_target("muster", level).with_target(ALWAYS, Level::INFO)
 }
 
-/// The lines are queued, so that a paused terminal holds nothing up. Dropping the result prints
-/// those that are left.
+/// The lines are queued, so that a paused terminal holds nothing up, and past 128,000 are lost.
+/// Dropping the result prints those that are left.
 pub fn init_plain(level: Level) -> impl Drop {
     let (queue, flush) = tracing_appender::non_blocking(std::io::stdout());
     let lines = fmt::layer().with_target(false).without_time().with_writer(queue);

@@ -14,14 +14,8 @@ pub mod report;
 mod run;
 mod sdk;
 mod store;
+mod terminal;
 
 pub use flags::Flags;
 pub use life::sweep;
 pub use run::run;
-
-/// Prints a line for the person at the terminal, who may have closed the pipe or stopped reading it.
-/// Then only the task that has something to say waits.
-async fn say(line: String) {
-    use std::io::Write;
-    let _ = tokio::task::spawn_blocking(move || writeln!(std::io::stdout(), "{line}")).await;
-}

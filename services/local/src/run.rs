@@ -11,6 +11,7 @@ use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, 
 use serde_json::json;
 use tokio::{
     sync::mpsc,
+    task::spawn_blocking,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
@@ -21,15 +22,15 @@ use crate::{
     manifest::{self, Manifests, Source},
     reconcile::Reconciler,
     report::Report,
-    say,
     store::Store,
+    terminal::say,
 };
 
 /// Comparing small files is cheap, and sees every way that an editor saves.
 const REREAD_EVERY: Duration = Duration::from_millis(150);
 
 pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
-    let _logs = logs::init_plain(flags.log_level);
+    let log_queue = logs::init_plain(flags.log_level);
     let sources =
         if flags.files.is_empty() { vec![Source::demo()] } else { manifest::read(&flags.files) };
     let manifests = load(&sources, &flags)?;
@@ -74,7 +75,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let (edits, edited) = mpsc::channel(1);
     let greet = async {
         let _ = timeout(Duration::from_secs(2), started(&store)).await;
-        say(welcome).await;
+        say(&welcome).await;
     };
     let working = async {
         tokio::join!(
@@ -86,6 +87,8 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     };
     stop.run_until_cancelled(working).await;
     let _ = tokio::join!(host.close(), allocator.close(), timeout(Duration::from_secs(2), serving));
+    // Emptying a full queue waits for good if nobody reads the terminal.
+    let _ = timeout(Duration::from_secs(2), spawn_blocking(|| drop(log_queue))).await;
     Ok(())
 }
 
@@ -114,10 +117,9 @@ fn load(sources: &[Source], flags: &Flags) -> Result<Manifests, String> {
 /// Applies each edit once the files have stopped changing, so that half a save is never read.
 async fn follow(flags: &Flags, mut applied: Vec<Source>, edits: mpsc::Sender<Manifests>) {
     let mut last = applied.clone();
-    // A pipe can be read only once.
-    while flags.files.iter().any(|path| path.is_file() || path.is_dir() || !path.exists()) {
+    while !flags.files.is_empty() {
         sleep(REREAD_EVERY).await;
-        let sources = manifest::read(&flags.files);
+        let sources = manifest::reread(&flags.files, &last);
         if sources == last && sources != applied {
             match load(&sources, flags) {
                 Ok(manifests) => {
@@ -189,6 +191,6 @@ fn welcome(flags: &Flags, manifests: &Manifests, port: u16, admin_port: u16) -> 
     format!(
         "\nmuster is running. Ask it for a server:\n\n  \
          curl{certificates} {scheme}://{address}/gameserverallocation -d '{body}'\n\n\
-         `muster status{target}` shows the fleets. Ctrl-C stops everything.\n"
+         `muster status{target}` shows the fleets. Ctrl-C stops everything.\n\n"
     )
 }

@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use rustix::process::Signal;
+
 use super::*;
 
 fn entered(local: &Local, game: &Game, state: &str) -> bool {
@@ -32,6 +34,22 @@ async fn a_game_that_never_calls_health_turns_unhealthy_and_is_replaced() {
     local
         .until_log(&format!("{} is Unhealthy: the game stopped calling Health", healthy.name))
         .await;
+}
+
+#[tokio::test]
+async fn a_pause_of_muster_itself_is_not_blamed_on_a_game() {
+    let health = json!({"disabled": false, "initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": 4});
+    let local = Local::start(&[local_fleet("arena", 1, json!({"health": health}))], &[]).await;
+    let [game] = local.games("arena").await;
+    game.post("/allocate", json!({})).await;
+    local.process.signal(Signal::STOP);
+    sleep_ms(9000).await;
+    local.process.signal(Signal::CONT);
+    for _ in 0..3 {
+        sleep_ms(300).await;
+        game.post("/health", json!({})).await;
+    }
+    assert_eq!(game.state().await, "Allocated");
 }
 
 #[tokio::test]
@@ -141,6 +159,8 @@ async fn under_restart_policy_always_the_process_is_restarted_instead() {
     }
     assert!(local.started("arena").iter().all(|process| process.sdk_port == first.sdk_port));
     assert_eq!(first.state().await, "Allocated");
+    local.until_status("Allocated the game does not stay up; it ended with exit status: 1").await;
+    until("the game to have stayed up", async || !local.status().await.contains("STUCK")).await;
 }
 
 #[tokio::test]

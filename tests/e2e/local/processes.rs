@@ -56,7 +56,7 @@ async fn no_descendant_outlives_its_server_and_no_other_server_is_touched() {
 
 #[tokio::test]
 async fn a_game_behind_a_start_script_gets_its_grace_period() {
-    for start in ["", "set -m;"] {
+    for start in ["", "set -m;", "env -i PATH=\"$PATH\""] {
         let saving =
             "trap \"sleep 1; touch saved; exit\" TERM; echo trapped; while :; do sleep 0.1; done";
         let game = json!({"name": "game", "command": ["bash", "-c", format!("{start} sh -c '{saving}' & wait")]});
@@ -70,12 +70,49 @@ async fn a_game_behind_a_start_script_gets_its_grace_period() {
 }
 
 #[tokio::test]
+async fn a_fixed_port_passes_to_the_next_server_only_when_no_descendant_has_it() {
+    let muster = program("muster");
+    let game = script("game", "exec bash -c 'set -m; \"$MUSTER\" echo-game & wait'");
+    let game =
+        merged(game, json!({"env": [{"name": "MUSTER", "value": muster.get_program().to_str()}]}));
+    let ports = json!([{"portPolicy": "Static", "containerPort": 1, "hostPort": free_port()}]);
+    let spec = merged(containers(json!([game])), json!({"ports": ports}));
+    let local = Local::start(&[local_fleet("arena", 1, spec)], &[]).await;
+    for _ in 0..4 {
+        let grant = local.allocate_with(whole(), &[("prefer", "wait=60")]).await;
+        assert_eq!(play(&grant.body, "hello").await, "hello");
+        let [start_script] = local.games(grant.server()).await;
+        kill_process(pid(&start_script).unwrap(), Signal::KILL).unwrap();
+    }
+    assert!(!local.process.log().contains("is Error"), "{}", local.process.log());
+}
+
+#[tokio::test]
+async fn what_a_game_prints_as_muster_stops_is_all_shown() {
+    let dump = "trap 'seq 1 9999; exit' TERM; echo trapped; while :; do sleep 0.1; done";
+    let spec = containers(json!([script("game", dump)]));
+    let mut local = Local::start(&[local_fleet("arena", 1, spec)], &[]).await;
+    local.until_log("| trapped").await;
+    local.process.signal(Signal::INT);
+    assert!(local.service.process.exit().await.success());
+    let log = local.process.log();
+    let numbers = log.lines().filter_map(|line| line.split_once(" | ")?.1.parse::<u32>().ok());
+    assert!(numbers.eq(1..=9999));
+}
+
+#[tokio::test]
 async fn output_that_nobody_reads_holds_up_neither_allocation_nor_the_end() {
     let (folder, port) = (tempfile::TempDir::new().unwrap(), free_port());
     let chatty = containers(json!([script("game", "touch $MUSTER_SERVER; exec yes")]));
     let echo = containers(json!([{"name": "game", "image": "game:1"}]));
-    let fleets = json!([local_fleet("chatty", 4, chatty), local_fleet("arena", 2, echo)]);
-    fs::write(folder.path().join("all.json"), fleets.to_string()).unwrap();
+    let chatter = |replicas| {
+        let fleets = json!([
+            local_fleet("chatty", replicas, chatty.clone()),
+            local_fleet("arena", 2, echo.clone())
+        ]);
+        fs::write(folder.path().join("all.json"), fleets.to_string()).unwrap();
+    };
+    chatter(4);
     let flags = format!("local all.json --allocation-log --admin-port=0 --http-port={port}");
     let mut command = program("muster");
     command.current_dir(&folder).args(flags.split(' ')).stdout(Stdio::piped());
@@ -88,6 +125,16 @@ async fn output_that_nobody_reads_holds_up_neither_allocation_nor_the_end() {
     let allocate = || http(None).post(&url).json(&whole()).timeout(Duration::from_secs(10));
     for _ in 0..2 {
         until("a grant", async || Reply::of(allocate()).await.status == 200).await;
+    }
+    if cfg!(target_os = "linux") {
+        let pipes = || {
+            let files = fs::read_dir(format!("/proc/{}/fd", muster.id().unwrap())).unwrap();
+            let targets = files.filter_map(|file| file.ok()?.path().read_link().ok());
+            targets.filter(|target| target.to_string_lossy().starts_with("pipe:")).count()
+        };
+        let before = pipes();
+        chatter(1);
+        until("the pipes of three games to close", async || pipes() <= before - 6).await;
     }
     kill_process(Pid::from_raw(muster.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
     assert!(eventually("muster to end", async || muster.try_wait().unwrap()).await.success());

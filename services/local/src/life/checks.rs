@@ -10,11 +10,13 @@ use crate::{manifest::Health, sdk::Sidecar, store::Store};
 
 /// A step on the way to Ready that has not ended by now is reported.
 const SLOW_START: Duration = Duration::from_secs(5);
+/// How long a Health call that is already on its way gets to be read.
+const LAST_LOOK: Duration = Duration::from_millis(100);
 
 pub(super) struct Checks {
     store: Arc<Store>,
     uid: Uid,
-    /// How often the game has been restarted, and how it last ended.
+    /// How often the game has been restarted since it last stayed up, and how it last ended.
     restarts: Mutex<Option<(u32, ExitStatus)>>,
 }
 
@@ -27,16 +29,27 @@ impl Checks {
     pub async fn expect_to_leave(&self, state: State, why: &str) {
         sleep(SLOW_START).await;
         let why = self.with_restarts(why);
-        if let Some(server) = self.note(state, &why) {
+        if let Some(server) = self.note(|now| now == state, Some(&why)) {
             tracing::warn!("{} is still {state}: {why}", server.meta.name);
         }
     }
 
     pub fn game_restarts(&self, exit: ExitStatus) {
         let mut restarts = self.restarts.lock();
-        *restarts = Some((restarts.map_or(1, |(count, _)| count + 1), exit));
+        let count = restarts.map_or(1, |(count, _)| count + 1);
+        *restarts = Some((count, exit));
         drop(restarts);
-        self.note(State::Scheduled, &self.with_restarts(NOT_READY));
+        self.note(|state| state == State::Scheduled, Some(&self.with_restarts(NOT_READY)));
+        if count > 1 {
+            self.note(is_in_service, Some(&self.with_restarts("the game does not stay up")));
+        }
+    }
+
+    pub fn game_has_settled(&self) {
+        if self.restarts.lock().take().is_some() {
+            self.note(|state| state == State::Scheduled, Some(NOT_READY));
+            self.note(is_in_service, None);
+        }
     }
 
     /// Returns, with the reason, when the game has gone too long without calling Health.
@@ -49,7 +62,12 @@ impl Checks {
             sidecar.last_health().map_or(checks_from, |at| at.max(checks_from)) + health.patience()
         };
         while Instant::now() < deadline() {
-            sleep_until(deadline()).await;
+            let due = deadline();
+            sleep_until(due).await;
+            // If muster itself was held up, as by Ctrl-Z, so were the game's calls.
+            if due == deadline() {
+                sleep(due.elapsed().min(health.patience()) + LAST_LOOK).await;
+            }
         }
         let what = if sidecar.last_health().is_some() { "stopped calling" } else { "never called" };
         let (checks, period) = (health.failure_threshold, health.period_seconds);
@@ -66,14 +84,18 @@ impl Checks {
         }
     }
 
-    fn note(&self, state: State, why: &str) -> Option<Arc<Server>> {
+    fn note(&self, applies: impl Fn(State) -> bool, why: Option<&str>) -> Option<Arc<Server>> {
         let note = |server: &mut Server| {
-            (server.status.state == state)
-                .then(|| server.status.reason = Some(why.into()))
+            applies(server.status.state)
+                .then(|| server.status.reason = why.map(Into::into))
                 .ok_or(())
         };
         self.store.servers.update(&self.uid, note)?.ok()
     }
+}
+
+fn is_in_service(state: State) -> bool {
+    !state.is_before_ready() && !state.is_final()
 }
 
 pub(super) const NOT_READY: &str = "the game has not called Ready";

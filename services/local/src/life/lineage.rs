@@ -6,16 +6,17 @@
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
-use tokio::{sync::Mutex, task::spawn_blocking};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use tokio::{sync::Mutex, task::spawn_blocking, time::sleep};
 
 use super::signals::{self, Signal};
 
 /// A process may fork between being found and being killed, so killing takes a few rounds.
 const ROUNDS: usize = 10;
+const TIME_TO_DIE: Duration = Duration::from_millis(50);
 
 pub(super) type Mark = u64;
 
@@ -23,7 +24,13 @@ pub(super) struct Lineage {
     pub run: u64,
     next: AtomicU64,
     /// When the latest search began, and the processes that it found.
-    latest: Mutex<(Instant, Vec<(u32, Mark)>)>,
+    latest: Mutex<(Instant, Vec<Found>)>,
+}
+
+struct Found {
+    pid: u32,
+    group: Option<u32>,
+    mark: Option<Mark>,
 }
 
 impl Lineage {
@@ -37,22 +44,25 @@ impl Lineage {
         (self.next.fetch_add(1, Relaxed), variable(self.run))
     }
 
-    /// The living processes with this mark. Those who ask at one time share a search.
-    pub async fn find(&self, mark: Mark) -> Vec<u32> {
+    /// The living processes in this group or with this mark. Those who ask at one time share a search.
+    pub async fn find(&self, group: u32, mark: Mark) -> Vec<u32> {
         let (asked, run) = (Instant::now(), self.run);
         let mut latest = self.latest.lock().await;
         if latest.0 <= asked {
             *latest =
                 (Instant::now(), spawn_blocking(move || search(run)).await.unwrap_or_default());
         }
-        latest.1.iter().filter(|(_, found)| *found == mark).map(|(pid, _)| *pid).collect()
+        let is_kin = |found: &&Found| found.group == Some(group) || found.mark == Some(mark);
+        latest.1.iter().filter(is_kin).map(|found| found.pid).collect()
     }
 
-    pub async fn kill(&self, mark: Mark) {
+    /// Returns when they are gone, and with them their hold on any port.
+    pub async fn kill(&self, group: u32, mark: Mark) {
         for _ in 0..ROUNDS {
-            if !kill(self.find(mark).await) {
+            if !kill(self.find(group, mark).await) {
                 break;
             }
+            sleep(TIME_TO_DIE).await;
         }
     }
 }
@@ -60,7 +70,7 @@ impl Lineage {
 /// Kills every process that is left of a run of muster.
 pub fn sweep(run: u64) {
     for _ in 0..ROUNDS {
-        if !kill(search(run).into_iter().map(|(pid, _)| pid).collect()) {
+        if !kill(search(run).iter().filter_map(|found| found.mark.and(Some(found.pid))).collect()) {
             break;
         }
     }
@@ -76,15 +86,16 @@ fn variable(run: u64) -> String {
     format!("MUSTER_RUN_{run}")
 }
 
-fn search(run: u64) -> Vec<(u32, Mark)> {
+/// Every process but the zombies, which in a container may never be reaped.
+fn search(run: u64) -> Vec<Found> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
     let start = variable(run) + "=";
-    let marked = system.processes().iter().filter_map(|(pid, process)| {
-        let mark =
-            process.environ().iter().find_map(|entry| entry.to_str()?.strip_prefix(&start))?;
-        Some((pid.as_u32(), mark.parse().ok()?))
-    });
-    marked.collect()
+    let living = system.processes().values().filter(|p| p.status() != ProcessStatus::Zombie);
+    Vec::from_iter(living.map(|process| {
+        let (pid, mut entries) = (process.pid().as_u32(), process.environ().iter());
+        let mark = entries.find_map(|entry| entry.to_str()?.strip_prefix(&start)?.parse().ok());
+        Found { pid, group: signals::group_of(pid), mark }
+    }))
 }

@@ -9,8 +9,8 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader},
     process::{Child, Command},
+    task::JoinSet,
     time::{sleep, timeout},
 };
 
@@ -20,19 +20,22 @@ use super::{
     lineage::Mark,
     signals::{self, Signal},
 };
-use crate::say;
+use crate::terminal::show;
 
-/// Longer lines of output are shown in pieces.
-const LONGEST_LINE: u64 = 16 * 1024;
+/// How long the output of a process that has ended may wait to be shown. Without a limit, a terminal
+/// that nobody reads would keep the pipes of every past match open.
+const LAST_WORDS: Duration = Duration::from_secs(2);
 /// How often descendants that are stopping are looked for.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// It has a process group of its own. Dropping it kills that, and its other descendants.
+/// It has a process group of its own. However it ends, it must be cleared.
 pub(super) struct Process {
     child: Child,
     group: u32,
     mark: Mark,
     host: Arc<Host>,
+    label: String,
+    output: JoinSet<()>,
 }
 
 impl Process {
@@ -53,9 +56,10 @@ impl Process {
             .map_err(|error| unrunnable(program, launch.folder.as_deref(), &error))?;
         let group = child.id().ok_or("the process has no id")?;
         host.guardian.as_ref().inspect(|guardian| guardian.tell(group, true));
-        tokio::spawn(show(launch.label.clone(), child.stdout.take()));
-        tokio::spawn(show(launch.label.clone(), child.stderr.take()));
-        Ok(Self { child, group, mark, host: host.clone() })
+        let (label, mut output) = (launch.label.clone(), JoinSet::new());
+        output.spawn(show(label.clone(), child.stdout.take()));
+        output.spawn(show(label.clone(), child.stderr.take()));
+        Ok(Self { child, group, mark, host: host.clone(), label, output })
     }
 
     pub async fn wait(&mut self) -> Result<ExitStatus, String> {
@@ -65,17 +69,17 @@ impl Process {
     /// Asks it and its descendants to end, and waits for that no longer than `grace`. A start
     /// script dies of the signal at once, while the game that it started may need the time.
     pub async fn stop(&mut self, grace: Duration) {
-        let descendants = async || self.host.lineage.find(self.mark).await;
+        let descendants = async || self.host.lineage.find(self.group, self.mark).await;
         if !signals::to_group(self.group, Signal::Term) {
             return;
         }
-        // Some programs take a second signal as an order to stop at once.
-        for pid in descendants().await {
-            if !signals::is_in_group(pid, self.group) {
-                signals::to_process(pid, Signal::Term);
-            }
-        }
         let all_ended = async {
+            // Some programs take a second signal as an order to stop at once.
+            for pid in descendants().await {
+                if signals::group_of(pid) != Some(self.group) {
+                    signals::to_process(pid, Signal::Term);
+                }
+            }
             let _ = self.child.wait().await;
             while !descendants().await.is_empty() {
                 sleep(LOOK_EVERY).await;
@@ -83,15 +87,20 @@ impl Process {
         };
         let _ = timeout(grace, all_ended).await;
     }
-}
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        signals::to_group(self.group, Signal::Kill);
-        self.host.guardian.as_ref().inspect(|guardian| guardian.tell(self.group, false));
-        // In a task, so that a server whose game has died loses no time in saying so.
-        let (host, mark) = (self.host.clone(), self.mark);
-        self.host.tasks.spawn(async move { host.lineage.kill(mark).await });
+    /// Kills what is left of it and its descendants, and returns when they are gone.
+    pub async fn clear(self) {
+        let Self { mut child, group, mark, host, label, mut output } = self;
+        signals::to_group(group, Signal::Kill);
+        let _ = child.start_kill();
+        host.guardian.as_ref().inspect(|guardian| guardian.tell(group, false));
+        host.lineage.kill(group, mark).await;
+        host.tasks.spawn(async move {
+            let shown = async { while output.join_next().await.is_some() {} };
+            if timeout(LAST_WORDS, shown).await.is_err() {
+                tracing::warn!("{label} has ended, and the rest of its output is not shown");
+            }
+        });
     }
 }
 
@@ -106,13 +115,4 @@ fn unrunnable(program: &str, folder: Option<&Path>, error: &io::Error) -> String
         _ => "",
     };
     format!("cannot run {program:?}{place}: {error}{hint}")
-}
-
-async fn show(label: String, output: Option<impl AsyncRead + Unpin>) {
-    let Some(mut output) = output.map(BufReader::new) else { return };
-    let mut line = Vec::new();
-    while let Ok(1..) = (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
-        say(format!("{label} | {}", String::from_utf8_lossy(&line).trim_end())).await;
-        line.clear();
-    }
 }

@@ -1,5 +1,5 @@
 //! Signals to processes and their groups. Elsewhere than Unix there are none, and a child is killed
-//! when its handle is dropped.
+//! through its handle.
 
 #[derive(Clone, Copy)]
 pub(super) enum Signal {
@@ -12,32 +12,37 @@ pub(super) use unix::*;
 
 #[cfg(unix)]
 mod unix {
-    use rustix::process::{self, Pid};
+    use nix::{
+        sys::signal,
+        unistd::{Pid, getpgid},
+    };
 
     use super::Signal;
 
+    /// To the system, 0 would mean muster itself.
     fn pid(number: u32) -> Option<Pid> {
-        Pid::from_raw(number.try_into().ok()?)
+        number.try_into().ok().filter(|number| *number > 0).map(Pid::from_raw)
     }
 
-    fn native(signal: Signal) -> process::Signal {
+    fn native(signal: Signal) -> signal::Signal {
         match signal {
-            Signal::Term => process::Signal::TERM,
-            Signal::Kill => process::Signal::KILL,
+            Signal::Term => signal::SIGTERM,
+            Signal::Kill => signal::SIGKILL,
         }
     }
 
     /// Returns whether it could.
     pub fn to_group(group: u32, signal: Signal) -> bool {
-        pid(group).is_some_and(|group| process::kill_process_group(group, native(signal)).is_ok())
+        pid(group).is_some_and(|group| signal::killpg(group, native(signal)).is_ok())
     }
 
     pub fn to_process(number: u32, signal: Signal) {
-        let _ = pid(number).map(|pid| process::kill_process(pid, native(signal)));
+        let _ = pid(number).map(|pid| signal::kill(pid, native(signal)));
     }
 
-    pub fn is_in_group(number: u32, group: u32) -> bool {
-        process::getpgid(pid(number)).ok() == pid(group)
+    /// It is 0 for a kernel thread, and for a group that lies outside muster's container.
+    pub fn group_of(number: u32) -> Option<u32> {
+        getpgid(Some(pid(number)?)).ok()?.as_raw().try_into().ok()
     }
 }
 
@@ -52,7 +57,7 @@ mod elsewhere {
 
     pub fn to_process(_: u32, _: super::Signal) {}
 
-    pub fn is_in_group(_: u32, _: u32) -> bool {
-        false
+    pub fn group_of(_: u32) -> Option<u32> {
+        None
     }
 }

@@ -16,7 +16,7 @@ use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Host, Revision,
@@ -36,6 +36,8 @@ const INFANCY: Duration = Duration::from_secs(10);
 const LINGER: Duration = Duration::from_secs(30);
 /// The most that games get to stop in when muster itself is stopping.
 const CLOSING_GRACE: Duration = Duration::from_secs(3);
+const FIRST_RESTART: Duration = Duration::from_millis(100);
+const LAST_RESTART: Duration = Duration::from_secs(10);
 
 type Ending = (State, Option<String>);
 
@@ -47,6 +49,8 @@ struct Supervisor {
     sidecar: Arc<Sidecar>,
     checks: Checks,
     stop: CancellationToken,
+    /// The clearing of processes that have ended.
+    remains: TaskTracker,
 }
 
 pub(super) async fn run(
@@ -65,6 +69,7 @@ pub(super) async fn run(
         sidecar,
         checks: Checks::new(store.clone(), uid.clone()),
         stop: CancellationToken::new(),
+        remains: TaskTracker::new(),
     };
     let lone = supervisor.workload.fleet.is_none();
     // The replacement does not wait for the processes, which may take their whole grace period.
@@ -162,6 +167,9 @@ impl Supervisor {
             }
         };
         tokio::join!(run(pod.early_sidecars.iter().collect()), main);
+        // The ports are given up only when nothing is left that could be listening on them.
+        self.remains.close();
+        self.remains.wait().await;
         Ok(())
     }
 
@@ -222,19 +230,21 @@ impl Supervisor {
 
     /// Runs a container until it ends for good, or with `None`, until it has been stopped.
     async fn keep(&self, launch: &Launch, restart: Restart) -> Result<Option<ExitStatus>, String> {
-        let mut pause = Duration::from_millis(100);
+        let mut pause = FIRST_RESTART;
         while !self.stop.is_cancelled() {
             let mut process = Process::start(launch, &self.host)?;
-            let Some(exit) = self.stop.run_until_cancelled(process.wait()).await.transpose()?
-            else {
-                let closing = async {
-                    self.host.closing.cancelled().await;
-                    sleep(CLOSING_GRACE).await;
-                };
-                tokio::select! { () = process.stop(self.workload.blueprint.pod.grace) => {}, () = closing => {} }
-                break;
+            let settle = async {
+                sleep(INFANCY).await;
+                pause = FIRST_RESTART;
+                if launch.is_game {
+                    self.checks.game_has_settled();
+                }
+                pending().await
             };
-            drop(process);
+            let exit = tokio::select! { exit = self.attend(&mut process) => exit, never = settle => never };
+            // In a task, so that a server whose game has died loses no time in saying so.
+            let cleared = self.remains.spawn(process.clear());
+            let Some(exit) = exit.transpose()? else { break };
             if restart == Restart::Never || (restart == Restart::OnFailure && exit.success()) {
                 return Ok(Some(exit));
             }
@@ -242,10 +252,23 @@ impl Supervisor {
             if launch.is_game {
                 self.checks.game_restarts(exit);
             }
-            self.stop.run_until_cancelled(sleep(pause)).await;
-            pause = (pause * 2).min(Duration::from_secs(10));
+            let _ = tokio::join!(cleared, self.stop.run_until_cancelled(sleep(pause)));
+            pause = (pause * 2).min(LAST_RESTART);
         }
         Ok(None)
+    }
+
+    /// Waits for the process to end, or with `None`, stops it because its server has.
+    async fn attend(&self, process: &mut Process) -> Option<Result<ExitStatus, String>> {
+        let exit = self.stop.run_until_cancelled(process.wait()).await;
+        if exit.is_none() {
+            let closing = async {
+                self.host.closing.cancelled().await;
+                sleep(CLOSING_GRACE).await;
+            };
+            tokio::select! { () = process.stop(self.workload.blueprint.pod.grace) => {}, () = closing => {} }
+        }
+        exit
     }
 
     /// Names the SDK call that the game is failing to make.

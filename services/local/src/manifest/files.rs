@@ -25,11 +25,20 @@ impl Source {
 /// A folder stands for the `*.yaml`, `*.yml` and `*.json` files in it. A file that is named twice
 /// is read once.
 pub fn read(paths: &[PathBuf]) -> Vec<Source> {
+    reread(paths, &[])
+}
+
+/// A pipe can be read only once, so it keeps its text from `before`.
+pub(crate) fn reread(paths: &[PathBuf], before: &[Source]) -> Vec<Source> {
     let files =
         paths.iter().flat_map(|path| manifests_in(path).unwrap_or_else(|| vec![path.clone()]));
     let mut seen = HashSet::new();
     let files = files.filter(|path| seen.insert(path.canonicalize().unwrap_or(path.clone())));
-    files.map(|path| Source { text: text(&path), path }).collect()
+    Vec::from_iter(files.map(|path| {
+        let is_pipe = path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir());
+        let kept = before.iter().find(|source| is_pipe && source.path == path).cloned();
+        kept.unwrap_or_else(|| Source { text: text(&path), path })
+    }))
 }
 
 fn manifests_in(folder: &Path) -> Option<Vec<PathBuf>> {

@@ -10,6 +10,7 @@ mod server;
 use std::{fmt, path::PathBuf};
 
 use document::Document;
+pub(crate) use files::reread;
 pub use files::{Source, read};
 use kinds::Resource;
 pub(crate) use kinds::Workload;

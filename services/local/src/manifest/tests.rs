@@ -220,3 +220,20 @@ fn an_allocation_is_checked_in_its_own_spelling() {
         "f:6: spec.selectors[0].lists[\"l\"].minAvailable: must not be negative"
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_keeps_its_text_while_a_file_beside_it_is_edited() {
+    use std::{io::Write, os::fd::AsRawFd};
+    let (pipe, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(SCALER.as_bytes()).unwrap();
+    drop(writer);
+    let file = std::env::temp_dir().join(format!("muster-{}.yaml", uuid::Uuid::new_v4()));
+    let paths = [file.clone(), format!("/dev/fd/{}", pipe.as_raw_fd()).into()];
+    std::fs::write(&file, "# nothing yet").unwrap();
+    let before = read(&paths);
+    std::fs::write(&file, FLEET).unwrap();
+    let after = Manifests::parse(&reread(&paths, &before));
+    std::fs::remove_file(file).unwrap();
+    assert_eq!(after.loaded, ["Fleet ed-fleet", "FleetAutoscaler scaler"]);
+}
