@@ -42,13 +42,17 @@ async fn a_pause_of_muster_itself_is_not_blamed_on_a_game() {
     let local = Local::start(&[local_fleet("arena", 1, json!({"health": health}))], &[]).await;
     let [game] = local.games("arena").await;
     game.post("/allocate", json!({})).await;
+    let stay_healthy = async || {
+        for _ in 0..5 {
+            sleep_ms(300).await;
+            game.post("/health", json!({})).await;
+        }
+    };
+    stay_healthy().await;
     local.process.signal(Signal::STOP);
-    sleep_ms(9000).await;
+    sleep_ms(8000).await;
     local.process.signal(Signal::CONT);
-    for _ in 0..3 {
-        sleep_ms(300).await;
-        game.post("/health", json!({})).await;
-    }
+    stay_healthy().await;
     assert_eq!(game.state().await, "Allocated");
 }
 

@@ -62,11 +62,10 @@ impl Checks {
             sidecar.last_health().map_or(checks_from, |at| at.max(checks_from)) + health.patience()
         };
         while Instant::now() < deadline() {
-            let due = deadline();
-            sleep_until(due).await;
+            sleep_until(deadline()).await;
             // If muster itself was held up, as by Ctrl-Z, so were the game's calls.
-            if due == deadline() {
-                sleep(due.elapsed().min(health.patience()) + LAST_LOOK).await;
+            if let Some(late) = Instant::now().checked_duration_since(deadline()) {
+                sleep(late.min(health.patience()) + LAST_LOOK).await;
             }
         }
         let what = if sidecar.last_health().is_some() { "stopped calling" } else { "never called" };
