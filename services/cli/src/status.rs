@@ -47,7 +47,7 @@ pub struct Flags {
 fn admin_url(text: &str) -> Result<String, &'static str> {
     let url = match text {
         // Even a number that is too large for a port, which a URL would take for an address.
-        _ if text.bytes().all(|byte| byte.is_ascii_digit()) => {
+        _ if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) => {
             let port: u16 = text.parse().map_err(|_| "a port is at most 65535")?;
             format!("http://127.0.0.1:{port}")
         }

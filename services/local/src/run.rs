@@ -23,7 +23,7 @@ use crate::{
     reconcile::Reconciler,
     report::Report,
     store::Store,
-    terminal::say,
+    terminal::{self, Terminal},
 };
 
 /// Comparing small files is cheap, and sees every way that an editor saves.
@@ -52,7 +52,8 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let allocator = Allocator::start(parts, settings).await;
     let autoscaler = Autoscaler::start(store.clone(), allocator.demand(), &metrics);
 
-    let host = Host::new(store.clone(), flags.clone())?;
+    let terminal = Terminal::start();
+    let host = Host::new(store.clone(), flags.clone(), terminal.clone())?;
     let max_servers = flags.max_servers.unwrap_or(if flags.simulate { 1_000_000 } else { 500 });
     let mut reconciler = Reconciler::new(store.clone(), host.clone(), max_servers);
     reconciler.apply(manifests);
@@ -75,7 +76,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let (edits, edited) = mpsc::channel(1);
     let greet = async {
         let _ = timeout(Duration::from_secs(2), started(&store)).await;
-        say(&welcome).await;
+        terminal.say(welcome);
     };
     let working = async {
         tokio::join!(
@@ -87,8 +88,9 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     };
     stop.run_until_cancelled(working).await;
     let _ = tokio::join!(host.close(), allocator.close(), timeout(Duration::from_secs(2), serving));
+    terminal.flush().await;
     // Emptying a full queue waits for good if nobody reads the terminal.
-    let _ = timeout(Duration::from_secs(2), spawn_blocking(|| drop(log_queue))).await;
+    let _ = timeout(terminal::PATIENCE, spawn_blocking(|| drop(log_queue))).await;
     Ok(())
 }
 
@@ -107,7 +109,7 @@ fn load(sources: &[Source], flags: &Flags) -> Result<Manifests, String> {
             names.join(", ")
         ));
     }
-    manifests.notes.iter().for_each(|note| tracing::info!("{note}"));
+    manifests.notes.iter().for_each(|note| tracing::warn!("{note}"));
     if !manifests.allocations.is_empty() {
         tracing::info!("skipping GameServerAllocation: send one with `muster allocate FILE`");
     }

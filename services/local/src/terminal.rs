@@ -1,32 +1,85 @@
-//! Prints for the person at the terminal, who may have closed the pipe or stopped reading it. Then
-//! only the tasks that have something to say wait, and they hold no thread.
+//! Prints for the person at the terminal, who may read slowly, or not at all.
+//!
+//! A process that is running waits for the reader. One that has ended has the rest of its output
+//! queued, so that its pipes can be closed and its last words are still shown.
 
-use std::sync::LazyLock;
+use std::time::Duration;
 
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Stdout, stdout},
-    sync::Mutex,
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, stdout},
+    sync::{mpsc, watch},
+    time::timeout,
 };
+use tokio_util::sync::CancellationToken;
 
 /// Longer lines of output are shown in pieces.
-const LONGEST_LINE: u64 = 16 * 1024;
+const LONGEST_LINE: u64 = 16 << 10;
+/// With this many bytes queued, running processes wait.
+const WAIT_AT: usize = 64 << 10;
+/// With this many, the output of those that have ended is dropped.
+const DROP_AT: usize = 16 << 20;
+/// At the end, a reader who takes nothing for this long is given up on.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) async fn say(lines: &str) {
-    static STDOUT: LazyLock<Mutex<Stdout>> = LazyLock::new(|| Mutex::new(stdout()));
-    let mut stdout = STDOUT.lock().await;
-    let _ = stdout.write_all(lines.as_bytes()).await;
-    let _ = stdout.flush().await;
+#[derive(Clone)]
+pub(crate) struct Terminal {
+    queue: mpsc::UnboundedSender<String>,
+    /// The bytes that are not written yet.
+    backlog: watch::Sender<usize>,
 }
 
-/// Shows each line of `output` under `label`, until it ends.
-pub(crate) async fn show(label: String, output: Option<impl AsyncRead + Unpin>) {
-    let Some(mut output) = output.map(BufReader::new) else { return };
-    let (mut line, mut lines) = (Vec::new(), String::new());
-    while let Ok(1..) = (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
-        lines.extend([&label, " | ", String::from_utf8_lossy(&line).trim_end(), "\n"]);
-        line.clear();
-        if !output.buffer().contains(&b'\n') {
-            say(&std::mem::take(&mut lines)).await;
+impl Terminal {
+    pub fn start() -> Self {
+        let ((queue, mut queued), backlog) = (mpsc::unbounded_channel(), watch::Sender::new(0));
+        let terminal = Self { queue, backlog: backlog.clone() };
+        tokio::spawn(async move {
+            let mut stdout = stdout();
+            while let Some(lines) = queued.recv().await {
+                // A closed pipe changes nothing.
+                let _ = stdout.write_all(lines.as_bytes()).await;
+                let _ = stdout.flush().await;
+                backlog.send_modify(|bytes| *bytes -= lines.len());
+            }
+        });
+        terminal
+    }
+
+    pub fn say(&self, lines: String) {
+        self.backlog.send_modify(|bytes| *bytes += lines.len());
+        let _ = self.queue.send(lines);
+    }
+
+    /// Shows each line of a process's `output` under `label`, until it ends.
+    pub async fn show(
+        self,
+        label: String,
+        output: Option<impl AsyncRead + Unpin>,
+        ended: CancellationToken,
+    ) {
+        let Some(mut output) = output.map(BufReader::new) else { return };
+        let (mut line, mut lines) = (Vec::new(), String::new());
+        let mut backlog = self.backlog.subscribe();
+        while let Ok(1..) = (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
+            lines.extend([&label, " | ", String::from_utf8_lossy(&line).trim_end(), "\n"]);
+            line.clear();
+            if output.buffer().contains(&b'\n') {
+                continue;
+            }
+            ended.run_until_cancelled(backlog.wait_for(|bytes| *bytes < WAIT_AT)).await;
+            if *backlog.borrow() >= DROP_AT {
+                return tracing::warn!(
+                    "{label}: dropping its last output, since too much is unread"
+                );
+            }
+            self.say(std::mem::take(&mut lines));
+        }
+    }
+
+    /// Returns when all has been written, or the reader has stopped taking it.
+    pub async fn flush(&self) {
+        let mut backlog = self.backlog.subscribe();
+        while *backlog.borrow_and_update() > 0 && timeout(PATIENCE, backlog.changed()).await.is_ok()
+        {
         }
     }
 }

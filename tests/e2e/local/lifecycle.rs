@@ -164,6 +164,8 @@ async fn under_restart_policy_always_the_process_is_restarted_instead() {
     assert!(local.started("arena").iter().all(|process| process.sdk_port == first.sdk_port));
     assert_eq!(first.state().await, "Allocated");
     local.until_status("Allocated the game does not stay up; it ended with exit status: 1").await;
+    first.ready().await;
+    assert_has(local.status().await, "Ready the game does not stay up");
     until("the game to have stayed up", async || !local.status().await.contains("STUCK")).await;
 }
 

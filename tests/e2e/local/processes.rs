@@ -3,6 +3,7 @@
 use std::{fs, process::Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::*;
 
@@ -88,6 +89,21 @@ async fn a_fixed_port_passes_to_the_next_server_only_when_no_descendant_has_it()
 }
 
 #[tokio::test]
+async fn a_fixed_port_that_a_dying_game_is_slow_to_let_go_is_waited_for() {
+    let port = free_port();
+    let ports = json!([{"portPolicy": "Static", "containerPort": 1, "hostPort": port}]);
+    let local = Local::start(&[local_fleet("arena", 1, json!({"ports": ports}))], &[]).await;
+    let [game] = local.games("arena").await;
+    let lingering = UdpSocket::bind(("127.0.0.1", port)).await.unwrap();
+    game.post("/allocate", json!({})).await;
+    game.post("/shutdown", json!({})).await;
+    sleep_ms(700).await;
+    drop(lingering);
+    local.games::<2>("arena").await;
+    assert!(!local.process.log().contains("is Error"), "{}", local.process.log());
+}
+
+#[tokio::test]
 async fn what_a_game_prints_as_muster_stops_is_all_shown() {
     let dump = "trap 'seq 1 9999; exit' TERM; echo trapped; while :; do sleep 0.1; done";
     let spec = containers(json!([script("game", dump)]));
@@ -101,14 +117,16 @@ async fn what_a_game_prints_as_muster_stops_is_all_shown() {
 }
 
 #[tokio::test]
-async fn output_that_nobody_reads_holds_up_neither_allocation_nor_the_end() {
+async fn output_that_nobody_reads_is_kept_and_holds_up_neither_allocation_nor_the_end() {
     let (folder, port) = (tempfile::TempDir::new().unwrap(), free_port());
     let chatty = containers(json!([script("game", "touch $MUSTER_SERVER; exec yes")]));
     let echo = containers(json!([{"name": "game", "image": "game:1"}]));
+    let dying = "until rm die 2>/dev/null; do sleep 0.1; done; echo last words; exit 1";
     let chatter = |replicas| {
         let fleets = json!([
             local_fleet("chatty", replicas, chatty.clone()),
-            local_fleet("arena", 2, echo.clone())
+            local_fleet("arena", 2, echo.clone()),
+            local_fleet("quiet", 1, containers(json!([script("game", dying)]))),
         ]);
         fs::write(folder.path().join("all.json"), fleets.to_string()).unwrap();
     };
@@ -117,7 +135,7 @@ async fn output_that_nobody_reads_holds_up_neither_allocation_nor_the_end() {
     let mut command = program("muster");
     command.current_dir(&folder).args(flags.split(' ')).stdout(Stdio::piped());
     let mut muster = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
-    let _unread = muster.stdout.take();
+    let mut unread = BufReader::new(muster.stdout.take().unwrap()).lines();
 
     until("the games to talk", async || folder.path().read_dir().unwrap().count() == 5).await;
     sleep_ms(500).await;
@@ -136,6 +154,13 @@ async fn output_that_nobody_reads_holds_up_neither_allocation_nor_the_end() {
         chatter(1);
         until("the pipes of three games to close", async || pipes() <= before - 6).await;
     }
+    fs::write(folder.path().join("die"), "").unwrap();
+    sleep_ms(3000).await;
+    let last_words =
+        async { while !unread.next_line().await.unwrap().unwrap().ends_with("| last words") {} };
+    tokio::time::timeout(Duration::from_secs(60), last_words).await.unwrap();
+
+    sleep_ms(500).await;
     kill_process(Pid::from_raw(muster.id().unwrap() as i32).unwrap(), Signal::TERM).unwrap();
     assert!(eventually("muster to end", async || muster.try_wait().unwrap()).await.success());
 }

@@ -56,7 +56,7 @@ impl Lineage {
         latest.1.iter().filter(is_kin).map(|found| found.pid).collect()
     }
 
-    /// Returns when they are gone, and with them their hold on any port.
+    /// Returns when none can be found.
     pub async fn kill(&self, group: u32, mark: Mark) {
         for _ in 0..ROUNDS {
             if !kill(self.find(group, mark).await) {

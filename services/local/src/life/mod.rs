@@ -34,6 +34,7 @@ use crate::{
     Flags,
     manifest::{Blueprint, Workload, port_variables},
     store::Store,
+    terminal::Terminal,
 };
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
@@ -43,6 +44,7 @@ const LAST_BACKOFF: Duration = Duration::from_secs(30);
 pub(crate) struct Host {
     store: Arc<Store>,
     flags: Flags,
+    terminal: Terminal,
     ports: Ports,
     guardian: Option<Guardian>,
     lineage: Lineage,
@@ -91,7 +93,7 @@ impl Revision {
 }
 
 impl Host {
-    pub fn new(store: Arc<Store>, flags: Flags) -> io::Result<Arc<Self>> {
+    pub fn new(store: Arc<Store>, flags: Flags, terminal: Terminal) -> io::Result<Arc<Self>> {
         let supervised = Arc::<Mutex<HashMap<_, watch::Sender<_>>>>::default();
         let told = supervised.clone();
         store.servers.observe(move |_, change| {
@@ -114,6 +116,7 @@ impl Host {
             supervised,
             store,
             flags,
+            terminal,
         }))
     }
 

@@ -4,12 +4,17 @@ use std::{
     net::{IpAddr, TcpListener, UdpSocket},
     ops::RangeInclusive,
     sync::Arc,
+    time::Duration,
 };
 
 use muster_model::{Port, Server, Text, Uid};
 use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
 
 use crate::manifest::{PortRule, Protocol};
+
+/// A large process can be found no more, and yet has its sockets until its memory has been freed.
+const TIME_TO_LET_GO: Duration = Duration::from_secs(5);
 
 pub(super) struct Ports {
     bind: IpAddr,
@@ -127,6 +132,19 @@ impl Ports {
 impl Lease<'_> {
     pub fn reported(&self) -> Arc<[Port]> {
         report(self.given.iter().copied())
+    }
+
+    /// Gives the ports up once the next server could use the fixed ones.
+    pub async fn release(self) {
+        let is_in_use = |&(rule, port): &(&PortRule, u16)| {
+            rule.fixed.is_some() && self.ports.probe(port, rule.protocol).is_err()
+        };
+        let free = async {
+            while self.given.iter().any(is_in_use) {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let _ = timeout(TIME_TO_LET_GO, free).await;
     }
 }
 

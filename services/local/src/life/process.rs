@@ -14,16 +14,15 @@ use tokio::{
     time::{sleep, timeout},
 };
 
+use tokio_util::sync::CancellationToken;
+
 use super::{
     Host,
     environment::Launch,
     lineage::Mark,
     signals::{self, Signal},
 };
-use crate::terminal::show;
-
-/// How long the output of a process that has ended may wait to be shown. Without a limit, a terminal
-/// that nobody reads would keep the pipes of every past match open.
+/// How long output is read after its process has ended. One that escaped may hold the pipes for good.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 /// How often descendants that are stopping are looked for.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -34,8 +33,8 @@ pub(super) struct Process {
     group: u32,
     mark: Mark,
     host: Arc<Host>,
-    label: String,
     output: JoinSet<()>,
+    ended: CancellationToken,
 }
 
 impl Process {
@@ -56,10 +55,10 @@ impl Process {
             .map_err(|error| unrunnable(program, launch.folder.as_deref(), &error))?;
         let group = child.id().ok_or("the process has no id")?;
         host.guardian.as_ref().inspect(|guardian| guardian.tell(group, true));
-        let (label, mut output) = (launch.label.clone(), JoinSet::new());
-        output.spawn(show(label.clone(), child.stdout.take()));
-        output.spawn(show(label.clone(), child.stderr.take()));
-        Ok(Self { child, group, mark, host: host.clone(), label, output })
+        let (label, mut output, ended) = (&launch.label, JoinSet::new(), CancellationToken::new());
+        output.spawn(host.terminal.clone().show(label.clone(), child.stdout.take(), ended.clone()));
+        output.spawn(host.terminal.clone().show(label.clone(), child.stderr.take(), ended.clone()));
+        Ok(Self { child, group, mark, host: host.clone(), output, ended })
     }
 
     pub async fn wait(&mut self) -> Result<ExitStatus, String> {
@@ -90,17 +89,13 @@ impl Process {
 
     /// Kills what is left of it and its descendants, and returns when they are gone.
     pub async fn clear(self) {
-        let Self { mut child, group, mark, host, label, mut output } = self;
+        let Self { mut child, group, mark, host, output, ended } = self;
         signals::to_group(group, Signal::Kill);
         let _ = child.start_kill();
         host.guardian.as_ref().inspect(|guardian| guardian.tell(group, false));
         host.lineage.kill(group, mark).await;
-        host.tasks.spawn(async move {
-            let shown = async { while output.join_next().await.is_some() {} };
-            if timeout(LAST_WORDS, shown).await.is_err() {
-                tracing::warn!("{label} has ended, and the rest of its output is not shown");
-            }
-        });
+        ended.cancel();
+        host.tasks.spawn(timeout(LAST_WORDS, output.join_all()));
     }
 }
 

@@ -167,9 +167,9 @@ impl Supervisor {
             }
         };
         tokio::join!(run(pod.early_sidecars.iter().collect()), main);
-        // The ports are given up only when nothing is left that could be listening on them.
         self.remains.close();
         self.remains.wait().await;
+        lease.release().await;
         Ok(())
     }
 

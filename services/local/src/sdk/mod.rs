@@ -89,7 +89,9 @@ impl Sidecar {
                     .annotations
                     .insert(LAST_ALLOCATED.into(), format!("{:.9}", Timestamp::now()).into());
             }
-            (server.status.state, server.status.reason) = (state, None);
+            // A later reason is about restarts, and a game calls Ready again after each.
+            server.status.reason.take_if(|_| server.status.state.is_before_ready());
+            server.status.state = state;
             Ok(())
         });
         if let Some(Ok(server)) = entered {
