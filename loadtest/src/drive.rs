@@ -1,20 +1,11 @@
-//! Sends the requests, from a fixed number of callers or at a fixed rate.
+//! Sends the requests, each when its timetable says.
 
-use std::{
-    collections::BTreeMap,
-    num::NonZeroU32,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use clap::Args;
 use hdrhistogram::Histogram;
+use http::HeaderMap;
 use indicatif::ProgressBar;
 use muster_client::{Client, Target};
-use muster_model::duration;
 use muster_wire::allocation::AllocationRequest;
 use parking_lot::Mutex;
 use tokio::{
@@ -22,34 +13,11 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::{audit::Taken, workload::Workload};
-
-#[derive(Args, Clone)]
-pub struct Pace {
-    /// Stop after this many requests
-    #[arg(long, default_value_t = 1000)]
-    requests: u64,
-
-    /// Or after this long
-    #[arg(long, default_value = "5m", value_parser = duration::parse)]
-    duration: Duration,
-
-    /// The requests in flight [default: 64, or up to 1024 with --rate]
-    #[arg(long)]
-    callers: Option<NonZeroU32>,
-
-    /// Requests a second. Latency then counts from when each was due, so a backlog shows
-    #[arg(long)]
-    rate: Option<NonZeroU32>,
-
-    /// The gRPC connections that the callers share
-    #[arg(long, default_value = "2")]
-    connections: NonZeroU32,
-
-    /// The time for one request
-    #[arg(long, default_value = "30s", value_parser = duration::parse)]
-    timeout: Duration,
-}
+use crate::{
+    audit::Taken,
+    pace::{Pace, Timetable},
+    workload::Workload,
+};
 
 pub struct Run {
     pub elapsed: Duration,
@@ -63,9 +31,10 @@ pub struct Run {
 struct Shared {
     request: AllocationRequest,
     keys: bool,
-    pace: Pace,
+    headers: HeaderMap,
+    timeout: Duration,
     started: Instant,
-    next: AtomicU64,
+    timetable: Timetable,
     progress: ProgressBar,
     run: Mutex<Run>,
 }
@@ -75,17 +44,24 @@ pub async fn run(
     workload: &Workload,
     request: AllocationRequest,
     pace: &Pace,
+    timetable: Timetable,
 ) -> anyhow::Result<Run> {
     let clients =
         (0..pace.connections.get()).map(|_| target.client()).collect::<Result<Vec<_>, _>>()?;
     let latencies = Histogram::new(3)?;
+    let mut headers = HeaderMap::new();
+    if !pace.wait.is_zero() {
+        let prefer = muster_wire::prefer(false, pace.wait.as_secs_f64().ceil() as u64);
+        headers.insert("prefer", prefer.parse()?);
+    }
     let shared = Arc::new(Shared {
         request,
         keys: workload.keys,
-        pace: pace.clone(),
+        headers,
+        timeout: pace.timeout + pace.wait,
         started: Instant::now(),
-        next: AtomicU64::new(0),
-        progress: ProgressBar::new(pace.requests),
+        progress: ProgressBar::new(timetable.requests),
+        timetable,
         run: Mutex::new(Run {
             elapsed: Duration::ZERO,
             latencies,
@@ -93,8 +69,7 @@ pub async fn run(
             failures: BTreeMap::new(),
         }),
     });
-    let callers = pace.callers.map_or(if pace.rate.is_some() { 1024 } else { 64 }, NonZeroU32::get);
-    let clients = clients.into_iter().cycle().take(callers as usize);
+    let clients = clients.into_iter().cycle().take(pace.callers());
     JoinSet::from_iter(clients.map(|client| call(shared.clone(), client))).join_all().await;
     shared.progress.finish_and_clear();
     let shared =
@@ -103,20 +78,16 @@ pub async fn run(
 }
 
 async fn call(shared: Arc<Shared>, client: Client) {
-    let Shared { pace, started, .. } = &*shared;
-    loop {
-        let number = shared.next.fetch_add(1, Relaxed);
-        let paced = |rate: NonZeroU32| *started + Duration::from_secs(number) / rate.get();
-        let due = pace.rate.map_or_else(Instant::now, paced);
-        if number >= pace.requests || due.max(Instant::now()) - *started >= pace.duration {
-            return;
-        }
-        if pace.rate.is_some() {
+    let Shared { started, timetable, .. } = &*shared;
+    while let Some(due) = timetable.take_next(started.elapsed()) {
+        let due = *started + due;
+        if timetable.is_timed() {
             sleep_until(due).await;
         }
+        let mut headers = shared.headers.clone();
         let key = shared.keys.then(|| uuid::Uuid::new_v4().to_string().parse().ok()).flatten();
-        let headers = key.into_iter().map(|key| (muster_client::IDEMPOTENCY_KEY, key)).collect();
-        let outcome = client.allocate(&shared.request, headers, pace.timeout).await;
+        headers.extend(key.map(|key| (muster_client::IDEMPOTENCY_KEY, key)));
+        let outcome = client.allocate(&shared.request, headers, shared.timeout).await;
 
         let mut run = shared.run.lock();
         let _ = run.latencies.record(due.elapsed().as_micros() as u64);

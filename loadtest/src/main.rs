@@ -3,6 +3,7 @@
 mod audit;
 mod cluster;
 mod drive;
+mod pace;
 mod report;
 mod workload;
 
@@ -13,7 +14,7 @@ use clap::{Parser, ValueEnum};
 use muster_client::Target;
 use muster_model::duration;
 
-use crate::{cluster::Cluster, drive::Pace, report::Report, workload::Workload};
+use crate::{cluster::Cluster, pace::Pace, report::Report, workload::Workload};
 
 /// Drives any Agones-compatible allocator, and audits what it granted.
 ///
@@ -55,6 +56,7 @@ const EXAMPLES: &str = "\
 Examples:
   muster-loadtest --fleet demo --requests 3
   muster-loadtest --grpc --fleet demo --rate 500 --requests 5000
+  muster-loadtest --fleet demo --surge from=150,to=1500,after=10s,over=30s,hold=1m --match 30s
   muster-loadtest --url https://allocator:8443 --cacert ca.crt --cert tls.crt --key tls.key \\
     --namespace bench --fleet arena --workload seats --seed 200 --audit -o json";
 
@@ -83,6 +85,7 @@ async fn main() -> ExitCode {
 async fn run(flags: Flags) -> anyhow::Result<bool> {
     let workload = &flags.workload;
     let request = workload.request()?;
+    let timetable = flags.pace.timetable()?;
     if let Some(servers) = flags.seed {
         Cluster::connect(workload).await?.seed(servers, flags.seats).await?;
         tokio::time::sleep(flags.settle).await;
@@ -92,7 +95,7 @@ async fn run(flags: Flags) -> anyhow::Result<bool> {
         Some(cluster) => cluster.taken().await?,
         None => audit::Taken::new(),
     };
-    let run = drive::run(&flags.target, workload, request, &flags.pace).await?;
+    let run = drive::run(&flags.target, workload, request, &flags.pace, timetable).await?;
     let mismatched = match &audited {
         Some(cluster) => Some(audit::mismatches(&run.granted, &before, &cluster.taken().await?)),
         None => None,

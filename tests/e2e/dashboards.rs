@@ -93,6 +93,8 @@ async fn every_panel_has_data_and_each_alert_matches_only_its_trouble() {
             local_fleet("stuck", 1, json!({})),
             local_fleet("crashing", 4, game(script("game", "exit 1"))),
             scaler("demo", buffer(1, 12), json!({})),
+            local_fleet("learning", 1, game(json!({"name": "game", "image": "game:1"}))),
+            scaler("learning", adaptive("1%", 3), json!({})),
             scaler("stuck", half, json!({})),
         ],
         &[],
@@ -162,6 +164,9 @@ async fn every_panel_has_data_and_each_alert_matches_only_its_trouble() {
                 allocator.allocate(body).await;
             }
             local.allocate(json!({})).await;
+            local
+                .allocate(json!({"selectors": [{"matchLabels": {"agones.dev/fleet": "stuck"}}]}))
+                .await;
             sleep_ms(500).await;
         }
     };

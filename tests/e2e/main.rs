@@ -8,4 +8,5 @@ mod dashboards;
 mod forwarding;
 mod local;
 mod manual;
+mod replay;
 mod replicas;

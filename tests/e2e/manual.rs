@@ -18,7 +18,7 @@ async fn the_readmes_commands_work() {
         .map(|block| block.split("```").next().unwrap().replace("\\\n", ""));
     let lines: Vec<_> =
         blocks.flat_map(|block| Vec::from_iter(block.lines().map(str::to_owned))).collect();
-    assert_eq!(lines[0], "cargo run --release");
+    assert_eq!(lines[0], "cargo run");
     let local = Service::start(program("muster").current_dir(root()), "default").await;
     until("the welcome", async || local.process.log().contains("curl ")).await;
     let printed =
@@ -31,9 +31,8 @@ async fn the_readmes_commands_work() {
         |line: &&String| line.starts_with("cargo install") || line.starts_with("tests/run");
     let mut ran = 0;
     for line in lines[1..].iter().filter(|line| !builds(line)).chain([&printed]) {
-        let line = line
-            .replace("cargo run --release --", "muster")
-            .replace(":8000", &format!(":{}", local.port));
+        let line =
+            line.replace("cargo run --", "muster").replace(":8000", &format!(":{}", local.port));
         let mut shell = program("sh");
         shell.current_dir(root()).args(["-c", &line]).env("PATH", &path).env("URL", local.url());
         until("a Ready server", async || {
@@ -42,7 +41,10 @@ async fn the_readmes_commands_work() {
         .await;
         let output =
             run(shell.env("LOCAL", format!("http://127.0.0.1:{}", local.admin_port))).await.ok();
-        assert!(output.contains("demo") || output.contains("ok: "), "{line}: {output}");
+        assert!(
+            ["demo", "ok: ", "REFUSED"].iter().any(|sign| output.contains(sign)),
+            "{line}: {output}"
+        );
         ran += 1;
     }
     assert!(ran >= 4);
@@ -55,7 +57,7 @@ async fn every_example_loads_and_the_matchmaker_retries_with_its_key() {
         .await
         .ok();
     assert!(!checked.contains("template has no"), "{checked}");
-    for kind in ["Buffer", "Counter", "List", "Webhook", "Schedule", "Chain"] {
+    for kind in ["Buffer", "Counter", "List", "Adaptive", "Webhook", "Schedule", "Chain"] {
         assert_has(
             read(&format!("examples/policies/{}.yaml", kind.to_lowercase())),
             &format!("type: {kind}"),

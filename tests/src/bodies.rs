@@ -51,6 +51,10 @@ pub fn buffer(size: impl Into<Value>, max: u32) -> Value {
     json!({"type": "Buffer", "buffer": {"bufferSize": size.into(), "maxReplicas": max}})
 }
 
+pub fn adaptive(miss_rate: &str, max: u32) -> Value {
+    json!({"type": "Adaptive", "adaptive": {"missRate": miss_rate, "maxReplicas": max}})
+}
+
 /// A GameServerAllocationPolicy, which is for this cluster if it has no `port`.
 pub fn cluster_policy(name: &str, priority: u32, namespace: &str, port: Option<u16>) -> Value {
     let mut connection = json!({"clusterName": name, "namespace": namespace});

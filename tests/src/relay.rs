@@ -47,8 +47,8 @@ struct Shared {
     upstream: String,
     http: reqwest::Client,
     rule: Mutex<Rule>,
-    /// The resource whose watches deliver nothing.
-    frozen: watch::Sender<Option<&'static str>>,
+    /// The resources whose watches deliver nothing.
+    frozen: watch::Sender<Vec<&'static str>>,
     /// Watches get 410 Gone until the next list of servers.
     expired: Mutex<bool>,
     calls: Mutex<Vec<String>>,
@@ -62,7 +62,7 @@ impl Relay {
             upstream: cluster.url(),
             http: cluster.http(),
             rule: Mutex::new(Box::new(|_| Fault::None)),
-            frozen: watch::Sender::new(None),
+            frozen: watch::Sender::default(),
             expired: Mutex::new(false),
             calls: Mutex::default(),
         });
@@ -98,9 +98,9 @@ impl Relay {
         self.freeze(frozen.then_some("gameservers"));
     }
 
-    /// Freezes the watches of the resource with this plural, and thaws all others.
-    pub fn freeze(&self, plural: Option<&'static str>) {
-        self.shared.frozen.send_replace(plural);
+    /// Freezes the watches of the resources with these plurals, and thaws all others.
+    pub fn freeze(&self, plurals: impl IntoIterator<Item = &'static str>) {
+        self.shared.frozen.send_replace(Vec::from_iter(plurals));
     }
 
     /// Loses what the watches of servers had yet to deliver, and tells them that they are too old.
@@ -182,7 +182,11 @@ fn gated(shared: Arc<Shared>, response: reqwest::Response) -> Body {
         let (shared, mut response) = state?;
         let chunk = response.chunk().await.map_err(io::Error::other).transpose();
         let plural = response.url().path().rsplit('/').next();
-        let _ = shared.frozen.subscribe().wait_for(|frozen| *frozen != plural).await;
+        let _ = shared
+            .frozen
+            .subscribe()
+            .wait_for(|frozen| frozen.iter().all(|one| Some(*one) != plural))
+            .await;
         if *shared.expired.lock() && plural == Some("gameservers") {
             return Some((
                 Ok(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into()),

@@ -67,6 +67,57 @@ spec:
                 type: boolean
               policy:
                 properties:
+                  adaptive:
+                    properties:
+                      counter:
+                        description: Keep seats of this counter free, and not whole servers.
+                        minLength: 1
+                        type: string
+                      list:
+                        description: Keep seats of this list free, and not whole servers.
+                        minLength: 1
+                        type: string
+                      maxBufferSize:
+                        description: The most to keep free, in servers or seats.
+                        format: int64
+                        minimum: 1
+                        type: integer
+                      maxReplicas:
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      minBufferSize:
+                        description: The least to keep free, in servers or seats; 1 unless set.
+                        format: int64
+                        minimum: 0
+                        type: integer
+                      minReplicas:
+                        maximum: 2147483647
+                        minimum: 0
+                        type: integer
+                      missRate:
+                        description: The share of requests that may find no server, from 0.001% to 50%.
+                        maxLength: 16
+                        pattern: ^(0?\.([1-9]|0[1-9]|00[1-9])[0-9]*|([1-9]|[1-4][0-9])(\.[0-9]+)?|50(\.0+)?)%$
+                        type: string
+                      partySize:
+                        description: Free seats count only where a whole party of this many fits.
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                    required:
+                    - missRate
+                    - maxReplicas
+                    type: object
+                    x-kubernetes-validations:
+                    - message: minReplicas must not be above maxReplicas
+                      rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
+                    - message: maxBufferSize must not be below minBufferSize
+                      rule: "!has(self.minBufferSize) || !has(self.maxBufferSize) || self.minBufferSize <= self.maxBufferSize"
+                    - message: takes a counter or a list, not both
+                      rule: "!(has(self.counter) && has(self.list))"
+                    - message: partySize needs a counter or a list
+                      rule: "!has(self.partySize) || has(self.counter) || has(self.list)"
                   buffer:
                     properties:
                       bufferSize:
@@ -118,6 +169,57 @@ spec:
                   chain:
                     items:
                       properties:
+                        adaptive:
+                          properties:
+                            counter:
+                              description: Keep seats of this counter free, and not whole servers.
+                              minLength: 1
+                              type: string
+                            list:
+                              description: Keep seats of this list free, and not whole servers.
+                              minLength: 1
+                              type: string
+                            maxBufferSize:
+                              description: The most to keep free, in servers or seats.
+                              format: int64
+                              minimum: 1
+                              type: integer
+                            maxReplicas:
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            minBufferSize:
+                              description: The least to keep free, in servers or seats; 1 unless set.
+                              format: int64
+                              minimum: 0
+                              type: integer
+                            minReplicas:
+                              maximum: 2147483647
+                              minimum: 0
+                              type: integer
+                            missRate:
+                              description: The share of requests that may find no server, from 0.001% to 50%.
+                              maxLength: 16
+                              pattern: ^(0?\.([1-9]|0[1-9]|00[1-9])[0-9]*|([1-9]|[1-4][0-9])(\.[0-9]+)?|50(\.0+)?)%$
+                              type: string
+                            partySize:
+                              description: Free seats count only where a whole party of this many fits.
+                              maximum: 1000000
+                              minimum: 1
+                              type: integer
+                          required:
+                          - missRate
+                          - maxReplicas
+                          type: object
+                          x-kubernetes-validations:
+                          - message: minReplicas must not be above maxReplicas
+                            rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
+                          - message: maxBufferSize must not be below minBufferSize
+                            rule: "!has(self.minBufferSize) || !has(self.maxBufferSize) || self.minBufferSize <= self.maxBufferSize"
+                          - message: takes a counter or a list, not both
+                            rule: "!(has(self.counter) && has(self.list))"
+                          - message: partySize needs a counter or a list
+                            rule: "!has(self.partySize) || has(self.counter) || has(self.list)"
                         buffer:
                           properties:
                             bufferSize:
@@ -194,6 +296,11 @@ spec:
                             minCapacity:
                               format: int64
                               minimum: 0
+                              type: integer
+                            partySize:
+                              description: Free seats count only where a whole party of this many fits.
+                              maximum: 1000000
+                              minimum: 1
                               type: integer
                             selector:
                               description: Only servers that match, and can still be allocated, count as free room.
@@ -285,6 +392,11 @@ spec:
                             minCapacity:
                               format: int64
                               minimum: 0
+                              type: integer
+                            partySize:
+                              description: Free seats count only where a whole party of this many fits.
+                              maximum: 1000000
+                              minimum: 1
                               type: integer
                             selector:
                               description: Only servers that match, and can still be allocated, count as free room.
@@ -386,6 +498,57 @@ spec:
                                 rule: "!has(self.start) || !has(self.end) || self.start == '' || self.end == '' || timestamp(self.start) <= timestamp(self.end)"
                             policy:
                               properties:
+                                adaptive:
+                                  properties:
+                                    counter:
+                                      description: Keep seats of this counter free, and not whole servers.
+                                      minLength: 1
+                                      type: string
+                                    list:
+                                      description: Keep seats of this list free, and not whole servers.
+                                      minLength: 1
+                                      type: string
+                                    maxBufferSize:
+                                      description: The most to keep free, in servers or seats.
+                                      format: int64
+                                      minimum: 1
+                                      type: integer
+                                    maxReplicas:
+                                      maximum: 2147483647
+                                      minimum: 1
+                                      type: integer
+                                    minBufferSize:
+                                      description: The least to keep free, in servers or seats; 1 unless set.
+                                      format: int64
+                                      minimum: 0
+                                      type: integer
+                                    minReplicas:
+                                      maximum: 2147483647
+                                      minimum: 0
+                                      type: integer
+                                    missRate:
+                                      description: The share of requests that may find no server, from 0.001% to 50%.
+                                      maxLength: 16
+                                      pattern: ^(0?\.([1-9]|0[1-9]|00[1-9])[0-9]*|([1-9]|[1-4][0-9])(\.[0-9]+)?|50(\.0+)?)%$
+                                      type: string
+                                    partySize:
+                                      description: Free seats count only where a whole party of this many fits.
+                                      maximum: 1000000
+                                      minimum: 1
+                                      type: integer
+                                  required:
+                                  - missRate
+                                  - maxReplicas
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - message: minReplicas must not be above maxReplicas
+                                    rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
+                                  - message: maxBufferSize must not be below minBufferSize
+                                    rule: "!has(self.minBufferSize) || !has(self.maxBufferSize) || self.minBufferSize <= self.maxBufferSize"
+                                  - message: takes a counter or a list, not both
+                                    rule: "!(has(self.counter) && has(self.list))"
+                                  - message: partySize needs a counter or a list
+                                    rule: "!has(self.partySize) || has(self.counter) || has(self.list)"
                                 buffer:
                                   properties:
                                     bufferSize:
@@ -462,6 +625,11 @@ spec:
                                     minCapacity:
                                       format: int64
                                       minimum: 0
+                                      type: integer
+                                    partySize:
+                                      description: Free seats count only where a whole party of this many fits.
+                                      maximum: 1000000
+                                      minimum: 1
                                       type: integer
                                     selector:
                                       description: Only servers that match, and can still be allocated, count as free room.
@@ -550,6 +718,11 @@ spec:
                                       format: int64
                                       minimum: 0
                                       type: integer
+                                    partySize:
+                                      description: Free seats count only where a whole party of this many fits.
+                                      maximum: 1000000
+                                      minimum: 1
+                                      type: integer
                                     selector:
                                       description: Only servers that match, and can still be allocated, count as free room.
                                       properties:
@@ -613,6 +786,7 @@ spec:
                                   - Buffer
                                   - Counter
                                   - List
+                                  - Adaptive
                                   - Webhook
                                   - Wasm
                                   type: string
@@ -663,7 +837,7 @@ spec:
                                 rule: >-
                                   (self.type != 'Buffer' || has(self.buffer)) && (self.type != 'Counter' ||
                                   has(self.counter)) && (self.type != 'List' || has(self.list)) && (self.type !=
-                                  'Webhook' || has(self.webhook))
+                                  'Adaptive' || has(self.adaptive)) && (self.type != 'Webhook' || has(self.webhook))
                           required:
                           - policy
                           type: object
@@ -672,6 +846,7 @@ spec:
                           - Buffer
                           - Counter
                           - List
+                          - Adaptive
                           - Webhook
                           - Schedule
                           - Wasm
@@ -723,7 +898,8 @@ spec:
                         rule: >-
                           (self.type != 'Buffer' || has(self.buffer)) && (self.type != 'Counter' ||
                           has(self.counter)) && (self.type != 'List' || has(self.list)) && (self.type !=
-                          'Webhook' || has(self.webhook)) && (self.type != 'Schedule' || has(self.schedule))
+                          'Adaptive' || has(self.adaptive)) && (self.type != 'Webhook' || has(self.webhook)) &&
+                          (self.type != 'Schedule' || has(self.schedule))
                     maxItems: 32
                     minItems: 1
                     type: array
@@ -760,6 +936,11 @@ spec:
                       minCapacity:
                         format: int64
                         minimum: 0
+                        type: integer
+                      partySize:
+                        description: Free seats count only where a whole party of this many fits.
+                        maximum: 1000000
+                        minimum: 1
                         type: integer
                       selector:
                         description: Only servers that match, and can still be allocated, count as free room.
@@ -847,6 +1028,11 @@ spec:
                       minCapacity:
                         format: int64
                         minimum: 0
+                        type: integer
+                      partySize:
+                        description: Free seats count only where a whole party of this many fits.
+                        maximum: 1000000
+                        minimum: 1
                         type: integer
                       selector:
                         description: Only servers that match, and can still be allocated, count as free room.
@@ -948,6 +1134,57 @@ spec:
                           rule: "!has(self.start) || !has(self.end) || self.start == '' || self.end == '' || timestamp(self.start) <= timestamp(self.end)"
                       policy:
                         properties:
+                          adaptive:
+                            properties:
+                              counter:
+                                description: Keep seats of this counter free, and not whole servers.
+                                minLength: 1
+                                type: string
+                              list:
+                                description: Keep seats of this list free, and not whole servers.
+                                minLength: 1
+                                type: string
+                              maxBufferSize:
+                                description: The most to keep free, in servers or seats.
+                                format: int64
+                                minimum: 1
+                                type: integer
+                              maxReplicas:
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
+                              minBufferSize:
+                                description: The least to keep free, in servers or seats; 1 unless set.
+                                format: int64
+                                minimum: 0
+                                type: integer
+                              minReplicas:
+                                maximum: 2147483647
+                                minimum: 0
+                                type: integer
+                              missRate:
+                                description: The share of requests that may find no server, from 0.001% to 50%.
+                                maxLength: 16
+                                pattern: ^(0?\.([1-9]|0[1-9]|00[1-9])[0-9]*|([1-9]|[1-4][0-9])(\.[0-9]+)?|50(\.0+)?)%$
+                                type: string
+                              partySize:
+                                description: Free seats count only where a whole party of this many fits.
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
+                            required:
+                            - missRate
+                            - maxReplicas
+                            type: object
+                            x-kubernetes-validations:
+                            - message: minReplicas must not be above maxReplicas
+                              rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
+                            - message: maxBufferSize must not be below minBufferSize
+                              rule: "!has(self.minBufferSize) || !has(self.maxBufferSize) || self.minBufferSize <= self.maxBufferSize"
+                            - message: takes a counter or a list, not both
+                              rule: "!(has(self.counter) && has(self.list))"
+                            - message: partySize needs a counter or a list
+                              rule: "!has(self.partySize) || has(self.counter) || has(self.list)"
                           buffer:
                             properties:
                               bufferSize:
@@ -1024,6 +1261,11 @@ spec:
                               minCapacity:
                                 format: int64
                                 minimum: 0
+                                type: integer
+                              partySize:
+                                description: Free seats count only where a whole party of this many fits.
+                                maximum: 1000000
+                                minimum: 1
                                 type: integer
                               selector:
                                 description: Only servers that match, and can still be allocated, count as free room.
@@ -1112,6 +1354,11 @@ spec:
                                 format: int64
                                 minimum: 0
                                 type: integer
+                              partySize:
+                                description: Free seats count only where a whole party of this many fits.
+                                maximum: 1000000
+                                minimum: 1
+                                type: integer
                               selector:
                                 description: Only servers that match, and can still be allocated, count as free room.
                                 properties:
@@ -1175,6 +1422,7 @@ spec:
                             - Buffer
                             - Counter
                             - List
+                            - Adaptive
                             - Webhook
                             - Wasm
                             type: string
@@ -1225,7 +1473,7 @@ spec:
                           rule: >-
                             (self.type != 'Buffer' || has(self.buffer)) && (self.type != 'Counter' ||
                             has(self.counter)) && (self.type != 'List' || has(self.list)) && (self.type !=
-                            'Webhook' || has(self.webhook))
+                            'Adaptive' || has(self.adaptive)) && (self.type != 'Webhook' || has(self.webhook))
                     required:
                     - policy
                     type: object
@@ -1234,6 +1482,7 @@ spec:
                     - Buffer
                     - Counter
                     - List
+                    - Adaptive
                     - Webhook
                     - Schedule
                     - Chain
@@ -1286,8 +1535,9 @@ spec:
                   rule: >-
                     (self.type != 'Buffer' || has(self.buffer)) && (self.type != 'Counter' ||
                     has(self.counter)) && (self.type != 'List' || has(self.list)) && (self.type !=
-                    'Webhook' || has(self.webhook)) && (self.type != 'Schedule' || has(self.schedule)) &&
-                    (self.type != 'Chain' || has(self.chain))
+                    'Adaptive' || has(self.adaptive)) && (self.type != 'Webhook' || has(self.webhook)) &&
+                    (self.type != 'Schedule' || has(self.schedule)) && (self.type != 'Chain' ||
+                    has(self.chain))
               scaleDown:
                 properties:
                   delay:
@@ -1365,6 +1615,9 @@ spec:
               lastScaleTime:
                 format: date-time
                 nullable: true
+                type: string
+              memory:
+                description: What an Adaptive policy has learnt, kept for the next leader.
                 type: string
               observedGeneration:
                 type: integer

@@ -1,4 +1,4 @@
-//! Requests that wait for a server, as the allocator reports them to the autoscaler.
+//! Requests that wait for a server or have missed one, as the allocator reports them to the autoscaler.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -18,11 +18,15 @@ pub struct FleetDemand {
     pub lists: Map<i64>,
 }
 
-/// All of one allocator's demand, as JSON on a Redis channel. It replaces that replica's last.
-#[derive(Debug, Serialize, Deserialize)]
+/// One allocator's news, as JSON on a Redis channel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DemandReport {
     pub replica: ReplicaId,
+    /// All the requests that wait there now. This replaces the replica's last report.
     pub fleets: Vec<(Name, FleetDemand)>,
+    /// The requests refused since its last report, which a new server would have satisfied.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub misses: Vec<(Name, FleetDemand)>,
 }
 
 impl DemandReport {
@@ -39,6 +43,14 @@ impl FleetDemand {
             TallyKind::List => &self.lists,
         };
         seats.get(key).copied().unwrap_or(0)
+    }
+
+    /// Multiplies every amount.
+    pub fn scale(&mut self, factor: f64) {
+        self.requests = (f64::from(self.requests) * factor).round() as u32;
+        for (_, seats) in self.counters.iter_mut().chain(self.lists.iter_mut()) {
+            *seats = (*seats as f64 * factor).round() as i64;
+        }
     }
 
     pub fn add(&mut self, other: &Self) {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -13,6 +14,8 @@ use crate::{
 pub struct Fleet {
     pub meta: Meta,
     pub replicas: i32,
+    /// The field manager that last set `replicas`.
+    pub sized_by: Option<Text>,
     pub scheduling: Scheduling,
     pub priorities: Vec<Priority>,
     pub template: Template,
@@ -110,6 +113,17 @@ pub struct Tally {
     pub capacity: i64,
 }
 
+impl FleetStatus {
+    /// The sums of one counter or list; zeros if no server has it.
+    pub fn tally(&self, kind: TallyKind, key: &str) -> Tally {
+        let sums = match kind {
+            TallyKind::Counter => &self.counters,
+            TallyKind::List => &self.lists,
+        };
+        sums.get(key).copied().unwrap_or_default()
+    }
+}
+
 impl Tally {
     pub fn add(&mut self, counter: Counter, allocated: bool) {
         self.count = self.count.saturating_add(counter.count);
@@ -173,11 +187,35 @@ impl Object for Fleet {
 
 #[derive(Deserialize)]
 struct Stored {
-    metadata: Meta,
+    metadata: StoredMeta,
     #[serde(default)]
     spec: StoredSpec,
     #[serde(default, deserialize_with = "or_default")]
     status: FleetStatus,
+}
+
+#[derive(Deserialize)]
+struct StoredMeta {
+    #[serde(flatten)]
+    meta: Meta,
+    #[serde(default, rename = "managedFields", deserialize_with = "or_default")]
+    managers: Vec<Manager>,
+}
+
+/// An entry of `managedFields`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manager {
+    manager: Text,
+    time: Option<Timestamp>,
+    #[serde(rename = "fieldsV1")]
+    fields: serde_json::Value,
+}
+
+impl Manager {
+    fn owns_size(&self) -> bool {
+        self.fields.pointer("/f:spec/f:replicas").is_some()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -199,9 +237,12 @@ struct StoredTemplate {
 }
 
 impl From<Stored> for Fleet {
-    fn from(Stored { metadata: meta, spec, status }: Stored) -> Self {
+    fn from(Stored { metadata, spec, status }: Stored) -> Self {
+        let StoredMeta { meta, managers } = metadata;
+        let owner = managers.into_iter().filter(Manager::owns_size).max_by_key(|owner| owner.time);
+        let sized_by = owner.map(|owner| owner.manager);
         let StoredSpec { replicas, scheduling, priorities, template } = spec;
         let template = Template { labels: template.metadata.labels, ..template.spec };
-        Self { meta, replicas, scheduling, priorities, template, status }
+        Self { meta, replicas, sized_by, scheduling, priorities, template, status }
     }
 }

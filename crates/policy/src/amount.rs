@@ -1,4 +1,4 @@
-//! A size given as a number or a percentage, and the rules that Buffer, Counter and List share.
+//! A size given as a number or a percentage, and the rules that several policies share.
 
 use std::{fmt, ops::RangeInclusive};
 
@@ -51,18 +51,12 @@ impl Headroom {
         unit: &str,
     ) -> Result<Self, Problem> {
         let size = Amount::new(size, "bufferSize")?;
-        let (min_field, max_field) = (format!("min{unit}"), format!("max{unit}"));
-        Problem::unless(max >= 1, &max_field, "must be at least 1")?;
-        Problem::unless(
-            (0..=max).contains(&min),
-            &min_field,
-            format_args!("must be from 0 to {max_field} ({max})"),
-        )?;
+        check_bounds(min, max, unit)?;
         if let Amount::Count(count) = size {
             Problem::unless(
                 count <= max,
                 "bufferSize",
-                format_args!("must not be above {max_field} ({max})"),
+                format_args!("must not be above max{unit} ({max})"),
             )?;
 
             let field = if least.is_some() { "minBufferSize" } else { "maxBufferSize" };
@@ -89,6 +83,27 @@ impl Headroom {
         };
         Free { amount, size: self.size }
     }
+}
+
+fn check_bounds(min: i64, max: i64, unit: &str) -> Result<(), Problem> {
+    Problem::unless(max >= 1, format_args!("max{unit}"), "must be at least 1")?;
+    Problem::unless(
+        (0..=max).contains(&min),
+        format_args!("min{unit}"),
+        format_args!("must be from 0 to max{unit} ({max})"),
+    )
+}
+
+pub(crate) fn replica_bounds(min: Option<i32>, max: i32) -> Result<RangeInclusive<i128>, Problem> {
+    let min = min.unwrap_or(0);
+    check_bounds(min.into(), max.into(), "Replicas")?;
+    Ok(min.into()..=max.into())
+}
+
+pub(crate) fn party_size(given: Option<i64>) -> Result<i64, Problem> {
+    let size = given.unwrap_or(1);
+    Problem::unless((1..=1_000_000).contains(&size), "partySize", "must be from 1 to 1000000")?;
+    Ok(size)
 }
 
 pub(crate) struct Free {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use muster_model::{Problem, scaler::BufferSpec};
 
-use crate::{Amount, Bound, Situation, Verdict, amount::Headroom};
+use crate::{Amount, Situation, Verdict, amount::Headroom};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
@@ -51,11 +51,7 @@ impl Buffer {
             wanted += i128::from(waiting);
             let _ = write!(reason, " + {waiting} waiting");
         }
-        let (limit, outcome) = match wanted {
-            _ if wanted < min => (Some(Bound::Min), format!(", raised to {min}")),
-            _ if wanted > max => (Some(Bound::Max), format!(", capped at {max}")),
-            _ => (None, String::new()),
-        };
-        Verdict::new(wanted.clamp(min, max), limit, format!("{reason} = {wanted}{outcome}"))
+        let _ = write!(reason, " = {wanted}");
+        Verdict::within(&(min..=max), wanted, reason)
     }
 }

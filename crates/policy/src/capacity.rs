@@ -1,19 +1,22 @@
 //! Counter and List: so many free seats across a Fleet's servers.
 
-use muster_model::{
-    Counter, LabelSelector, Problem, Server, Tally, TallyKind, Text, scaler::CapacitySpec,
-};
+use muster_model::{LabelSelector, Problem, Server, Tally, TallyKind, Text, scaler::CapacitySpec};
 
 use crate::{
-    Amount, Bound, Situation, Verdict, amount::Headroom, removal_order, verdict::ceil_div,
+    Amount, Bound, Situation, Verdict,
+    amount::{Headroom, party_size},
+    removal_order,
+    verdict::ceil_div,
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Capacity {
-    kind: TallyKind,
-    key: Text,
+    pub kind: TallyKind,
+    pub key: Text,
     headroom: Headroom,
     selector: Option<LabelSelector>,
+    /// Free seats count only in whole parties of this many.
+    party: i128,
 }
 
 /// A Fleet's servers and seats, or one server's.
@@ -24,7 +27,8 @@ struct Stock {
     free: i128,
 }
 
-type Sized = (i128, Option<Bound>);
+/// A number of servers, and the bound that decided it.
+type Target = (i128, Option<Bound>);
 
 impl Capacity {
     pub fn new(kind: TallyKind, spec: &CapacitySpec) -> Result<Self, Problem> {
@@ -33,30 +37,26 @@ impl Capacity {
         let bounds = (spec.min_capacity.unwrap_or(0), spec.max_capacity);
         let headroom = Headroom::new(&spec.buffer_size, range, bounds, "Capacity")?;
         spec.selector.iter().try_for_each(LabelSelector::check).map_err(|p| p.under("selector"))?;
-        Ok(Self { kind, key: spec.key.clone(), headroom, selector: spec.selector.clone() })
+        let party = party_size(spec.party_size)?.into();
+        Ok(Self { kind, key: spec.key.clone(), headroom, selector: spec.selector.clone(), party })
     }
 
-    /// What a new server adds.
-    pub fn template(&self, new_server: &Server) -> Result<Counter, String> {
+    /// Fails unless a new server has the key, and room for a party.
+    pub fn check(&self, new_server: &Server) -> Result<(), String> {
         let missing =
             || format!("the Fleet's template has no {} {}", self.kind, Problem::quote(&self.key));
-        new_server.tally(self.kind, &self.key).ok_or_else(missing)
+        let seats = new_server.tally(self.kind, &self.key).ok_or_else(missing)?;
+        if self.party > 1 && i128::from(seats.available()) < self.party {
+            return Err(format!("a new server would have no room for a party of {}", self.party));
+        }
+        Ok(())
     }
 
     pub fn judge(&self, situation: &Situation) -> Result<Verdict, String> {
         let new_server = situation.fleet.new_server();
-        self.template(&new_server)?;
-        let (new, sums) = (self.stock_of(&new_server), self.sums(situation));
-        let failed = situation.servers.iter().filter(|server| self.is_written_off(server));
-        let failed: Vec<_> = failed.map(|server| self.stock_of(server).capacity).collect();
-        let now = Stock {
-            servers: i128::from(situation.status.replicas) - failed.len() as i128,
-            capacity: i128::from(sums.capacity) - failed.iter().sum::<i128>(),
-            free: match self.selector {
-                Some(_) => situation.servers.iter().map(|server| self.stock_of(server).free).sum(),
-                None => i128::from(sums.capacity) - i128::from(sums.count),
-            },
-        };
+        self.check(&new_server)?;
+        let sums = situation.status.tally(self.kind, &self.key);
+        let (new, now) = (self.stock_of(&new_server), self.stock(situation, sums));
         let buffer = self.headroom.beside(sums.allocated_count.max(0).into());
         let waiting = i128::from(situation.demand.seats(self.kind, &self.key).max(0));
         let wanted = buffer.amount + waiting;
@@ -94,42 +94,58 @@ impl Capacity {
             None => String::new(),
         };
         let Stock { free, capacity, .. } = now;
+        let parties =
+            if self.party > 1 { format!(" in parties of {}", self.party) } else { String::new() };
         let reason = format!(
-            "{free} of {capacity} {} free for {buffer}{waiting}: size {replicas}{bound}",
+            "{free} of {capacity} {} free{parties} for {buffer}{waiting}: size {replicas}{bound}",
             self.key
         );
-        Ok(Verdict::new(replicas, limit, reason))
+        let is_full = free >= wanted.max(1) && situation.are_all_running();
+        let has_loose_seats = is_full && self.party == 1;
+        Ok(Verdict { has_loose_seats, ..Verdict::new(replicas, limit, reason) })
     }
 
-    fn sums(&self, situation: &Situation) -> Tally {
-        let sums = match self.kind {
-            TallyKind::Counter => &situation.status.counters,
-            TallyKind::List => &situation.status.lists,
+    /// The whole Fleet's.
+    fn stock(&self, situation: &Situation, sums: Tally) -> Stock {
+        let mut stock = Stock {
+            servers: situation.status.replicas.into(),
+            capacity: sums.capacity.into(),
+            free: self.in_parties(i128::from(sums.capacity) - i128::from(sums.count)),
         };
-        sums.get(&self.key).copied().unwrap_or_default()
+        if self.looks_at_servers() && !situation.servers_are_guessed {
+            stock.free = situation.servers.iter().map(|server| self.stock_of(server).free).sum();
+            for server in situation.servers.iter().filter(|server| self.is_written_off(server)) {
+                stock.servers -= 1;
+                stock.capacity -= self.stock_of(server).capacity;
+            }
+        }
+        stock
     }
 
-    /// With a selector, free seats count only on a server that matches it and that is, or is
-    /// starting to be, open to allocation.
+    fn in_parties(&self, seats: i128) -> i128 {
+        seats - seats % self.party
+    }
+
+    /// With a selector or parties, free seats count only on a server that is, or is starting to be,
+    /// open to allocation.
     fn stock_of(&self, server: &Server) -> Stock {
         let tally =
             server.tally(self.kind, &self.key).filter(|_| server.is_live()).unwrap_or_default();
-        let usable = self.selector.as_ref().is_none_or(|selector| {
-            selector.matches(&server.meta.labels)
-                && (server.is_allocatable() || server.status.state.is_before_ready())
-        });
-        let free = if usable { i128::from(tally.capacity) - i128::from(tally.count) } else { 0 };
-        Stock { servers: 1, capacity: tally.capacity.into(), free }
+        let is_open = server.is_allocatable() || server.status.state.is_before_ready();
+        let is_usable = (is_open || !self.looks_at_servers())
+            && self.selector.as_ref().is_none_or(|selector| selector.matches(&server.meta.labels));
+        let free = if is_usable { i128::from(tally.capacity) - i128::from(tally.count) } else { 0 };
+        Stock { servers: 1, capacity: tally.capacity.into(), free: self.in_parties(free) }
     }
 
-    /// With a selector, a failed server has no free seats. Its place is about to be refilled, so adding
-    /// a server for it too would let a bad build run the Fleet up to its maximum.
+    /// A failed server then has no free seats. Its place is about to be refilled, so adding a server
+    /// for it too would let a bad build run the Fleet up to its maximum.
     fn is_written_off(&self, server: &Server) -> bool {
-        self.selector.is_some() && server.is_live() && server.status.state.is_final()
+        self.looks_at_servers() && server.is_live() && server.status.state.is_final()
     }
 
-    pub fn is_selective(&self) -> bool {
-        self.selector.is_some()
+    pub fn looks_at_servers(&self) -> bool {
+        self.selector.is_some() || self.party > 1
     }
 
     /// Only a policy that asks for nothing may empty its Fleet.
@@ -142,7 +158,7 @@ impl Capacity {
         (self.headroom.max - now.capacity).max(0) / new.capacity.max(1)
     }
 
-    fn grow(&self, now: Stock, new: Stock, wanted: i128) -> Result<Sized, String> {
+    fn grow(&self, now: Stock, new: Stock, wanted: i128) -> Result<Target, String> {
         let below_min = now.capacity < self.headroom.min;
         if (below_min && new.capacity <= 0) || (!below_min && new.free <= 0) {
             let or = if self.selector.is_some() { ", or does not match the selector" } else { "" };
@@ -163,7 +179,7 @@ impl Capacity {
     }
 
     /// Walks the servers in the order that Agones would remove them.
-    fn shrink(&self, situation: &Situation, mut left: Stock, wanted: i128) -> Sized {
+    fn shrink(&self, situation: &Situation, mut left: Stock, wanted: i128) -> Target {
         let Headroom { min, max, .. } = self.headroom;
         let fewest = self.fewest(wanted);
         if left.free == wanted && left.capacity <= max {

@@ -1,25 +1,40 @@
 //! How large a Fleet should be. Nothing here does I/O or reads a clock.
 //!
-//! A scaler's spec is checked once, into a [`Plan`]. Its [`Policy`] turns a [`Situation`] into a
-//! [`Decision`], and a [`Damper`] then says how much of a shrink may happen now.
+//! All scaling is one function, [`Scaling::step`]: an [`Observation`] and the time go in, and a
+//! size, an [`Outcome`] and the next wake-up come out. The controller, the webhook and the replay
+//! differ only in where they get the first and what they do with the rest.
+//!
+//! Within it, a scaler's spec is checked once, into a [`Plan`], whose [`Policy`] turns a
+//! [`Situation`] into a [`Decision`]. A [`Learner`] measures a Fleet for the Adaptive policy.
 
+mod adaptive;
 mod amount;
 mod buffer;
 mod capacity;
 mod cron;
-mod damper;
+mod erlang;
+mod learn;
+mod now;
 mod plan;
+mod policy;
 mod removal;
 mod schedule;
+mod step;
 mod verdict;
 mod webhook;
 
 pub use amount::Amount;
 pub use buffer::Buffer;
-pub use damper::{Damped, Damper};
-pub use plan::{Answer, Decision, Entry, Plan, Policy, ScaleDown};
+pub use learn::{Knowledge, Learner, Unit};
+pub use now::Now;
+pub use plan::{Plan, ScaleDown};
+pub use policy::{Answer, Decision, Entry, Policy};
 pub use removal::removal_order;
-pub use verdict::{Bound, Situation, Verdict};
+pub use step::{
+    Answers, Asker, Cache, Heard, Notice, Observation, Outcome, Resize, Scaling, Sizing, Step,
+    Written,
+};
+pub use verdict::{Bound, Need, Situation, Verdict};
 pub use webhook::Webhook;
 
 /// Text that is set: Agones writes an unset string as an empty one.

@@ -1,15 +1,25 @@
 //! What a policy is asked, and what it says.
 
+use std::{fmt::Write, ops::RangeInclusive, time::Duration};
+
 use muster_model::{Fleet, FleetDemand, FleetStatus, Server, Text};
 
+use crate::learn::{Forecast, Knowledge};
+
+/// One Fleet at one moment.
+#[derive(Clone, Copy)]
 pub struct Situation<'a> {
     pub fleet: &'a Fleet,
     /// The counts to go by, which may be fresher than the Fleet's own.
     pub status: &'a FleetStatus,
     pub servers: &'a [&'a Server],
+    /// Whether `servers` are only stand-ins for the idle ones, so that `status` is all that is known
+    /// of those in use.
+    pub servers_are_guessed: bool,
     /// The Ready and Allocated servers on a node, of every fleet.
     pub node_load: &'a dyn Fn(&Text) -> u32,
     pub demand: &'a FleetDemand,
+    pub knowledge: &'a Knowledge,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +29,10 @@ pub struct Verdict {
     pub limit: Option<Bound>,
     /// The arithmetic, in a line.
     pub reason: String,
+    /// Only from an Adaptive policy.
+    pub need: Option<Need>,
+    /// Whether a buffer of single seats is full, although they may be scattered.
+    pub(crate) has_loose_seats: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,10 +41,60 @@ pub enum Bound {
     Max,
 }
 
+/// The buffer that an Adaptive policy chose, and what for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Need {
+    pub(crate) forecast: Forecast,
+    /// In the forecast's units.
+    pub(crate) buffer: i128,
+    pub(crate) unit_size: i64,
+    pub(crate) miss_rate: f64,
+    /// Whether the formula alone decided the size, so that misses can be laid at its door.
+    pub(crate) is_free: bool,
+}
+
+/// Amounts are in servers, or in seats.
+impl Need {
+    pub fn buffer(&self) -> f64 {
+        self.buffer as f64 * self.unit_size as f64
+    }
+
+    pub fn per_second(&self) -> f64 {
+        self.forecast.rate * self.unit_size as f64
+    }
+
+    pub fn burstiness(&self) -> f64 {
+        self.forecast.burstiness * self.unit_size as f64
+    }
+
+    pub fn start_up(&self) -> Option<Duration> {
+        self.forecast.start_up.map(Duration::from_secs_f64)
+    }
+
+    pub fn miss_rate(&self) -> f64 {
+        self.miss_rate
+    }
+}
+
 impl Verdict {
     /// Policies reckon in 128 bits, which no sum or product of their 64-bit inputs overflows.
     pub(crate) fn new(replicas: i128, limit: Option<Bound>, reason: String) -> Self {
-        Self { replicas: replicas.clamp(0, i32::MAX.into()) as i32, limit, reason }
+        let replicas = replicas.clamp(0, i32::MAX.into()) as i32;
+        Self { replicas, limit, reason, need: None, has_loose_seats: false }
+    }
+
+    /// `wanted`, or the nearer bound if it is outside them. The reason then says so.
+    pub(crate) fn within(bounds: &RangeInclusive<i128>, wanted: i128, mut reason: String) -> Self {
+        let (min, max) = (*bounds.start(), *bounds.end());
+        if wanted < min {
+            let _ = write!(reason, ", raised to {min}");
+            Self::new(min, Some(Bound::Min), reason)
+        } else if wanted > max {
+            let _ = write!(reason, ", capped at {max}");
+            Self::new(max, Some(Bound::Max), reason)
+        } else {
+            Self::new(wanted, None, reason)
+        }
     }
 }
 
@@ -38,6 +102,11 @@ impl Situation<'_> {
     /// The servers that no scale-down removes.
     pub(crate) fn protected(&self) -> i128 {
         i128::from(self.status.allocated_replicas) + i128::from(self.status.reserved_replicas)
+    }
+
+    /// Whether no server is starting or has failed, so that all the room counted is real.
+    pub(crate) fn are_all_running(&self) -> bool {
+        self.protected() + i128::from(self.status.ready_replicas) >= self.status.replicas.into()
     }
 }
 

@@ -122,9 +122,10 @@ impl Claims {
         record?.parse().ok()
     }
 
-    pub async fn publish_demand(&self, message: &str) {
+    /// Returns how many autoscalers heard it.
+    pub async fn publish_demand(&self, message: &str) -> Option<u64> {
         let channel = muster_serve::redis::demand_channel(&self.client);
-        self.query::<()>(&redis::Cmd::publish(channel, message)).await;
+        self.query(&redis::Cmd::publish(channel, message)).await
     }
 
     async fn query<T: redis::FromRedisValue>(&self, command: &redis::Cmd) -> Option<T> {

@@ -22,6 +22,7 @@ use crate::{
     Settings,
     claims::Claims,
     commit,
+    demand::Misses,
     desk::{Answer, Desk, Keyed, Ticket, TicketId},
     front::Call,
     keys::{self, KeyLocks},
@@ -41,7 +42,8 @@ pub(crate) struct Engine {
     pub key_locks: KeyLocks,
     /// Only for demand and for naming fleets that have no servers; allocation does not wait for it.
     pub fleets: Mirror<Fleet>,
-    pub waiters_changed: Notify,
+    pub demand_changed: Notify,
+    misses: Mutex<Misses>,
     desk: Mutex<Desk>,
     watch: OnceLock<Watch>,
     writers: TaskTracker,
@@ -61,7 +63,8 @@ impl Engine {
             fleets: Mirror::start(|sink| servers.watch_fleets(sink)),
             throttle: Throttle::new(&settings),
             key_locks: KeyLocks::default(),
-            waiters_changed: Notify::new(),
+            demand_changed: Notify::new(),
+            misses: Mutex::default(),
             watch: OnceLock::new(),
             writers: TaskTracker::new(),
             in_progress: AtomicUsize::new(0),
@@ -94,7 +97,7 @@ impl Engine {
             self.writers.spawn(commit::run(self.clone(), uid));
         }
         if effects.waiters_changed {
-            self.waiters_changed.notify_one();
+            self.demand_changed.notify_one();
         }
         result
     }
@@ -106,6 +109,10 @@ impl Engine {
     /// Requests in progress that are not waiting for a server.
     pub fn pending(&self) -> usize {
         self.in_progress.load(Relaxed).saturating_sub(self.peek(Desk::waiting))
+    }
+
+    pub fn take_misses(&self) -> Misses {
+        std::mem::take(&mut self.misses.lock())
     }
 
     pub async fn close(self: &Arc<Self>) {
@@ -195,7 +202,7 @@ impl Engine {
 
     /// "No server" is said only from a cache that is up to date, and not on the strength of writes
     /// that are getting nowhere.
-    fn miss(&self, request: &Request) -> Failure {
+    fn miss(&self, request: &Arc<Request>) -> Failure {
         if let Err(why) = self.watch().check() {
             return Failure::Unavailable(format!("cannot tell whether a server is free: {why}"));
         }
@@ -203,6 +210,10 @@ impl Engine {
             return Failure::Unavailable(
                 "overloaded: the matching servers have writes that are held up".into(),
             );
+        }
+        // A dry run sees copies of requests, which another allocator answers.
+        if !self.settings.dry_run && self.misses.lock().add(request) {
+            self.demand_changed.notify_one();
         }
         let names = request.fleets();
         let labels = match names.first() {

@@ -36,7 +36,13 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let redis = service.redis.client()?;
     let kube = Kube::connect("muster-allocator", &service.namespaces, service.max_watch_silence);
     let kube = Arc::new(kube.await?);
-    let parts = Parts { servers: kube.clone(), peers: Some(kube), redis, metrics: metrics.clone() };
+    let parts = Parts {
+        servers: kube.clone(),
+        peers: Some(kube),
+        redis,
+        autoscaler: None,
+        metrics: metrics.clone(),
+    };
     let allocator = Allocator::start(parts, flags.settings.clone()).await;
 
     let (live, ready) = (allocator.clone(), allocator.clone());

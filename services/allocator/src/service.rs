@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use axum::Router;
 use muster_cluster::{Peers, Servers};
-use muster_model::Demand;
+use muster_model::DemandReport;
 use muster_serve::metrics::Metrics;
-use tokio::sync::watch;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
@@ -28,6 +28,8 @@ pub struct Parts {
     /// Without it, a request for several clusters is refused.
     pub peers: Option<Arc<dyn Peers>>,
     pub redis: Option<redis::Client>,
+    /// An autoscaler in this process, which is told of demand without Redis.
+    pub autoscaler: Option<mpsc::Sender<DemandReport>>,
     pub metrics: Arc<Metrics>,
 }
 
@@ -37,12 +39,11 @@ pub struct Allocator {
     pub(crate) closed: CancellationToken,
     clusters: Option<Arc<Clusters>>,
     draining: CancellationToken,
-    demand: watch::Receiver<Arc<Demand>>,
 }
 
 impl Allocator {
     pub async fn start(
-        Parts { servers, peers, redis, metrics }: Parts,
+        Parts { servers, peers, redis, autoscaler, metrics }: Parts,
         settings: Settings,
     ) -> Arc<Self> {
         let no_server_code = outcome::no_server_code(settings.http_unallocated_status_code);
@@ -54,12 +55,12 @@ impl Allocator {
         };
         let engine = Engine::start(replica, servers, claims, Instruments::new(&metrics), settings);
         metrics::mirror(&metrics, &engine);
+        tokio::spawn(demand::report(engine.clone(), autoscaler));
         Arc::new(Self {
             no_server_code,
             closed: CancellationToken::new(),
             clusters: peers.map(|peers| Clusters::start(peers, engine.clone(), &metrics)),
             draining: CancellationToken::new(),
-            demand: demand::start(engine.clone()),
             engine,
         })
     }
@@ -75,11 +76,6 @@ impl Allocator {
 
     pub(crate) fn grpc_routes(self: &Arc<Self>) -> Router {
         front::grpc::routes(self.clone())
-    }
-
-    /// The requests that are waiting, by the Fleet that could serve them.
-    pub fn demand(&self) -> watch::Receiver<Arc<Demand>> {
-        self.demand.clone()
     }
 
     /// Returns unless the allocator is deadlocked.

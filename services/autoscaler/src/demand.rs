@@ -1,26 +1,26 @@
-//! Hears, through Redis, of the requests that wait at each allocator replica.
+//! Hears, through Redis, of the requests that wait or miss at each allocator replica.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use muster_model::{Demand, DemandReport, ReplicaId};
 use muster_serve::{metrics::Metrics, redis::demand_channel};
+use parking_lot::Mutex;
 use redis::{Client, RedisResult};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::mpsc,
     time::{Instant, sleep, timeout, timeout_at},
 };
+
+use crate::{clock, world::World};
 
 const PING_EVERY: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The sum of all live replicas' demand.
-pub(crate) fn subscribe(client: Client, metrics: &Metrics) -> watch::Receiver<Arc<Demand>> {
+pub(crate) fn subscribe(client: Client, metrics: &Metrics) -> mpsc::Receiver<DemandReport> {
     let up =
         metrics.gauge("muster_autoscaler_redis_up", "Whether demand is being heard through Redis");
     let (reports, received) = mpsc::channel(64);
-    let (sender, demand) = watch::channel(Arc::default());
-    tokio::spawn(sum(received, sender));
     tokio::spawn(async move {
         let mut warned = false;
         loop {
@@ -35,7 +35,7 @@ pub(crate) fn subscribe(client: Client, metrics: &Metrics) -> watch::Receiver<Ar
             sleep(PING_EVERY / 2).await;
         }
     });
-    demand
+    received
 }
 
 /// Passes reports on until the connection is lost, and says how it was.
@@ -66,7 +66,8 @@ async fn listen(
     }
 }
 
-async fn sum(mut reports: mpsc::Receiver<DemandReport>, sender: watch::Sender<Arc<Demand>>) {
+/// Tells the world of each miss, and of the sum of all live replicas' waiting requests.
+pub(crate) async fn take_in(mut reports: mpsc::Receiver<DemandReport>, world: Arc<Mutex<World>>) {
     let mut live: BTreeMap<ReplicaId, (DemandReport, Instant)> = BTreeMap::new();
     loop {
         let received = match live.values().map(|(_, ends)| *ends).min() {
@@ -75,7 +76,10 @@ async fn sum(mut reports: mpsc::Receiver<DemandReport>, sender: watch::Sender<Ar
         };
         match received {
             Ok(Some(report)) => {
-                drop(live.insert(report.replica, (report, Instant::now() + DemandReport::LIFE)))
+                for (fleet, missed) in &report.misses {
+                    world.lock().missed(fleet, missed, clock::now());
+                }
+                live.insert(report.replica, (report, Instant::now() + DemandReport::LIFE));
             }
             Ok(None) => return,
             Err(_) => {}
@@ -85,6 +89,6 @@ async fn sum(mut reports: mpsc::Receiver<DemandReport>, sender: watch::Sender<Ar
         for (fleet, demand) in live.values().flat_map(|(report, _)| &report.fleets) {
             total.entry(fleet.clone()).or_default().add(demand);
         }
-        sender.send_replace(Arc::new(total));
+        world.lock().waiting(&total);
     }
 }

@@ -1,17 +1,21 @@
 //! The autoscaler service.
 //!
-//! `world` holds what the watches have seen. On the leader, each FleetScaler has a `worker` that
-//! is woken when its Fleet's part of the world changes. `review` answers stock FleetAutoscalers on
-//! every replica.
+//! `world` holds what the watches have seen, in a `site` for each Fleet. On the leader, each
+//! FleetScaler has a `worker` that is woken when its site changes. `review` answers stock
+//! FleetAutoscalers on every replica. Both leave all deciding to the step of `muster-policy`.
 
+mod bell;
+mod clock;
 mod crd;
 mod demand;
 mod flags;
+mod leadership;
 mod metrics;
+mod reporter;
 mod review;
 mod run;
 mod service;
-mod status;
+mod site;
 mod webhooks;
 mod worker;
 mod world;

@@ -1,29 +1,23 @@
 //! The autoscaler's metrics. Those named `agones_` are Agones' own, to the letter.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use muster_model::{
     Text, Uid,
     scaler::{Scaler, ScalerStatus},
 };
-use muster_policy::{Amount, Bound};
+use muster_policy::{Amount, Bound, Outcome};
 use muster_serve::metrics::{Gauge, GaugeVec, Histogram, IntCounterVec, Metrics, SECONDS};
 use parking_lot::Mutex;
 
-use crate::{
-    Autoscaler,
-    status::{Outcome, Sized},
-};
+use crate::Autoscaler;
 
 pub(crate) struct Instruments {
     pub leader: Gauge,
     pub reviews: IntCounterVec,
     decisions: IntCounterVec,
-    reaction: Histogram,
+    pub reaction: Histogram,
     webhook_calls: IntCounterVec,
     webhook_duration: Histogram,
     /// Only the leader's workers add to these.
@@ -44,6 +38,11 @@ impl Reading {
         let labels =
             [&scaler.meta.namespace, &scaler.meta.name, &scaler.spec.fleet_name].map(Text::clone);
         Self { labels, dry_run: scaler.spec.dry_run, status: status.clone(), outcome }
+    }
+
+    fn set(&self, gauges: &GaugeVec, more_labels: &[&str], value: f64) {
+        let labels = self.labels.iter().map(Text::as_str).chain(more_labels.iter().copied());
+        gauges.with_label_values(&Vec::from_iter(labels)).set(value);
     }
 
     fn mode(&self) -> &'static str {
@@ -116,12 +115,6 @@ impl Instruments {
         self.readings.lock().remove(scaler);
     }
 
-    pub fn scaled(&self, sized: &Sized, news: Option<Instant>) {
-        if let Some(news) = news.filter(|_| sized.to > sized.from) {
-            self.reaction.observe(news.elapsed().as_secs_f64());
-        }
-    }
-
     pub fn called_webhook(&self, ok: bool, elapsed: Duration) {
         self.webhook_calls.with_label_values(&[if ok { "ok" } else { "failed" }]).inc();
         self.webhook_duration.observe(elapsed.as_secs_f64());
@@ -164,13 +157,24 @@ pub(crate) fn mirror(metrics: &Metrics, autoscaler: &Arc<Autoscaler>) {
         ),
         gauges("muster_autoscaler_waiting_requests", "Requests that wait for the Fleet", &["mode"]),
     ];
+    let adaptive = [
+        ("buffer", "The servers or seats that an Adaptive policy keeps free"),
+        ("demand_per_second", "The servers or seats that it expects to be taken each second"),
+        ("burstiness", "How many of them are typically taken at once"),
+        ("start_up_seconds", "The time from a server's creation to Ready, as it has measured it"),
+        ("miss_ratio_target", "Its missRate, as a fraction"),
+    ]
+    .map(|(name, help)| gauges(&format!("muster_autoscaler_adaptive_{name}"), help, &["mode"]));
     let stale =
         metrics.gauge("muster_autoscaler_watch_stale", "Whether a cache is too old to trust");
     let autoscaler = autoscaler.clone();
     metrics.on_scrape(move || {
         stale.set(autoscaler.ready().is_err().into());
-        all.iter().for_each(GaugeVec::reset);
-        autoscaler.instruments.readings.lock().values().for_each(|reading| show(reading, &all));
+        all.iter().chain(&adaptive).for_each(GaugeVec::reset);
+        for reading in autoscaler.instruments.readings.lock().values() {
+            show(reading, &all);
+            show_adaptive(reading, &adaptive);
+        }
     });
 }
 
@@ -178,12 +182,8 @@ fn show(
     reading: &Reading,
     [current, desired, able, limited, limits, size, target, at_maximum, waiting]: &[GaugeVec; 9],
 ) {
-    let set = |gauges: &GaugeVec, more: &[&str], value: f64| {
-        let labels: Vec<_> =
-            reading.labels.iter().map(Text::as_str).chain(more.iter().copied()).collect();
-        gauges.with_label_values(&labels).set(value);
-    };
-    let (status, sized, mode) = (&reading.status, reading.outcome.sized(), reading.mode());
+    let set = |gauges, more: &[&str], value| reading.set(gauges, more, value);
+    let (status, sized, mode) = (&reading.status, reading.outcome.sizing(), reading.mode());
     if let Some(sized) = sized {
         set(target, &[mode], sized.verdict.replicas.into());
         set(at_maximum, &[mode], (sized.verdict.limit == Some(Bound::Max)).into());
@@ -204,5 +204,22 @@ fn show(
             Amount::Count(count) => set(size, &["count"], count as f64),
             Amount::Percent(percent) => set(size, &["percentage"], percent.into()),
         }
+    }
+}
+
+fn show_adaptive(
+    reading: &Reading,
+    [buffer, demand, burstiness, start_up, target]: &[GaugeVec; 5],
+) {
+    let Some(need) = reading.outcome.sizing().and_then(|sizing| sizing.verdict.need) else {
+        return;
+    };
+    let set = |gauges, value| reading.set(gauges, &[reading.mode()], value);
+    set(buffer, need.buffer());
+    set(demand, need.per_second());
+    set(burstiness, need.burstiness());
+    set(target, need.miss_rate());
+    if let Some(time) = need.start_up() {
+        set(start_up, time.as_secs_f64());
     }
 }

@@ -5,12 +5,12 @@ use std::{env, error::Error, io::Write, sync::Arc, time::Duration};
 use muster_cluster::Kube;
 use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
 use tokio::{
-    sync::watch,
+    sync::mpsc,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Autoscaler, Flags, crd, demand, flags::Command};
+use crate::{Autoscaler, Flags, crd, demand, flags::Command, leadership};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -29,7 +29,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
 
     let demand = match service.redis.client()? {
         Some(redis) => demand::subscribe(redis, &metrics),
-        None => watch::channel(Arc::default()).1,
+        None => mpsc::channel(1).1,
     };
     let kube = Kube::connect("muster-autoscaler", &service.namespaces, service.max_watch_silence);
     let kube = Arc::new(kube.await?);
@@ -45,17 +45,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let identity = format!("{}_{}", env::var("HOSTNAME").unwrap_or_default(), uuid::Uuid::new_v4());
     let mut lease =
         kube.lease(flags.pod_namespace, flags.lease_name, identity, flags.lease_duration);
-    let campaign = async {
-        loop {
-            // A leader that cannot see the cluster would only keep out one that can.
-            lease.acquire(|| autoscaler.is_fresh()).await;
-            tracing::info!("leading");
-            tokio::select! {
-                () = lease.hold() => tracing::warn!("lost the Lease"),
-                () = autoscaler.lead() => {}
-            }
-        }
-    };
+    let campaign = leadership::campaign(&autoscaler, &mut lease, flags.lease_duration);
     signalled.run_until_cancelled(campaign).await;
     tokio::join!(lease.release(), sleep(service.readiness_shutdown_duration));
     stop.cancel();

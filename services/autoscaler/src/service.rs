@@ -5,15 +5,19 @@ use std::sync::Arc;
 use axum::Router;
 use foldhash::HashMap;
 use muster_cluster::{Change, Error, Fleets, Sink, Watch};
-use muster_model::{Demand, Uid};
+use muster_model::{DemandReport, Uid};
+use muster_policy::{Cache, Now, Situation};
 use muster_serve::metrics::Metrics;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    clock, demand,
     metrics::{self, Instruments},
-    review, worker,
+    review,
+    site::Snapshot,
+    worker,
     world::World,
 };
 
@@ -27,15 +31,15 @@ pub struct Autoscaler {
     agones_scalers: Watch,
 }
 
-fn sink<T: 'static>(world: &Arc<Mutex<World>>, apply: fn(&mut World, Change<T>)) -> Sink<T> {
+fn sink<T: 'static>(world: &Arc<Mutex<World>>, apply: fn(&mut World, Change<T>, Now)) -> Sink<T> {
     let world = world.clone();
-    Arc::new(move |change| apply(&mut world.lock(), change))
+    Arc::new(move |change| apply(&mut world.lock(), change, clock::now()))
 }
 
 impl Autoscaler {
     pub fn start(
         cluster: Arc<dyn Fleets>,
-        mut demand: watch::Receiver<Arc<Demand>>,
+        reports: mpsc::Receiver<DemandReport>,
         metrics: &Metrics,
     ) -> Arc<Self> {
         let world = Arc::<Mutex<World>>::default();
@@ -49,12 +53,7 @@ impl Autoscaler {
             cluster,
         });
         metrics::mirror(metrics, &autoscaler);
-        tokio::spawn(async move {
-            while demand.changed().await.is_ok() {
-                let demand = demand.borrow_and_update().clone();
-                world.lock().demand(&demand);
-            }
-        });
+        tokio::spawn(demand::take_in(reports, world));
         autoscaler
     }
 
@@ -81,9 +80,42 @@ impl Autoscaler {
         optional("FleetAutoscalers", &self.agones_scalers)
     }
 
-    /// Whether the counts can be trusted enough to remove servers.
-    pub(crate) fn is_fresh(&self) -> bool {
-        self.ready().is_ok() && self.servers.failure().or(self.fleets.failure()).is_none()
+    pub(crate) fn cache(&self) -> Cache {
+        if self.ready().is_err() {
+            Cache::Stale
+        } else if self.servers.failure().or(self.fleets.failure()).is_some() {
+            Cache::Interrupted
+        } else {
+            Cache::Fresh
+        }
+    }
+
+    /// Whether it has seen the whole cluster, however long ago.
+    pub(crate) fn is_listed(&self) -> bool {
+        let watches = [&self.servers, &self.fleets, &self.scalers, &self.agones_scalers];
+        let is_absent = |watch: &Watch| watch.failure() == Some(Error::NoResource);
+        watches.into_iter().all(|watch| watch.is_listed() || is_absent(watch))
+    }
+
+    /// Lends a snapshot in the form that the step takes. The world is not locked meanwhile.
+    pub(crate) fn with_situation<R>(
+        &self,
+        snapshot: Option<&Snapshot>,
+        look: impl FnOnce(Option<Situation>) -> R,
+    ) -> R {
+        let Some(Snapshot { fleet, servers, demand, knowledge }) = snapshot else {
+            return look(None);
+        };
+        let servers = Vec::from_iter(servers.iter().map(|server| &**server));
+        look(Some(Situation {
+            fleet,
+            status: &fleet.count(servers.iter().copied()),
+            servers: &servers,
+            servers_are_guessed: false,
+            node_load: &|node| self.world.lock().node_load(node),
+            demand,
+            knowledge,
+        }))
     }
 
     /// Runs a worker for each FleetScaler, for as long as it is polled. Only one process may.

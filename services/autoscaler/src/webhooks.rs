@@ -3,12 +3,13 @@
 
 use std::{
     collections::BTreeMap,
+    mem,
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
 use muster_model::Problem;
-use muster_policy::{Answer, Situation, Webhook};
+use muster_policy::{Answer, Answers, Heard, Situation, Step, Webhook};
 use muster_serve::{
     causes,
     tls::{self, Pem},
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Autoscaler, world::Bell};
+use crate::{Autoscaler, bell::Bell};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -28,15 +29,14 @@ pub(crate) struct Webhooks {
     bell: Arc<Bell>,
     /// By position in the chain.
     callers: BTreeMap<usize, Caller>,
-    /// Whether the answer last given out was given out for the first time.
-    pub was_new: bool,
+    /// That of the spec which the callers are for.
+    generation: i64,
 }
 
 struct Caller {
     client: Result<reqwest::Client, String>,
     last: Arc<Mutex<Last>>,
     call: Option<AbortOnDropHandle<()>>,
-    asked: bool,
 }
 
 struct Last {
@@ -49,68 +49,69 @@ struct Last {
 
 impl Webhooks {
     pub fn new(autoscaler: Arc<Autoscaler>, bell: Arc<Bell>) -> Self {
-        Self { autoscaler, bell, callers: BTreeMap::new(), was_new: false }
+        Self { autoscaler, bell, callers: BTreeMap::new(), generation: 0 }
     }
 
-    pub fn clear(&mut self) {
-        self.callers.clear();
-    }
-
-    /// The webhook's last answer. Starts another call if one is due.
-    pub fn ask(
-        &mut self,
-        position: usize,
-        webhook: &Webhook,
-        sync: Duration,
-        situation: &Situation,
-    ) -> Answer {
-        let caller = self.callers.entry(position).or_insert_with(|| {
-            let last = Last {
-                answer: Answer::NotYet,
-                is_new: false,
-                failures: 0,
-                due: Some(Instant::now()),
-            };
-            Caller {
-                client: client(webhook),
-                last: Arc::new(Mutex::new(last)),
-                call: None,
-                asked: true,
-            }
-        });
-        caller.asked = true;
-        let client = match &caller.client {
-            Ok(client) => client,
-            Err(why) => return Answer::Failed(why.clone()),
+    /// Each webhook's last answer, unless the spec has been edited since.
+    pub fn take_answers(&mut self, generation: i64) -> Answers {
+        if mem::replace(&mut self.generation, generation) != generation {
+            self.callers.clear();
+        }
+        let heard = |caller: &Caller| {
+            let mut last = caller.last.lock();
+            Heard { answer: last.answer.clone(), is_new: mem::take(&mut last.is_new) }
         };
-        let mut last = caller.last.lock();
-        if last.due.take_if(|due| *due <= Instant::now()).is_some() {
+        self.callers.iter().map(|(position, caller)| (*position, heard(caller))).collect()
+    }
+
+    /// Starts the calls that are due. The webhooks that `step` did not reach are forgotten, since
+    /// their answers would be out of date when one next does.
+    pub fn call(&mut self, step: &Step, situation: Option<&Situation>) {
+        self.callers.retain(|known, _| step.webhooks.iter().any(|(position, _)| position == known));
+        let Some(situation) = situation else { return };
+        for (position, webhook) in &step.webhooks {
+            let caller = self.callers.entry(*position).or_insert_with(|| Caller::new(webhook));
+            if caller.last.lock().due.take_if(|due| *due <= Instant::now()).is_none() {
+                continue;
+            }
             let uid = uuid::Uuid::new_v4().to_string();
-            let request = client.post(webhook.url.clone()).json(&review(&uid, situation));
+            let post = |client: reqwest::Client| {
+                client.post(webhook.url.clone()).json(&review(&uid, situation))
+            };
+            let request = caller.client.clone().map(post);
             let (autoscaler, bell, last) =
                 (self.autoscaler.clone(), self.bell.clone(), caller.last.clone());
+            let interval = step.webhook_interval;
             caller.call = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                 let started = Instant::now();
-                let answer = fetch(request).await.and_then(|body| read_reply(&body, &uid));
+                let answer = async { read_reply(&fetch(request?).await?, &uid) }.await;
                 autoscaler.instruments.called_webhook(answer.is_ok(), started.elapsed());
-                let mut last = last.lock();
-                last.failures = if answer.is_ok() { 0 } else { last.failures.saturating_add(1) };
-                let backoff = sync.saturating_mul(2u32.saturating_pow(last.failures));
-                last.due = Some(Instant::now() + backoff.min(LONGEST_BACKOFF).max(sync));
-                (last.answer, last.is_new) = (answer.unwrap_or_else(Answer::Failed), true);
+                last.lock().record(answer, interval);
                 bell.ring();
             })));
         }
-        self.was_new = std::mem::take(&mut last.is_new);
-        last.answer.clone()
     }
 
-    /// Forgets the webhooks that the last evaluation did not reach, since their answers would be
-    /// out of date when it next does. Returns when the next call is due.
-    pub fn sweep(&mut self) -> Option<Instant> {
-        self.callers.retain(|_, caller| std::mem::take(&mut caller.asked));
-        let working = self.callers.values().filter(|caller| caller.client.is_ok());
-        working.filter_map(|caller| caller.last.lock().due).min()
+    pub fn next_call(&self) -> Option<Instant> {
+        self.callers.values().filter_map(|caller| caller.last.lock().due).min()
+    }
+}
+
+impl Caller {
+    fn new(webhook: &Webhook) -> Self {
+        let last =
+            Last { answer: Answer::NotYet, is_new: false, failures: 0, due: Some(Instant::now()) };
+        Self { client: client(webhook), last: Arc::new(Mutex::new(last)), call: None }
+    }
+}
+
+impl Last {
+    fn record(&mut self, answer: Result<Answer, String>, interval: Duration) {
+        self.failures = if answer.is_ok() { 0 } else { self.failures.saturating_add(1) };
+        let backoff = interval.saturating_mul(2u32.saturating_pow(self.failures));
+        self.due = Some(Instant::now() + backoff.min(LONGEST_BACKOFF).max(interval));
+        self.answer = answer.unwrap_or_else(Answer::Failed);
+        self.is_new = true;
     }
 }
 

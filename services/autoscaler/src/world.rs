@@ -1,6 +1,6 @@
 //! What the watches have seen, arranged by Fleet, and who must hear of each change.
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Duration};
 
 use foldhash::HashMap;
 use muster_cluster::Change;
@@ -8,8 +8,13 @@ use muster_model::{
     Demand, Fleet, FleetDemand, Name, Object, Server, Text, Uid,
     scaler::{AgonesScaler, Scaler},
 };
-use parking_lot::Mutex;
+use muster_policy::Now;
 use tokio::sync::Notify;
+
+use crate::{
+    bell::Bell,
+    site::{Members, Site, Snapshot},
+};
 
 #[derive(Default)]
 pub(crate) struct World {
@@ -23,138 +28,128 @@ pub(crate) struct World {
     roster_changed: Arc<Notify>,
 }
 
-/// All that names one Fleet, whether or not the Fleet exists.
-#[derive(Default)]
-struct Site {
-    fleets: Members<Fleet>,
-    servers: Members<Server>,
-    scalers: Members<Scaler>,
-    agones_scalers: Members<AgonesScaler>,
-    demand: FleetDemand,
-    /// The scaler in charge. It stays so while it names this Fleet and is no dry run.
-    owner: Option<Uid>,
-}
-
-type Members<T> = HashMap<Uid, Arc<T>>;
-
-/// Wakes a worker, and remembers since when it has had news.
-#[derive(Default)]
-pub(crate) struct Bell {
-    notify: Notify,
-    since: Mutex<Option<Instant>>,
-}
-
-impl Bell {
-    pub fn ring(&self) {
-        self.since.lock().get_or_insert_with(Instant::now);
-        self.notify.notify_one();
-    }
-
-    pub async fn rung(&self) {
-        self.notify.notified().await;
-    }
-
-    pub fn take(&self) -> Option<Instant> {
-        self.since.lock().take()
-    }
-}
-
-/// One Fleet at one moment.
-#[derive(Default)]
-pub(crate) struct Snapshot {
-    pub fleet: Option<Arc<Fleet>>,
-    pub servers: Vec<Arc<Server>>,
-    pub demand: FleetDemand,
+/// An object's going from one site to another, which may be the same.
+struct Move<T> {
+    uid: Uid,
+    from: Option<Name>,
+    to: Option<(Name, Arc<T>)>,
 }
 
 impl World {
-    pub fn server(&mut self, change: Change<Server>) {
+    pub fn server(&mut self, change: Change<Server>, now: Now) {
         let (uid, new) = split(change);
         let old = match &new {
             Some(new) => self.servers.insert(uid.clone(), new.clone()),
             None => self.servers.remove(&uid),
         };
-        let [to, from] = [&new, &old].map(|server| server.as_deref().and_then(Server::loaded_node));
+        let (old, new_server) = (old.as_deref(), new.as_deref());
+        self.load_nodes(
+            old.and_then(Server::loaded_node),
+            new_server.and_then(Server::loaded_node),
+        );
+        let (from, to) =
+            (old.and_then(Server::fleet_name), new_server.and_then(Server::fleet_name));
+        if let Some(site) = from.as_ref().filter(|_| from != to).and_then(|n| self.sites.get_mut(n))
+        {
+            site.learner.see(old, None, now);
+        }
+        let old = old.filter(|_| from == to);
+        let moved = Move { uid, from, to: to.zip(new.clone()) };
+        if let Some(site) = self.shift(moved, |site| &mut site.servers, now) {
+            site.learner.see(old, new_server, now);
+        }
+    }
+
+    fn load_nodes(&mut self, from: Option<&Text>, to: Option<&Text>) {
+        if from == to {
+            return;
+        }
         for (node, by) in [(to, 1), (from, -1)] {
-            if let Some(node) = node.filter(|_| to != from) {
-                let load = self.node_loads.entry(node.clone()).or_default();
-                *load = load.saturating_add_signed(by);
-                if *load == 0 {
-                    self.node_loads.remove(node);
-                }
+            let Some(node) = node else { continue };
+            let load = self.node_loads.entry(node.clone()).or_default();
+            *load = load.saturating_add_signed(by);
+            if *load == 0 {
+                self.node_loads.remove(node);
             }
         }
-        let new = new.and_then(|new| Some((new.fleet_name()?, new)));
-        self.shift(uid, old.and_then(|old| old.fleet_name()), new, |site| &mut site.servers);
     }
 
-    pub fn fleet(&mut self, change: Change<Fleet>) {
-        self.rehome(change, |fleet| fleet.meta.full_name(), |site| &mut site.fleets);
+    pub fn fleet(&mut self, change: Change<Fleet>, now: Now) {
+        let moved = self.rehome(change, |fleet| fleet.meta.full_name());
+        self.shift(moved, |site| &mut site.fleets, now);
     }
 
-    pub fn agones_scaler(&mut self, change: Change<AgonesScaler>) {
-        self.rehome(change, AgonesScaler::fleet, |site| &mut site.agones_scalers);
+    pub fn agones_scaler(&mut self, change: Change<AgonesScaler>, now: Now) {
+        let moved = self.rehome(change, AgonesScaler::fleet);
+        self.shift(moved, |site| &mut site.agones_scalers, now);
     }
 
-    pub fn scaler(&mut self, change: Change<Scaler>) {
-        let roster = self.bells.len();
-        match &change {
-            Change::Seen(scaler) => drop(self.bells.entry(scaler.meta.uid.clone()).or_default()),
-            Change::Gone(uid) => drop(self.bells.remove(uid)),
+    pub fn scaler(&mut self, change: Change<Scaler>, now: Now) {
+        let (uid, new) = split(change.clone());
+        let old = self.find_scaler(&uid);
+        if new.is_some() {
+            self.bells.entry(uid).or_default();
+        } else {
+            self.bells.remove(&uid);
         }
-        if self.bells.len() != roster {
+        if old.is_some() != new.is_some() {
             self.roster_changed.notify_one();
         }
-        self.rehome(change, Scaler::fleet, |site| &mut site.scalers);
+        let moved = self.rehome(change, Scaler::fleet);
+        if let Some((site, new)) = self.shift(moved, |site| &mut site.scalers, now).zip(new) {
+            site.study(old.as_deref(), &new, now);
+        }
     }
 
-    pub fn demand(&mut self, demand: &Demand) {
+    /// All the requests that wait now.
+    pub fn waiting(&mut self, demand: &Demand) {
         for (name, site) in &mut self.sites {
             let demand = demand.get(name).cloned().unwrap_or_default();
             if site.demand != demand {
                 site.demand = demand;
-                site.ring(&self.bells);
+                ring(site, &self.bells);
             }
         }
     }
 
-    fn rehome<T: Object>(
-        &mut self,
-        change: Change<T>,
-        home: fn(&T) -> Name,
-        members: fn(&mut Site) -> &mut Members<T>,
-    ) {
+    pub fn missed(&mut self, fleet: &Name, missed: &FleetDemand, now: Now) {
+        if let Some(site) = self.sites.get_mut(fleet) {
+            site.learner.hear(missed, now);
+            ring(site, &self.bells);
+        }
+    }
+
+    fn rehome<T: Object>(&mut self, change: Change<T>, home: fn(&T) -> Name) -> Move<T> {
         let (uid, new) = split(change);
-        let new = new.map(|new| (home(&new), new));
-        let old = match &new {
+        let to = new.map(|new| (home(&new), new));
+        let from = match &to {
             Some((home, _)) => self.homes.insert(uid.clone(), home.clone()),
             None => self.homes.remove(&uid),
         };
-        self.shift(uid, old, new, members);
+        Move { uid, from, to }
     }
 
-    /// Moves an object from one site to another, which may be the same, and wakes both.
+    /// Makes the move, and wakes both sites. Returns the one that now has the object.
     fn shift<T>(
         &mut self,
-        uid: Uid,
-        from: Option<Name>,
-        to: Option<(Name, Arc<T>)>,
+        Move { uid, from, to }: Move<T>,
         members: fn(&mut Site) -> &mut Members<T>,
-    ) {
+        now: Now,
+    ) -> Option<&mut Site> {
         if let Some(from) = from.filter(|from| to.as_ref().is_none_or(|(to, _)| to != from))
             && let Some(site) = self.sites.get_mut(&from)
         {
             members(site).remove(&uid);
-            site.ring(&self.bells);
+            ring(site, &self.bells);
             if site.is_empty() {
                 self.sites.remove(&from);
             }
         }
-        if let Some((to, object)) = to {
-            let site = self.sites.entry(to).or_default();
-            members(site).insert(uid, object);
-            site.ring(&self.bells);
-        }
+        let (to, object) = to?;
+        let site = self.sites.entry(to).or_insert_with(|| Site::new(now));
+        members(site).insert(uid, object);
+        ring(site, &self.bells);
+        Some(site)
     }
 
     pub fn roster(&self) -> HashMap<Uid, Arc<Bell>> {
@@ -174,50 +169,35 @@ impl World {
         self.node_loads.get(node).copied().unwrap_or(0)
     }
 
+    pub fn site(&mut self, fleet: &Name) -> Option<&mut Site> {
+        self.sites.get_mut(fleet)
+    }
+
     pub fn find_scaler(&self, uid: &Uid) -> Option<Arc<Scaler>> {
         self.sites.get(self.homes.get(uid)?)?.scalers.get(uid).cloned()
     }
 
-    pub fn snapshot(&self, fleet: &Name) -> Snapshot {
-        self.sites.get(fleet).map_or_else(Snapshot::default, |site| Snapshot {
-            fleet: site.fleets.values().max_by_key(|fleet| fleet.meta.version).cloned(),
+    /// `lag` is how long the size that is decided from it must last.
+    pub fn snapshot(&mut self, fleet: &Name, lag: Duration, now: Now) -> Option<Snapshot> {
+        let site = self.sites.get_mut(fleet)?;
+        Some(Snapshot {
+            fleet: site.fleets.values().max_by_key(|fleet| fleet.meta.version).cloned()?,
             servers: site.servers.values().cloned().collect(),
             demand: site.demand.clone(),
+            knowledge: site.learner.know(lag, now),
         })
     }
 
-    /// What is in charge of this scaler's Fleet, if the scaler itself is not.
-    pub fn rival(&mut self, scaler: &Scaler) -> Option<String> {
-        let site = self.sites.get_mut(&scaler.fleet()).filter(|_| !scaler.spec.dry_run)?;
-        if let Some(name) = site.agones_scalers.values().map(|agones| &agones.meta.name).min() {
-            return Some(format!("Agones' FleetAutoscaler {name}"));
-        }
-        let contenders = site.scalers.values().filter(|other| !other.spec.dry_run);
-        let owner = contenders.min_by_key(|other| {
-            let incumbent = other.status.controlled_fleet == other.spec.fleet_name;
-            (
-                site.owner.as_ref() != Some(&other.meta.uid),
-                !incumbent,
-                other.meta.created,
-                &other.meta.name,
-            )
-        })?;
-        site.owner = Some(owner.meta.uid.clone());
-        (owner.meta.uid != scaler.meta.uid).then(|| format!("FleetScaler {}", owner.meta.name))
+    /// Puts a scaler in charge of its Fleet, or says what is in charge instead. A dry run needs
+    /// no charge.
+    pub fn claim_fleet(&mut self, scaler: &Scaler) -> Result<(), String> {
+        let site = self.sites.get_mut(&scaler.fleet()).filter(|_| !scaler.spec.dry_run);
+        site.map_or(Ok(()), |site| site.claim(scaler))
     }
 }
 
-impl Site {
-    fn ring(&self, bells: &HashMap<Uid, Arc<Bell>>) {
-        self.scalers.keys().filter_map(|uid| bells.get(uid)).for_each(|bell| bell.ring());
-    }
-
-    fn is_empty(&self) -> bool {
-        self.fleets.is_empty()
-            && self.servers.is_empty()
-            && self.scalers.is_empty()
-            && self.agones_scalers.is_empty()
-    }
+fn ring(site: &Site, bells: &HashMap<Uid, Arc<Bell>>) {
+    site.scalers.keys().filter_map(|uid| bells.get(uid)).for_each(|bell| bell.ring());
 }
 
 fn split<T: Object>(change: Change<T>) -> (Uid, Option<Arc<T>>) {

@@ -2,6 +2,7 @@
 
 mod allocate;
 mod check;
+mod replay;
 mod status;
 mod table;
 
@@ -77,6 +78,14 @@ Examples:
         files: Vec<PathBuf>,
     },
 
+    /// Try scalers on recorded or made-up demand, side by side and in seconds
+    #[command(after_help = "\
+Examples:
+  muster replay buffer.yaml adaptive.yaml --trace players.csv --players-per-server 10 \\
+    --start-up 30s --match 10m --plot replay.html
+  muster replay adaptive.yaml --surge from=500,to=5000,over=2m --wait 15s -o json")]
+    Replay(Box<replay::Flags>),
+
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  source <(muster completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -118,6 +127,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Allocate(flags) => runtime()?.block_on(allocate::run(*flags))?,
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
         Command::Check { files } => check::run(&files)?,
+        Command::Replay(flags) => replay::run(&flags)?,
         Command::EchoGame => runtime()?.block_on(muster_local::echo::play()).map_err(plain)?,
         Command::Completions { shell } => {
             // The generator would offer the hidden commands too.

@@ -1,9 +1,9 @@
 //! The command line of `muster local`.
 
-use std::{net::IpAddr, num::NonZeroU32, ops::RangeInclusive, path::PathBuf};
+use std::{net::IpAddr, num::NonZeroU32, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 use clap::Args;
-use muster_model::Text;
+use muster_model::{Text, duration};
 use tracing::Level;
 
 #[derive(Args, Clone)]
@@ -19,6 +19,14 @@ pub struct Flags {
     /// Keep servers in memory, with no processes
     #[arg(long)]
     pub(crate) simulate: bool,
+
+    /// How long a simulated server takes to become Ready [default: no time]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse, requires = "simulate")]
+    pub(crate) start_up: Option<Duration>,
+
+    /// How long a simulated server stays Allocated before it shuts down [default: for ever]
+    #[arg(long = "match", value_name = "DURATION", value_parser = duration::parse, requires = "simulate")]
+    pub(crate) match_length: Option<Duration>,
 
     /// The nodes that simulated servers are spread over
     #[arg(long, default_value = "10")]

@@ -47,10 +47,16 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let mut settings = Settings::default();
     (settings.allocation_log, settings.http_unallocated_status_code) =
         (flags.allocation_log, flags.http_unallocated_status_code);
-    let parts =
-        Parts { servers: store.clone(), peers: None, redis: None, metrics: metrics.clone() };
+    let (reports, demand) = mpsc::channel(64);
+    let parts = Parts {
+        servers: store.clone(),
+        peers: None,
+        redis: None,
+        autoscaler: Some(reports),
+        metrics: metrics.clone(),
+    };
     let allocator = Allocator::start(parts, settings).await;
-    let autoscaler = Autoscaler::start(store.clone(), allocator.demand(), &metrics);
+    let autoscaler = Autoscaler::start(store.clone(), demand, &metrics);
 
     let terminal = Terminal::start();
     let host = Host::new(store.clone(), flags.clone(), terminal.clone())?;

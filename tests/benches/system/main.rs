@@ -1,10 +1,11 @@
 //! Benchmarks of the release programs. Each prints a line of JSON.
 //!
-//! `cargo build --release && cargo bench --bench system -- [autoscaler] [failover] [local]`
+//! `cargo build --release && cargo bench --bench system -- [autoscaler] [failover] [local] [surge]`
 
 mod autoscaler;
 mod failover;
 mod local;
+mod surge;
 
 use std::time::Duration;
 
@@ -20,6 +21,9 @@ async fn main() {
     }
     if wanted("failover") {
         println!("{}", json!({"failover": failover::run().await}));
+    }
+    if wanted("surge") {
+        println!("{}", json!({"surge": surge::run().await}));
     }
     if wanted("autoscaler") {
         println!("{}", json!({"autoscaler": autoscaler::run().await}));

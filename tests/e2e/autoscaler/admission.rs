@@ -28,6 +28,14 @@ async fn a_bad_policy_is_refused_when_it_is_applied() {
         (buffer(10, 9), "must not be above maxReplicas"),
         (merged(buffer(5, 9), json!({"buffer": {"minReplicas": 3}})), "0 or at least bufferSize"),
         (merged(buffer(5, 9), json!({"buffer": {"minBufferSize": 3}})), "only for a percentage"),
+        (adaptive("1", 9), "missRate"),
+        (adaptive("0.0001%", 9), "missRate"),
+        (adaptive("50.1%", 9), "missRate"),
+        (
+            merged(adaptive("1%", 9), json!({"adaptive": {"partySize": 2}})),
+            "needs a counter or a list",
+        ),
+        (merged(adaptive("1%", 9), json!({"adaptive": {"list": "a", "counter": "b"}})), "not both"),
         (chain(json!([])), "at least 1 items"),
         (chain(json!([named, named])), "its own id"),
         (chain(json!([{"type": "Chain"}])), "Unsupported value"),
@@ -53,9 +61,11 @@ async fn a_bad_policy_is_refused_when_it_is_applied() {
     let ended = schedule(
         json!({"between": {"start": "", "end": "2020-01-01T00:00:00Z"}, "activePeriod": {"timezone": "Asia/Tokyo", "startCron": "*/15 9-17 ? JAN-mar mon,fri", "duration": ""}}),
     );
-    for policy in
-        [ended, chain(json!([buffer(0, 1), buffer("5%", 1)])), period("startCron", "@every 1h30m")]
-    {
+    for policy in [
+        ended,
+        chain(json!([buffer(0, 1), buffer("5%", 1), adaptive("0.001%", 1), adaptive("12.5%", 1)])),
+        period("startCron", "@every 1h30m"),
+    ] {
         let (status, reply) = apply(&space, scaler("arena", policy, json!({}))).await;
         assert_eq!(status, 201, "{reply}");
     }

@@ -235,3 +235,32 @@ async fn one_scaler_is_in_charge_and_a_dry_run_or_a_pause_writes_nothing() {
     space.delete(SCALERS, "z-first").await;
     until_size(&space, "arena", 5).await;
 }
+
+#[tokio::test]
+async fn a_shrink_whose_reply_is_lost_is_still_one_step() {
+    let space = Space::new().await;
+    let relay = Relay::start(&space.cluster).await;
+    let _autoscaler = Service::autoscaler(&space, &relay.kubeconfig, &[]).await;
+    relay.on_write(
+        |patch| if patch["spec"].is_object() { Fault::CommitThenDrop } else { Fault::None },
+    );
+    space.create(FLEETS, fleet("arena", 20)).await;
+    let stepwise = merged(every(3600), json!({"scaleDown": {"maxStep": 4}}));
+    space.create(SCALERS, scaler("arena", buffer(2, 20), stepwise)).await;
+    until_reason(&space, "arena", "held at 16 by the sync interval").await;
+    assert_eq!((size(&space, "arena").await, resizes(&space, "arena").await), (16, 1));
+}
+
+#[tokio::test]
+async fn a_tool_that_keeps_resetting_the_size_is_named_in_a_warning() {
+    let (space, _autoscaler) = scaling().await;
+    space.create(SCALERS, scaler("arena", buffer(5, 20), json!({}))).await;
+    for _ in 0..2 {
+        until_size(&space, "arena", 5).await;
+        let synced = "arena?fieldManager=argocd-controller";
+        space.patch(FLEETS, synced, json!({"spec": {"replicas": 2}})).await;
+    }
+    let warning = "Warning SizeOverwritten: the field manager \"argocd-controller\" keeps changing";
+    until_event(&space, warning).await;
+    until_size(&space, "arena", 5).await;
+}

@@ -1,5 +1,6 @@
 //! The autoscaler on a real API server, under a role that cannot write GameServers.
 
+mod adaptive;
 mod admission;
 mod controller;
 mod leading;
@@ -60,7 +61,7 @@ async fn resizes(space: &Space, fleet: &str) -> u64 {
 }
 
 /// A scaler's status, once its reason contains `part`.
-async fn until_reason(space: &Space, scaler: &str, part: &str) -> Value {
+pub async fn until_reason(space: &Space, scaler: &str, part: &str) -> Value {
     eventually(&format!("{scaler} to say {part:?}"), async || {
         let status = space.get(SCALERS, scaler).await["status"].take();
         status["reason"].as_str()?.contains(part).then_some(status)

@@ -2,13 +2,13 @@
 
 use super::*;
 
-fn review(space: &Space, fleet: &str, status: Value, policy: Option<&str>) -> Value {
+pub fn review(space: &Space, fleet: &str, status: Value, policy: Option<&str>) -> Value {
     let annotations = policy.map(|policy| json!({"muster.dev/policy": policy}));
     let request = json!({"uid": "u-1", "name": fleet, "namespace": space.name, "status": status, "annotations": annotations});
     json!({"request": request, "response": null})
 }
 
-async fn ask(autoscaler: &Service, path: &str, review: &Value) -> Reply {
+pub async fn ask(autoscaler: &Service, path: &str, review: &Value) -> Reply {
     Reply::of(autoscaler.http.post(autoscaler.url() + path).json(review)).await
 }
 
@@ -88,4 +88,28 @@ async fn a_scaler_can_call_it_over_tls() {
         .create(SCALERS, scaler("arena", json!({"type": "Webhook", "webhook": webhook}), json!({})))
         .await;
     until_size(&space, "arena", 6).await;
+}
+
+#[tokio::test]
+async fn hung_watches_do_not_lower_the_answer() {
+    let space = Space::new().await;
+    let relay = Relay::start(&space.cluster).await;
+    let large = json!({"spec": {"template": {"spec": seats(100)}}});
+    space.create(FLEETS, merged(fleet("arena", 3), large)).await;
+    space.add_servers(3, seats(100)).await;
+    let autoscaler = Service::autoscaler(&space, &relay.kubeconfig, &[]).await;
+    relay.freeze(["gameservers", "fleets"]);
+    space.patch(FLEETS, "arena", json!({"spec": {"replicas": 23}})).await;
+    for selector in ["", ", selector: {}"] {
+        let policy = format!(
+            "{{type: Counter, counter: {{key: seats, bufferSize: 300, maxCapacity: 9000{selector}}}}}"
+        );
+        for replicas in [20, 23] {
+            let seats = json!({"count": 2000, "capacity": replicas * 100, "allocatedCount": 2000, "allocatedCapacity": 2000});
+            let status = json!({"replicas": replicas, "allocatedReplicas": 20, "counters": {"seats": seats}});
+            let reply =
+                ask(&autoscaler, "/scale", &review(&space, "arena", status, Some(&policy))).await;
+            assert_eq!(reply.body["response"]["replicas"], 23, "{policy} at {replicas}");
+        }
+    }
 }

@@ -29,14 +29,16 @@ impl Lease {
         Self { api, name, identity, duration, seen: None, renewed: Instant::now() }
     }
 
-    /// Returns when this process is the leader. It stands only while it is `fit`.
-    pub async fn acquire(&mut self, fit: impl Fn() -> bool) {
+    /// Returns when this process is the leader. `delay` says how long it must leave a free Lease to
+    /// others, or `None` while it may not stand at all.
+    pub async fn acquire(&mut self, delay: impl Fn() -> Option<Duration>) {
         let mut last_error = None;
         loop {
-            while !fit() {
+            let Some(delay) = delay() else {
                 sleep(Duration::from_millis(20)).await;
-            }
-            match self.take().await {
+                continue;
+            };
+            match self.take(delay).await {
                 Ok(true) => return,
                 Ok(false) | Err(Error::Conflict) => {}
                 Err(error) if last_error.as_ref() == Some(&error) => {}
@@ -56,7 +58,7 @@ impl Lease {
             let deadline = self.renewed + self.duration * 2 / 3;
             let renew = async {
                 sleep(pause).await;
-                self.take().await
+                self.take(Duration::ZERO).await
             };
             pause = match timeout_at(deadline, renew).await {
                 Ok(Ok(true)) => self.duration / 5,
@@ -77,8 +79,8 @@ impl Lease {
         }
     }
 
-    /// Takes or renews the Lease, unless another holds it.
-    async fn take(&mut self) -> Result<bool, Error> {
+    /// Takes or renews the Lease, unless another holds it or has within `delay`.
+    async fn take(&mut self, delay: Duration) -> Result<bool, Error> {
         let (started, path) = (Instant::now(), api::object(Kind::LEASE, &self.name));
         let found = self.api.find::<Value>(&path).await?;
         let (method, path) = match found {
@@ -92,10 +94,9 @@ impl Lease {
 
         let (spec, now) = (&mut lease["spec"], format!("{:.6}", Timestamp::now()));
         if spec["holderIdentity"] != self.identity {
-            let held_for = Duration::from_secs(spec["leaseDurationSeconds"].as_u64().unwrap_or(0));
-            if spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty())
-                && since.elapsed() < held_for
-            {
+            let is_held = spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty());
+            let seconds = spec["leaseDurationSeconds"].as_u64().filter(|_| is_held).unwrap_or(0);
+            if since.elapsed() < Duration::from_secs(seconds).saturating_add(delay) {
                 return Ok(false);
             }
             spec["holderIdentity"] = self.identity.as_str().into();

@@ -51,6 +51,7 @@ pub struct PolicySpec {
     pub buffer: Option<BufferSpec>,
     pub counter: Option<CapacitySpec>,
     pub list: Option<CapacitySpec>,
+    pub adaptive: Option<AdaptiveSpec>,
     pub webhook: Option<WebhookSpec>,
     pub schedule: Option<Box<ScheduleSpec>>,
     pub chain: Option<Vec<PolicySpec>>,
@@ -63,6 +64,7 @@ pub enum PolicyKind {
     Buffer,
     Counter,
     List,
+    Adaptive,
     Webhook,
     Schedule,
     Chain,
@@ -90,6 +92,21 @@ pub struct CapacitySpec {
     pub min_buffer_size: Option<i64>,
     pub max_buffer_size: Option<i64>,
     pub selector: Option<LabelSelector>,
+    pub party_size: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AdaptiveSpec {
+    /// A percentage, such as `0.1%`.
+    pub miss_rate: Text,
+    pub min_replicas: Option<i32>,
+    pub max_replicas: i32,
+    pub min_buffer_size: Option<i64>,
+    pub max_buffer_size: Option<i64>,
+    pub counter: Option<Text>,
+    pub list: Option<Text>,
+    pub party_size: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

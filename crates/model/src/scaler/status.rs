@@ -20,6 +20,9 @@ pub struct ScalerStatus {
     pub observed_generation: i64,
     #[serde(deserialize_with = "or_default")]
     pub conditions: Vec<Condition>,
+    /// What an Adaptive policy has learnt, for the next leader. `muster-policy` has its format.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub memory: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -67,3 +67,38 @@ fn a_selector_counts_only_usable_seats_on_matching_servers() {
     assert_eq!(world.size(selecting("new")), (3, false), "a bad build must not run it up");
     assert!(world.reason(selecting("typo")).contains("does not match the selector"));
 }
+
+#[test]
+fn with_a_party_size_only_room_for_whole_parties_counts() {
+    let scattered = World::of(&[(7, Allocated, 6)]);
+    assert_eq!(scattered.reason(counter(25, 0, 500)), "28 of 70 seats free for buffer 25: size 7");
+    let parties = |size| with(counter(25, 0, 500), "partySize", size);
+    assert_eq!(
+        scattered.reason(parties(6)),
+        "0 of 70 seats free in parties of 6 for buffer 25: size 12"
+    );
+    assert_eq!(World::of(&[(7, Allocated, 6), (9, Ready, 0)]).size(parties(6)), (12, false));
+    assert!(scattered.reason(parties(11)).contains("no room for a party of 11"));
+}
+
+#[test]
+fn misses_beside_a_full_buffer_of_seats_are_pointed_out_while_they_go_on() {
+    let callers = rig::Callers { are_heard: true, party: 6, ..Default::default() };
+    for (spec, is_refusing) in
+        [(counter(25, 0, 900), true), (with(counter(25, 0, 900), "partySize", 6), false)]
+    {
+        let mut rig = rig::Rig::new(spec, callers, 1);
+        rig.match_length = f64::INFINITY;
+        for _ in 0..12 {
+            rig.run(6.0, 0.0);
+            rig.ask(1);
+        }
+        rig.run(1.0, 0.0);
+        assert_eq!(
+            (rig.refused > 0, rig.reason.ends_with("set partySize")),
+            (is_refusing, is_refusing)
+        );
+        rig.run(61.0, 0.0);
+        assert!(!rig.reason.contains("partySize"), "{}", rig.reason);
+    }
+}

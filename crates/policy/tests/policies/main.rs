@@ -2,15 +2,17 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod adaptive;
 mod additions;
-mod damping;
 mod examples;
 mod properties;
+mod rig;
+mod stepping;
 mod validation;
 
 use jiff::Timestamp;
-use muster_model::{Counter, Fleet, FleetDemand, List, Map, Server, State};
-use muster_policy::{Answer, Decision, Policy, Situation};
+use muster_model::{Counter, Fleet, FleetDemand, List, Map, Server, State, scaler::Scaler};
+use muster_policy::{Answer, Decision, Knowledge, Policy, Situation};
 use serde_json::{Value, json};
 
 /// A Fleet whose servers have the counter and the list `seats`, with equal counts.
@@ -67,10 +69,12 @@ impl World {
             fleet: &self.fleet,
             status: &status,
             servers: &servers,
+            servers_are_guessed: false,
+            knowledge: &Knowledge::default(),
             node_load: &|_| 0,
             demand: &self.demand,
         };
-        policy.decide(&situation, self.now, |_, _| self.webhook.clone())
+        policy.decide(&situation, self.now, 1.0, |_, _| self.webhook.clone())
     }
 
     /// The size, and whether it was limited.
@@ -100,6 +104,17 @@ fn buffer(size: impl Into<Value>, min: i32, max: i32) -> Value {
 
 fn counter(size: impl Into<Value>, min: i64, max: i64) -> Value {
     json!({"type": "Counter", "counter": {"key": "seats", "bufferSize": size.into(), "minCapacity": min, "maxCapacity": max}})
+}
+
+fn adaptive(miss_rate: &str) -> Value {
+    json!({"type": "Adaptive", "adaptive": {"missRate": miss_rate, "maxReplicas": 2000}})
+}
+
+/// A new scaler, with the fields of `more` in its spec.
+fn scaler(policy: Value, mut more: Value) -> Scaler {
+    more["fleetName"] = "arena".into();
+    more["policy"] = policy;
+    serde_json::from_value(json!({"metadata": {"generation": 1}, "spec": more})).unwrap()
 }
 
 fn webhook() -> Value {

@@ -17,6 +17,14 @@ fn each_bad_policy_is_refused_by_its_field() {
         (counter(1, 10, 9), "counter.minCapacity"),
         (counter(0, 0, 0), "counter.maxCapacity"),
         (with(buffer(5, 0, 9), "minBufferSize", 1), "buffer.minBufferSize: is only for"),
+        (adaptive("1"), "adaptive.missRate: \"1\" must be a percentage"),
+        (adaptive("0%"), "adaptive.missRate"),
+        (adaptive("NaN%"), "adaptive.missRate"),
+        (with(adaptive("1%"), "minReplicas", 2001), "adaptive.minReplicas"),
+        (with(adaptive("1%"), "maxBufferSize", 0), "adaptive.maxBufferSize"),
+        (with(adaptive("1%"), "partySize", 2), "adaptive.partySize: needs a counter or a list"),
+        (with(with(adaptive("1%"), "list", "a"), "counter", "b"), "adaptive: takes a counter or"),
+        (with(counter(1, 0, 9), "partySize", 0), "counter.partySize"),
         (chain(json!([])), "chain: needs from 1"),
         (chain(json!([named, named])), "chain[1].id"),
         (chain(json!([chain(json!([named]))])), "chain[0].type: a Chain cannot be nested"),
@@ -54,12 +62,15 @@ fn a_service_is_reached_at_its_cluster_name() {
             fleet: &world.fleet,
             status: &world.fleet.status,
             servers: &[],
+            servers_are_guessed: false,
+            knowledge: &Knowledge::default(),
             node_load: &|_| 0,
             demand: &world.demand,
         };
         policy(json!({"type": "Webhook", "webhook": webhook})).decide(
             &situation,
             world.now,
+            1.0,
             |_, webhook| {
                 url = webhook.url.to_string();
                 Answer::NotYet

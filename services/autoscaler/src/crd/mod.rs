@@ -77,6 +77,7 @@ fn status() -> Value {
         "reason": text,
         "controlledFleet": text,
         "observedGeneration": integer,
+        "memory": described(text.clone(), "What an Adaptive policy has learnt, kept for the next leader."),
         "conditions": {
             "type": "array",
             "items": object(&["type", "status"], condition, &[]),

@@ -5,6 +5,11 @@ use serde_json::{Value, json};
 
 use super::{amount, described, duration, int32, int64, name, object, ruled, text};
 
+const BUFFER_RANGE: (&str, &str) = (
+    "!has(self.minBufferSize) || !has(self.maxBufferSize) || self.minBufferSize <= self.maxBufferSize",
+    "maxBufferSize must not be below minBufferSize",
+);
+
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Top,
@@ -21,6 +26,7 @@ fn policy(place: Place) -> Value {
         ("Buffer", buffer()),
         ("Counter", capacity()),
         ("List", capacity()),
+        ("Adaptive", adaptive()),
         ("Webhook", webhook()),
     ];
     if place != Place::InSchedule {
@@ -88,8 +94,43 @@ fn capacity() -> Value {
     headroom(
         "Capacity",
         &["key"],
-        json!({"key": key, "minCapacity": int64(0), "maxCapacity": int64(1), "selector": selector}),
+        json!({"key": key, "minCapacity": int64(0), "maxCapacity": int64(1), "selector": selector, "partySize": party_size()}),
     )
+}
+
+fn party_size() -> Value {
+    let size = json!({"type": "integer", "minimum": 1, "maximum": 1_000_000});
+    described(size, "Free seats count only where a whole party of this many fits.")
+}
+
+fn adaptive() -> Value {
+    // From 0.001% to 50%.
+    let percent = r"^(0?\.([1-9]|0[1-9]|00[1-9])[0-9]*|([1-9]|[1-4][0-9])(\.[0-9]+)?|50(\.0+)?)%$";
+    let miss_rate = json!({"type": "string", "maxLength": 16, "pattern": percent});
+    let key = json!({"type": "string", "minLength": 1});
+    let fields = json!({
+        "missRate": described(miss_rate, "The share of requests that may find no server, from 0.001% to 50%."),
+        "minReplicas": int32(0),
+        "maxReplicas": int32(1),
+        "minBufferSize": described(int64(0), "The least to keep free, in servers or seats; 1 unless set."),
+        "maxBufferSize": described(int64(1), "The most to keep free, in servers or seats."),
+        "counter": described(key.clone(), "Keep seats of this counter free, and not whole servers."),
+        "list": described(key, "Keep seats of this list free, and not whole servers."),
+        "partySize": party_size(),
+    });
+    let rules = [
+        (
+            "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas",
+            "minReplicas must not be above maxReplicas",
+        ),
+        BUFFER_RANGE,
+        ("!(has(self.counter) && has(self.list))", "takes a counter or a list, not both"),
+        (
+            "!has(self.partySize) || has(self.counter) || has(self.list)",
+            "partySize needs a counter or a list",
+        ),
+    ];
+    object(&["missRate", "maxReplicas"], fields, &rules)
 }
 
 /// What Buffer, Counter and List share. `unit` ends the names of the bounds.
@@ -101,13 +142,27 @@ fn headroom(unit: &str, required: &[&str], mut fields: Value) -> Value {
     let (min, max) = (format!("min{unit}"), format!("max{unit}"));
     let percent = "type(self.bufferSize) == string";
     let rules = [
-        (format!("!has(self.{min}) || self.{min} <= self.{max}"), format!("{min} must not be above {max}")),
-        (format!("{percent} || self.bufferSize <= self.{max}"), format!("bufferSize must not be above {max}")),
-        (format!("{percent} || !has(self.{min}) || self.{min} == 0 || self.{min} >= self.bufferSize"), format!("{min} must be 0 or at least bufferSize")),
-        (format!("{percent} || !(has(self.minBufferSize) || has(self.maxBufferSize))"), "minBufferSize and maxBufferSize are only for a percentage".into()),
-        ("!has(self.minBufferSize) || !has(self.maxBufferSize) || self.minBufferSize <= self.maxBufferSize".into(), "maxBufferSize must not be below minBufferSize".into()),
+        (
+            format!("!has(self.{min}) || self.{min} <= self.{max}"),
+            format!("{min} must not be above {max}"),
+        ),
+        (
+            format!("{percent} || self.bufferSize <= self.{max}"),
+            format!("bufferSize must not be above {max}"),
+        ),
+        (
+            format!(
+                "{percent} || !has(self.{min}) || self.{min} == 0 || self.{min} >= self.bufferSize"
+            ),
+            format!("{min} must be 0 or at least bufferSize"),
+        ),
+        (
+            format!("{percent} || !(has(self.minBufferSize) || has(self.maxBufferSize))"),
+            "minBufferSize and maxBufferSize are only for a percentage".into(),
+        ),
     ];
     let rules = rules.each_ref().map(|(rule, message)| (rule.as_str(), message.as_str()));
+    let rules = [&rules[..], &[BUFFER_RANGE]].concat();
     object(&[required, &["bufferSize", &max]].concat(), fields, &rules)
 }
 

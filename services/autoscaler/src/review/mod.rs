@@ -11,17 +11,21 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{Method, StatusCode};
-use jiff::Timestamp;
-use muster_model::{Counter, Fleet, FleetStatus, List, Map, Name, Server, Tally, Text};
-use muster_policy::{Answer, Decision, Situation};
+use muster_model::{FleetStatus, Map, Name, Text};
+use muster_policy::{Asker, Observation, Outcome};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::{Autoscaler, world::Snapshot};
+use crate::{Autoscaler, clock};
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// An answer must last until the next review. That is taken to be as far off as the last one was,
+/// up to the longest; and at first, Agones' default.
+const FIRST_INTERVAL: Duration = Duration::from_secs(30);
+const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]
 struct Review {
@@ -85,7 +89,6 @@ fn answer(autoscaler: &Autoscaler, query: &str, body: &[u8]) -> Result<Value, St
     Ok(json!({"response": {"uid": request.uid, "scale": true, "replicas": replicas}}))
 }
 
-/// The counts are the review's. The template, the servers and the demand are from the watch.
 fn size(
     autoscaler: &Autoscaler,
     name: &Name,
@@ -102,58 +105,28 @@ fn size(
     if counts.iter().any(|count| *count < 0) {
         return Err("the review's status has a negative count".into());
     }
-    let Snapshot { fleet, servers, demand } = autoscaler.world.lock().snapshot(name);
-    let (guess, guessed_server);
-    let (fleet, servers) = match &fleet {
-        Some(fleet) => (&**fleet, servers.iter().map(|server| &**server).collect()),
-        None => {
-            guess = guess_fleet(status);
-            guessed_server = guess.new_server();
-            let idle = status
-                .replicas
-                .saturating_sub(status.allocated_replicas)
-                .saturating_sub(status.reserved_replicas);
-            (
-                &guess,
-                Vec::<&Server>::from_iter(std::iter::repeat_n(
-                    &guessed_server,
-                    idle.clamp(0, 100_000) as usize,
-                )),
-            )
+    let (now, mut world) = (clock::now(), autoscaler.world.lock());
+    let (mut scaling, mut interval) = (Arc::default(), FIRST_INTERVAL);
+    if let Some(site) = world.site(name) {
+        site.follow(&policy, now);
+        scaling = site.reviews.clone();
+        if let Some(last) = site.reviewed_at.replace(now.instant) {
+            interval = (now.instant - last).min(LONGEST_INTERVAL);
         }
-    };
-    // A selector and demand come from the watch, and must not be mixed with counts that lag it.
-    let needs_watch = policy.has_selector() || demand.requests > 0;
-    let counted =
-        (needs_watch && !fleet.meta.uid.is_empty()).then(|| fleet.count(servers.iter().copied()));
-    let status = counted.as_ref().unwrap_or(status);
-    let node_load = |node: &_| autoscaler.world.lock().node_load(node);
-    let situation =
-        Situation { fleet, status, servers: &servers, node_load: &node_load, demand: &demand };
-    match policy.decide(&situation, Timestamp::now(), |_, _| Answer::NotYet) {
-        Decision::Size(verdict, _) => Ok(verdict.replicas),
-        Decision::Idle | Decision::Pending => Ok(fleet.replicas),
-        Decision::Failed(why) if fleet.meta.uid.is_empty() => {
-            Err(format!("{why}, as far as its status shows: it is not in a watched namespace"))
-        }
-        Decision::Failed(why) => Err(why),
     }
-}
-
-/// A Fleet that is not watched is taken to have equal servers, of which the idle ones are empty.
-fn guess_fleet(status: &FleetStatus) -> Fleet {
-    let each = |sums: &Map<Tally>| {
-        let capacities = sums.iter().filter_map(|(key, sum)| {
-            Some((key.clone(), sum.capacity.checked_div(status.replicas.into())?))
-        });
-        capacities.collect::<Vec<_>>().into_iter()
-    };
-    let mut fleet = Fleet { replicas: status.replicas, ..Fleet::default() };
-    fleet.template.counters = each(&status.counters)
-        .map(|(key, capacity)| (key, Counter { count: 0, capacity }))
-        .collect();
-    fleet.template.lists = each(&status.lists)
-        .map(|(key, capacity)| (key, List { capacity, values: Vec::new() }))
-        .collect();
-    fleet
+    let snapshot = world.snapshot(name, interval, now);
+    drop(world);
+    let asker = Asker::Review { policy: &policy, counts: status };
+    let step = autoscaler.with_situation(snapshot.as_ref(), |situation| {
+        scaling.lock().step(Observation { asker, situation }, now)
+    });
+    match step.outcome {
+        Some(Outcome::Sized(sizing)) => {
+            tracing::debug!(fleet = %name, reason = sizing.verdict.reason, "answered a review");
+            Ok(sizing.to)
+        }
+        Some(Outcome::Idle { size, .. }) => Ok(size),
+        Some(Outcome::Failed(why)) => Err(why),
+        _ => Err("the policy gave no size".into()),
+    }
 }

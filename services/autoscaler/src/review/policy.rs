@@ -6,17 +6,13 @@ use serde_json::{Value, json};
 
 const ANNOTATION: &str = "muster.dev/policy";
 
-/// A query is a Buffer policy, and wins over the Fleet's annotation.
+/// A query is a Buffer policy, or an Adaptive one if it has a `missRate`. It wins
+/// over the Fleet's annotation.
 pub(super) fn find(query: &str, annotations: &Map) -> Result<Policy, String> {
     if !query.is_empty() {
-        let unnest = |problem: Problem| {
-            format!(
-                "the query: {}",
-                problem
-                    .to_string()
-                    .trim_start_matches("buffer")
-                    .trim_start_matches(['.', ':', ' '])
-            )
+        let unnest = |Problem { field, message }| {
+            let field = field.split_once('.').map_or("", |(_block, field)| field);
+            format!("the query: {}", Problem::new(field, message))
         };
         return from_query(query).and_then(compile).map_err(unnest);
     }
@@ -29,16 +25,19 @@ pub(super) fn find(query: &str, annotations: &Map) -> Result<Policy, String> {
 }
 
 fn from_query(query: &str) -> Result<Value, Problem> {
-    let mut buffer = serde_json::Map::new();
+    let mut fields = serde_json::Map::new();
     for (name, text) in form_urlencoded::parse(query.as_bytes()) {
         let value = serde_json::from_str(&text).unwrap_or_else(|_| text.into());
         Problem::unless(
-            buffer.insert(name.to_string(), value).is_none(),
-            format_args!("buffer.{name}"),
+            fields.insert(name.to_string(), value).is_none(),
+            format_args!("query.{name}"),
             "is given twice",
         )?;
     }
-    Ok(json!({"type": "Buffer", "buffer": buffer}))
+    if fields.contains_key("missRate") {
+        return Ok(json!({"type": "Adaptive", "adaptive": fields}));
+    }
+    Ok(json!({"type": "Buffer", "buffer": fields}))
 }
 
 fn compile(value: Value) -> Result<Policy, Problem> {

@@ -7,6 +7,7 @@ mod lineage;
 mod ports;
 mod process;
 mod signals;
+mod simulated;
 mod supervisor;
 
 use std::{
@@ -103,6 +104,9 @@ impl Host {
                 supervisor.send_replace(server.clone());
             }
         });
+        if let Some(length) = flags.match_length {
+            simulated::end_matches(&store, length);
+        }
         let (own_program, lineage) = (std::env::current_exe()?, Lineage::new());
         let guardian = || Guardian::start(&own_program, lineage.run);
         Ok(Arc::new(Self {
@@ -188,13 +192,17 @@ impl Host {
             ..Status::default()
         };
         let imagined = self.flags.simulate || blueprint.dev_address().is_some();
+        let start_up = self.flags.start_up.filter(|time| !time.is_zero());
         if imagined {
-            (status.state, status.ports) =
-                (State::Ready, self.ports.imagine(&blueprint.ports, number / nodes));
+            status.state = if start_up.is_some() { State::Scheduled } else { State::Ready };
+            status.ports = self.ports.imagine(&blueprint.ports, number / nodes);
         }
         let meta = Meta { namespace, name, labels, annotations, ..Meta::default() };
         let server = self.store.servers.create(Server { meta, status, ..Server::default() });
         let uid = server.meta.uid.clone();
+        if let Some(takes) = start_up {
+            tokio::spawn(simulated::start_up(self.store.clone(), uid.clone(), takes));
+        }
         if !imagined {
             let (sender, news) = watch::channel(server);
             self.supervised.lock().insert(uid.clone(), sender);

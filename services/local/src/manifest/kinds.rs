@@ -153,7 +153,7 @@ pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
 
 /// The path of a field that a FleetScaler has and a FleetAutoscaler lacks.
 fn addition(value: &Value) -> Option<String> {
-    const ADDED: [&str; 7] = [
+    const ADDED: [&str; 9] = [
         "dryRun",
         "paused",
         "scaleDown",
@@ -161,6 +161,8 @@ fn addition(value: &Value) -> Option<String> {
         "maxBufferSize",
         "reservedInBuffer",
         "selector",
+        "partySize",
+        "adaptive",
     ];
     let under = |parent: String, inner: &Value| {
         Some(Problem::new(addition(inner)?, "").under(parent).field)

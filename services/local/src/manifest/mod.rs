@@ -14,7 +14,7 @@ pub(crate) use files::reread;
 pub use files::{Source, read};
 use kinds::Resource;
 pub(crate) use kinds::Workload;
-use muster_model::{Name, Problem, scaler::Scaler};
+use muster_model::{Fleet, Name, Problem, scaler::Scaler};
 use muster_policy::Plan;
 use muster_wire::allocation::AllocationRequest;
 pub(crate) use pod::{Container, Restart, Variable};
@@ -74,6 +74,14 @@ impl Manifests {
             scalers.iter().enumerate().for_each(|(n, document)| all.check_target(n, document));
         }
         all
+    }
+
+    pub fn scalers(&self) -> impl Iterator<Item = &Scaler> {
+        self.scalers.iter().map(|(_, scaler)| scaler)
+    }
+
+    pub fn fleets(&self) -> impl Iterator<Item = &Fleet> {
+        self.workloads.iter().filter_map(|workload| workload.fleet.as_ref())
     }
 
     fn add<'a>(&mut self, document: Document<'a>, scalers: &mut Vec<Document<'a>>) {

@@ -1,21 +1,17 @@
 //! Tells people what a scaler did: its status, its Events and its gauges.
 
-mod describe;
-mod patience;
-
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-pub(crate) use describe::{Outcome, Sized};
 use jiff::{Timestamp, Unit};
 use muster_cluster::{Error, Event, Kind};
 use muster_model::{
     Meta, Uid,
     scaler::{Scaler, ScalerStatus},
 };
-use patience::Patience;
+use muster_policy::{Notice, Outcome};
 use tokio::{sync::watch, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -33,7 +29,6 @@ pub(crate) struct Reporter {
     /// Scalings that have no Event yet, as the size before the first and after the last.
     unannounced: Option<(i32, i32)>,
     announced: Option<Instant>,
-    patience: Patience,
     _writer: AbortOnDropHandle<()>,
 }
 
@@ -47,20 +42,13 @@ impl Reporter {
             wanted,
             unannounced: None,
             announced: None,
-            patience: Patience::default(),
             _writer: AbortOnDropHandle::new(writer),
         }
     }
 
-    /// Never waits for the API server. Returns when it must be called again, if it must.
+    /// Never waits for the API server. Returns when a scaling Event is due, if one had to wait.
     pub fn report(&mut self, scaler: &Scaler, outcome: Option<Outcome>) -> Option<Instant> {
-        let held = self.patience.until(outcome.as_ref(), Instant::now());
-        held.into_iter().chain(self.tell(scaler, outcome.filter(|_| held.is_none()))).min()
-    }
-
-    /// Returns when a scaling Event is due, if one had to wait.
-    fn tell(&mut self, scaler: &Scaler, outcome: Option<Outcome>) -> Option<Instant> {
-        let record = |warning, reason, message| {
+        let record = |Notice { warning, reason, message }| {
             let subject = scaler.meta.clone();
             self.autoscaler.cluster.record(Event {
                 kind: Kind::SCALER,
@@ -74,10 +62,8 @@ impl Reporter {
             let before =
                 self.wanted.borrow().as_ref().map_or(&scaler.status, |(_, status)| status).clone();
             let now = Timestamp::now().round(Unit::Second).unwrap_or_default();
-            let status = describe::status(scaler, &before, &outcome, now);
-            for (warning, reason, message) in describe::events(scaler, &before, &status, &outcome) {
-                record(warning, reason, message);
-            }
+            let status = outcome.status(scaler, &before, now);
+            outcome.notices(scaler, &before, &status).into_iter().for_each(record);
             if let Some((from, to)) = outcome.scaling(scaler) {
                 self.unannounced = Some((self.unannounced.map_or(from, |(first, _)| first), to));
             }
@@ -87,12 +73,10 @@ impl Reporter {
         let (from, to) = self.unannounced?;
         let due = self.announced.map(|at| at + PACE).filter(|due| *due > Instant::now());
         if due.is_none() {
-            record(
-                false,
-                "AutoScalingFleet",
-                format!("Scaling fleet {} from {from} to {to}", scaler.spec.fleet_name),
-            );
-            (self.unannounced, self.announced) = (None, Some(Instant::now()));
+            let message = format!("Scaling fleet {} from {from} to {to}", scaler.spec.fleet_name);
+            record(Notice { warning: false, reason: "AutoScalingFleet", message });
+            self.unannounced = None;
+            self.announced = Some(Instant::now());
         }
         due
     }
@@ -112,14 +96,20 @@ async fn write(
 ) {
     let (mut pause, mut written) = (PACE, None);
     while wanted.changed().await.is_ok() {
-        let Some((meta, status)) = wanted.borrow_and_update().clone() else { continue };
+        let Some((meta, mut status)) = wanted.borrow_and_update().clone() else { continue };
         let Some(seen) = autoscaler.world.lock().find_scaler(&uid) else { return };
+        let memory =
+            autoscaler.world.lock().site(&seen.fleet()).and_then(|site| site.memory_for(&seen));
+        status.memory = memory.unwrap_or_else(|| seen.status.memory.clone());
         written.take_if(|(version, _)| *version <= seen.meta.version);
         if status == *written.as_ref().map_or(&seen.status, |(_, status)| status) {
             continue;
         }
         match autoscaler.cluster.set_status(&meta, &status).await {
-            Ok(version) => (pause, written) = (PACE, Some((version, status))),
+            Ok(version) => {
+                pause = PACE;
+                written = Some((version, status));
+            }
             Err(Error::Gone) => {}
             Err(error) => {
                 tracing::warn!(scaler = %meta.full_name(), %error, "cannot write the status");

@@ -13,7 +13,7 @@ const SHORTEST_DIP: Duration = Duration::from_secs(1);
 
 /// What one scaler has to remember between evaluations.
 #[derive(Default)]
-pub struct Damper {
+pub(super) struct Damper {
     last_target: Option<i32>,
     /// Earlier targets and when each ended, largest and oldest first.
     highs: VecDeque<(i32, Instant)>,
@@ -21,25 +21,30 @@ pub struct Damper {
     beat: Option<Instant>,
     /// When the shrink that is wanted may happen.
     due: Option<Instant>,
+    /// Whether a step may have been taken just before, so that the first must wait for the beat.
+    is_wary: bool,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Damped {
+pub(super) struct Damped {
     pub replicas: i32,
     /// What keeps the size above the target, and when to look again.
     pub held: Option<(&'static str, Instant)>,
 }
 
 impl Damper {
-    /// Makes the next evaluation a first one, which may shrink without waiting for `sync`.
-    pub fn plan_changed(&mut self) {
-        (self.beat, self.due) = (None, None);
+    /// Starts the beat anew. With `at_once`, the next evaluation may shrink without waiting for it.
+    pub fn plan_changed(&mut self, at_once: bool) {
+        self.beat = None;
+        self.due = None;
+        self.is_wary = !at_once;
     }
 
     /// Forgets the targets seen, after a time in which there were none. As after a restart, the
     /// delay then runs in full.
     pub fn interrupt(&mut self) {
-        (self.last_target, self.due) = (None, None);
+        self.last_target = None;
+        self.due = None;
         self.highs.clear();
     }
 
@@ -51,7 +56,7 @@ impl Damper {
     /// The size to have now. Call [`Self::shrunk`] once a smaller one is written.
     pub fn damp(&mut self, plan: &Plan, current: i32, target: i32, now: Instant) -> Damped {
         let high = self.highest(plan.scale_down.delay, current, target, now);
-        let first = self.beat.is_none();
+        let first = self.beat.is_none() && !(self.is_wary && plan.scale_down.max_step.is_some());
         let beat = *self.beat.get_or_insert(now);
         let delayed = high.map(|(_, until)| ("scaleDown.delay", until));
         let floor = high.map_or(target, |(high, _)| high);
@@ -86,7 +91,8 @@ impl Damper {
     }
 
     pub fn shrunk(&mut self, plan: &Plan, now: Instant) {
-        (self.beat, self.due) = (Some(now), Some(now + plan.sync));
+        self.beat = Some(now);
+        self.due = Some(now + plan.sync);
     }
 
     /// The largest target above the present one within the delay, and when it drops out.

@@ -1,0 +1,86 @@
+//! What a buffer is made of: whole servers, or room for parties.
+
+use std::fmt;
+
+use muster_model::{FleetDemand, Server, State, TallyKind, Text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unit {
+    Servers,
+    /// One unit is room for `party` players on one server.
+    Seats {
+        kind: TallyKind,
+        key: Text,
+        party: i64,
+    },
+}
+
+/// How the room in a Fleet changed, in units.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shift {
+    /// Used up, so that a new server must make up for it.
+    Taken(i64),
+    /// Given back by a server that was already running.
+    Returned(i64),
+    /// Added or removed by scaling.
+    Scaled(i64),
+}
+
+/// Keeps sums of room far from overflowing, whatever capacity a game sets.
+const MOST_ROOM: i64 = 1 << 32;
+
+impl Unit {
+    /// The seats in one unit; 1 for a whole server.
+    pub(crate) fn size(&self) -> i64 {
+        match self {
+            Self::Servers => 1,
+            Self::Seats { party, .. } => *party,
+        }
+    }
+
+    /// The units that a server could give now.
+    pub(crate) fn room(&self, server: &Server) -> i64 {
+        match self {
+            Self::Servers => server.is(State::Ready).into(),
+            Self::Seats { kind, key, party } => {
+                let seats = server.tally(*kind, key).filter(|_| server.is_allocatable());
+                seats.map_or(0, |seats| (seats.available() / party).clamp(0, MOST_ROOM))
+            }
+        }
+    }
+
+    /// The units that these requests ask for.
+    pub(crate) fn needed_by(&self, demand: &FleetDemand) -> i64 {
+        match self {
+            Self::Servers => demand.requests.into(),
+            Self::Seats { kind, key, party } => {
+                let seats = demand.seats(*kind, key).clamp(0, MOST_ROOM);
+                (seats + party - 1) / party
+            }
+        }
+    }
+
+    /// `is_new` says that the server had never been Ready before.
+    pub(super) fn shift(&self, old: Option<&Server>, new: Option<&Server>, is_new: bool) -> Shift {
+        let room = |server: Option<&Server>| server.map_or(0, |server| self.room(server));
+        let change = room(new) - room(old);
+        let is_in_use = [old, new].into_iter().flatten().any(Server::is_protected);
+        if change < 0 && is_in_use {
+            Shift::Taken(-change)
+        } else if change > 0 && old.is_some() && !is_new {
+            Shift::Returned(change)
+        } else {
+            Shift::Scaled(change)
+        }
+    }
+}
+
+/// Its name in a stored memory.
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Servers => f.write_str("servers"),
+            Self::Seats { kind, key, party } => write!(f, "{kind}/{key}/{party}"),
+        }
+    }
+}

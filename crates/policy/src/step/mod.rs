@@ -1,0 +1,313 @@
+//! One step of scaling, and what is remembered from one to the next.
+
+mod calibration;
+mod damper;
+mod loose_seats;
+mod outcome;
+mod patience;
+mod review;
+mod status;
+mod writes;
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use calibration::Calibration;
+use damper::{Damped, Damper};
+use loose_seats::LooseSeats;
+use muster_model::{Fleet, FleetStatus, Problem, Uid, Version, scaler::Scaler};
+pub use outcome::{Outcome, Sizing};
+use patience::Patience;
+pub use status::Notice;
+use writes::Writes;
+
+use crate::{Answer, Decision, Now, Plan, Policy, Situation, Webhook};
+
+/// The events of one burst arrive within about this long, and are judged together.
+const GATHER: Duration = Duration::from_millis(20);
+/// A request stops waiting just before its server turns Allocated. The two reports take different
+/// ways here, and judging between them would count the request twice.
+const GATHER_WITH_WAITERS: Duration = Duration::from_millis(80);
+/// After a write, so that a stream of events costs few more.
+const REST_AFTER_WRITE: Duration = Duration::from_millis(120);
+/// A huge Fleet is judged less often. But a slow step may have been a stall of the whole process,
+/// which says nothing of the next.
+const LONGEST_REST: Duration = Duration::from_secs(1);
+/// A schedule's edge is waited for in steps, since the wall clock can be set meanwhile.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+/// A cache does not announce that it has caught up.
+const CACHE_RECHECK: Duration = Duration::from_secs(1);
+
+/// The state of one scaler, or of one Fleet that is reviewed.
+#[derive(Default)]
+pub struct Scaling {
+    /// The spec as last read, with its generation.
+    plan: Option<(i64, Result<Arc<Plan>, Problem>)>,
+    /// The Fleet that the rest is about.
+    fleet: Uid,
+    damper: Damper,
+    writes: Writes,
+    calibration: Calibration,
+    loose_seats: LooseSeats,
+    patience: Patience,
+}
+
+pub struct Observation<'a> {
+    pub asker: Asker<'a>,
+    /// `None` when the watch shows no such Fleet.
+    pub situation: Option<Situation<'a>>,
+}
+
+pub enum Asker<'a> {
+    /// A FleetScaler, for which muster writes the size.
+    Scaler {
+        scaler: &'a Scaler,
+        /// What is in charge of the Fleet, if this scaler is not.
+        rival: Option<&'a str>,
+        answers: &'a Answers,
+        cache: Cache,
+    },
+    /// A FleetAutoscaler, which brings its own counts and writes the size itself.
+    Review { policy: &'a Policy, counts: &'a FleetStatus },
+}
+
+/// How far the watches can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cache {
+    Fresh,
+    /// A watch has just broken, and will probably resume at once.
+    Interrupted,
+    Stale,
+}
+
+/// What each webhook last said, by its position in the chain.
+pub type Answers = BTreeMap<usize, Heard>;
+
+pub struct Heard {
+    pub answer: Answer,
+    /// Whether no step has seen this answer before.
+    pub is_new: bool,
+}
+
+#[derive(Default)]
+pub struct Step {
+    /// A size to write. Pass what came of that to [`Scaling::written`].
+    pub resize: Option<Resize>,
+    /// `None` when there is nothing new to say.
+    pub outcome: Option<Outcome>,
+    /// When to step again, even if nothing changes.
+    pub wake_at: Option<Instant>,
+    /// The webhooks whose answers were wanted, and the time between two calls of one.
+    pub webhooks: Vec<(usize, Webhook)>,
+    pub webhook_interval: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Resize {
+    pub from: i32,
+    pub to: i32,
+    /// The version that the Fleet must still have.
+    pub only_if: Option<Version>,
+}
+
+pub enum Written {
+    Stored(Version),
+    /// The size is certainly as it was.
+    Refused(String),
+    /// The write may have landed, or may yet.
+    Unknown(String),
+}
+
+impl Step {
+    /// How long to take no step at all, after this one took `spent` to decide.
+    pub fn rest(&self, spent: Duration) -> Duration {
+        let after_write = if self.resize.is_some() { REST_AFTER_WRITE } else { Duration::ZERO };
+        (spent * 10).min(LONGEST_REST) + after_write
+    }
+
+    /// How long to gather more changes, once there is cause for the next step.
+    pub fn gather(&self) -> Duration {
+        let sizing = self.outcome.as_ref().and_then(Outcome::sizing);
+        if sizing.is_some_and(|sizing| sizing.waiting > 0) { GATHER_WITH_WAITERS } else { GATHER }
+    }
+
+    fn wake(&mut self, at: Instant) {
+        self.wake_at = Some(self.wake_at.map_or(at, |earlier| earlier.min(at)));
+    }
+}
+
+impl Scaling {
+    pub fn step(&mut self, Observation { asker, situation }: Observation, now: Now) -> Step {
+        let mut step = Step::default();
+        match asker {
+            Asker::Review { policy, counts } => {
+                let outcome = review::answer(policy, counts, situation, &mut self.calibration, now);
+                step.outcome = Some(outcome);
+            }
+            Asker::Scaler { scaler, rival, answers, cache } => {
+                let outcome = match (rival, self.plan_of(scaler), situation) {
+                    (Some(rival), ..) => Some(Outcome::StoodDown(rival.to_owned())),
+                    (_, Err(problem), _) => Some(Outcome::Invalid(problem.to_string())),
+                    (_, _, None) => Some(Outcome::NoFleet),
+                    (_, _, Some(situation)) if situation.fleet.meta.deleted.is_some() => None,
+                    (None, Ok(plan), Some(situation)) => {
+                        let turn = Turn { scaler, plan: &plan, answers, cache, now };
+                        Some(self.scale(&turn, situation, &mut step))
+                    }
+                };
+                if outcome.as_ref().and_then(Outcome::sizing).is_none() {
+                    self.damper.interrupt();
+                    self.writes.let_go();
+                    self.calibration.pause();
+                }
+                match self.patience.until(outcome.as_ref(), now.instant) {
+                    Some(due) => step.wake(due),
+                    None => step.outcome = outcome,
+                }
+            }
+        }
+        step
+    }
+
+    /// Takes in what came of the write that `step` asked for, and corrects `step` by it.
+    pub fn written(&mut self, step: &mut Step, written: Written, now: Instant) {
+        let (Some(resize), Some((_, Ok(plan)))) = (step.resize, &self.plan) else { return };
+        // A shrink that may have happened counts as one, or the next could follow it at once.
+        if resize.to < resize.from && !matches!(written, Written::Refused(_)) {
+            self.damper.shrunk(plan, now);
+        }
+        self.writes.finish(resize, written, now);
+        let failure = self.writes.failure().cloned();
+        if let Some(Outcome::Sized(sizing)) = &mut step.outcome {
+            sizing.to = if failure.is_some() { resize.from } else { resize.to };
+            sizing.error = failure.as_ref().map(|failure| failure.why.clone());
+        }
+        if let Some(failure) = failure {
+            step.wake(failure.retry_at);
+        }
+    }
+
+    fn plan_of(&mut self, scaler: &Scaler) -> Result<Arc<Plan>, Problem> {
+        let generation = scaler.meta.generation;
+        if let Some((_, plan)) = self.plan.as_ref().filter(|(known, _)| *known == generation) {
+            return plan.clone();
+        }
+        // An earlier leader has acted on this very spec, and may have shrunk the Fleet just now.
+        let is_inherited = self.plan.is_none() && scaler.status.observed_generation == generation;
+        self.damper.plan_changed(!is_inherited);
+        self.writes.forget_failure();
+        self.calibration = Calibration::default();
+        let plan = Plan::new(&scaler.spec).map(Arc::new);
+        self.plan = Some((generation, plan.clone()));
+        plan
+    }
+
+    fn scale(&mut self, turn: &Turn, seen: Situation, step: &mut Step) -> Outcome {
+        let Turn { scaler, plan, answers, now, .. } = *turn;
+        if self.fleet != seen.fleet.meta.uid {
+            if !self.fleet.is_empty() {
+                self.damper = Damper::default();
+            }
+            self.fleet = seen.fleet.meta.uid.clone();
+            self.writes = Writes::default();
+        }
+        let size = self.writes.size_of(seen.fleet, now.instant);
+        let mut fleet = Cow::Borrowed(seen.fleet);
+        if size != fleet.replicas {
+            fleet = Cow::Owned(Fleet { replicas: size, ..seen.fleet.clone() });
+        }
+        let situation = Situation { fleet: &fleet, ..seen };
+        let current = situation.status.replicas;
+        if scaler.spec.paused {
+            return Outcome::Paused { current, size };
+        }
+        if let Some(edge) = plan.policy.next_edge(now.time) {
+            step.wake(
+                now.instant + edge.duration_since(now.time).unsigned_abs().min(LONGEST_SLEEP),
+            );
+        }
+        step.webhook_interval = plan.sync;
+        let mut is_new_answer = false;
+        let ask = |position, webhook: &Webhook| {
+            step.webhooks.push((position, webhook.clone()));
+            let heard = answers.get(&position);
+            is_new_answer = heard.is_some_and(|heard| heard.is_new);
+            heard.map_or(Answer::NotYet, |heard| heard.answer.clone())
+        };
+        let leniency = self.calibration.leniency();
+        let (verdict, entry) = match plan.policy.decide(&situation, now.time, leniency, ask) {
+            Decision::Size(verdict, entry) => (verdict, entry),
+            Decision::Idle => return Outcome::Idle { current, size },
+            Decision::Pending => return Outcome::Pending { current, size },
+            Decision::Failed(why) => return Outcome::Failed(why),
+        };
+        // A webhook answers once a sync, and only an answer that has just come may remove servers.
+        if entry.is_webhook() {
+            self.damper.allow_from(if is_new_answer {
+                now.instant
+            } else {
+                now.instant + plan.sync
+            });
+        }
+        let is_in_charge = !scaler.spec.dry_run && turn.cache == Cache::Fresh;
+        self.calibration.observe(verdict.need.as_ref().filter(|_| is_in_charge));
+        let mut sizing = Sizing::new(verdict, entry, &situation);
+        if let Some(need) = &sizing.verdict.need {
+            step.wake(now.instant + need.forecast.lasts);
+        }
+        if let Some(until) = self.loose_seats.missed_until(&sizing.verdict, &situation, now.instant)
+        {
+            sizing.misses_beside_buffer = true;
+            step.wake(until);
+        }
+        self.pace(turn, &mut sizing, step);
+        Outcome::Sized(Box::new(sizing))
+    }
+
+    /// Moves the Fleet as far toward the verdict as may be done now.
+    fn pace(&mut self, turn: &Turn, sizing: &mut Sizing, step: &mut Step) {
+        let (now, is_fresh) = (turn.now.instant, turn.cache == Cache::Fresh);
+        let (from, target) = (sizing.from, sizing.verdict.replicas);
+        sizing.is_stale = turn.cache == Cache::Stale;
+        if !is_fresh {
+            step.wake(now + CACHE_RECHECK);
+        }
+        let Damped { replicas: to, held } = if target < from && !is_fresh {
+            self.damper.interrupt();
+            Damped { replicas: from, held: Some(("a stale cache", now + CACHE_RECHECK)) }
+        } else {
+            self.damper.damp(turn.plan, from, target, now)
+        };
+        if let Some((cause, until)) = held {
+            sizing.held = Some(cause);
+            step.wake(until);
+        }
+        if turn.scaler.spec.dry_run {
+            self.writes.let_go();
+            sizing.to = to;
+        } else if to == from {
+            self.writes.forget_failure();
+        } else if let Some(failure) = self.writes.failure().filter(|failure| failure.retry_at > now)
+        {
+            sizing.error = Some(failure.why.clone());
+            step.wake(failure.retry_at);
+        } else {
+            step.resize = Some(Resize { from, to, only_if: self.writes.condition(is_fresh) });
+            sizing.overwritten = self.writes.take_overwrites(now);
+        }
+    }
+}
+
+/// What one step of a scaler goes by, beside its Fleet.
+#[derive(Clone, Copy)]
+struct Turn<'a> {
+    scaler: &'a Scaler,
+    plan: &'a Plan,
+    answers: &'a Answers,
+    cache: Cache,
+    now: Now,
+}

@@ -1,0 +1,243 @@
+//! A Fleet of single servers, its controller and its callers, around the real step and learner.
+
+use std::time::{Duration, Instant};
+
+use muster_model::{State::*, scaler::Scaler};
+use muster_policy::*;
+
+use super::*;
+
+const TICK: f64 = 0.02;
+/// The Fleet's controller acts on every so many ticks.
+const CONTROLLER_TICKS: u64 = 10;
+
+pub struct Rig {
+    pub scaler: Scaler,
+    pub fleet: Fleet,
+    /// Each with the time at which it took its state.
+    pub servers: Vec<(Server, f64)>,
+    pub learner: Learner,
+    pub scaling: Scaling,
+    pub start_up: f64,
+    pub match_length: f64,
+    /// The most servers that can run. The others queue, in the state `queued_as`.
+    pub pods: usize,
+    pub queued_as: State,
+    pub callers: Callers,
+    pub seconds: f64,
+    pub refused: u32,
+    pub most_spare: usize,
+    pub largest_size: i32,
+    pub reason: String,
+    origin: Now,
+    rng: fastrand::Rng,
+    requests: Vec<Request>,
+    ticks: u64,
+    rests_until: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Callers {
+    /// Whether the scaler hears of their misses and waits.
+    pub are_heard: bool,
+    /// They try again this often, a tenth of a second apart.
+    pub retries: u32,
+    pub wait: f64,
+    /// Each match takes this many of the counter `seats`, or with 0, a whole server.
+    pub party: i64,
+}
+
+struct Request {
+    due: f64,
+    waits_until: f64,
+    retries: u32,
+}
+
+impl Rig {
+    /// Ten servers of ten seats have just been ordered. They start in 5 s, and play for 30.
+    pub fn new(spec: Value, callers: Callers, seed: u64) -> Self {
+        let origin = Now { instant: Instant::now(), time: "2027-01-04T00:00:00Z".parse().unwrap() };
+        let mut fleet = Fleet { replicas: 10, ..Fleet::default() };
+        fleet.meta.uid = "arena".into();
+        fleet.template.counters = seats(0, 10).0;
+        let mut learner = Learner::new(origin);
+        policy(spec.clone()).units().for_each(|unit| learner.follow(unit, [], origin));
+        Self {
+            scaler: scaler(spec, json!({})),
+            fleet,
+            servers: Vec::new(),
+            learner,
+            scaling: Scaling::default(),
+            start_up: 5.0,
+            match_length: 30.0,
+            pods: usize::MAX,
+            queued_as: Starting,
+            callers,
+            seconds: 0.0,
+            refused: 0,
+            most_spare: 0,
+            largest_size: 0,
+            reason: String::new(),
+            origin,
+            rng: fastrand::Rng::with_seed(seed),
+            requests: Vec::new(),
+            ticks: 0,
+            rests_until: 0.0,
+        }
+    }
+
+    pub fn now(&self) -> Now {
+        self.origin.after(Duration::from_secs_f64(self.seconds))
+    }
+
+    pub fn spare(&self) -> usize {
+        self.servers.iter().filter(|(server, _)| !server.is_protected()).count()
+    }
+
+    /// Lets requests come independently at `rate` a second.
+    pub fn run(&mut self, seconds: f64, rate: f64) {
+        for _ in 0..(seconds / TICK).round() as u64 {
+            let mut gap = -self.rng.f64().ln() / rate;
+            while gap < TICK {
+                self.ask(1);
+                gap -= self.rng.f64().ln() / rate;
+            }
+            self.tick();
+        }
+    }
+
+    pub fn ask(&mut self, requests: usize) {
+        let (due, Callers { wait, retries, .. }) = (self.seconds, self.callers);
+        self.requests.extend((0..requests).map(|_| Request {
+            due,
+            waits_until: due + wait,
+            retries,
+        }));
+    }
+
+    fn tick(&mut self) {
+        self.ticks += 1;
+        self.seconds += TICK;
+        if self.ticks.is_multiple_of(CONTROLLER_TICKS) {
+            self.control();
+        }
+        for request in std::mem::take(&mut self.requests) {
+            self.serve(request);
+        }
+        if self.seconds >= self.rests_until {
+            self.step();
+        }
+    }
+
+    fn change(&mut self, position: usize, edit: impl FnOnce(&mut Server)) {
+        let now = self.now();
+        let (server, since) = &mut self.servers[position];
+        let old = server.clone();
+        edit(server);
+        if server.status.state != old.status.state {
+            *since = self.seconds;
+        }
+        self.learner.see(Some(&old), Some(server), now);
+    }
+
+    fn remove(&mut self, position: usize) {
+        let (old, _) = self.servers.remove(position);
+        self.learner.see(Some(&old), None, self.now());
+    }
+
+    fn control(&mut self) {
+        for position in (0..self.servers.len()).rev() {
+            let (server, since) = &self.servers[position];
+            if server.is(Allocated) && self.seconds - since >= self.match_length {
+                self.remove(position);
+            }
+        }
+        while self.servers.len() > self.fleet.replicas as usize
+            && let Some(newest) =
+                self.servers.iter().rposition(|(server, _)| !server.is_protected())
+        {
+            self.remove(newest);
+        }
+        while self.servers.len() < self.fleet.replicas as usize {
+            let mut server = self.fleet.new_server();
+            server.meta.uid = self.rng.u64(..).to_string().into();
+            server.meta.created = self.now().time;
+            server.status.state = self.queued_as;
+            self.learner.see(None, Some(&server), self.now());
+            self.servers.push((server, self.seconds));
+        }
+        for position in 0..self.servers.len() {
+            let (server, since) = &mut self.servers[position];
+            if position >= self.pods {
+                *since = self.seconds;
+            } else if server.is(Starting) {
+                self.change(position, |server| server.status.state = Scheduled);
+            } else if server.is(Scheduled) && self.seconds - *since >= self.start_up {
+                self.change(position, |server| server.status.state = Ready);
+            }
+        }
+        self.most_spare = self.most_spare.max(self.spare());
+    }
+
+    fn serve(&mut self, request: Request) {
+        if request.due > self.seconds {
+            return self.requests.push(request);
+        }
+        let party = self.callers.party;
+        let has_room = |server: &Server| {
+            party > 0
+                && server.is(Allocated)
+                && server.status.counters[&"seats".into()].available() >= party
+        };
+        let find = |fits: &dyn Fn(&Server) -> bool| self.servers.iter().position(|(s, _)| fits(s));
+        if let Some(position) = find(&has_room).or_else(|| find(&|server| server.is(Ready))) {
+            return self.change(position, |server| {
+                server.status.state = Allocated;
+                server.status.counters.get_mut("seats").unwrap().count += party;
+            });
+        }
+        if request.waits_until > self.seconds {
+            return self.requests.push(request);
+        }
+        if self.callers.are_heard {
+            self.learner.hear(&self.demand(1), self.now());
+        }
+        match request.retries.checked_sub(1) {
+            Some(retries) => {
+                self.requests.push(Request { due: self.seconds + 0.1, retries, ..request })
+            }
+            None => self.refused += 1,
+        }
+    }
+
+    pub fn demand(&self, requests: usize) -> FleetDemand {
+        let counters = Map::from_iter([("seats", requests as i64 * self.callers.party)]);
+        FleetDemand { requests: requests as u32, counters, ..FleetDemand::default() }
+    }
+
+    fn step(&mut self) {
+        let now = self.now();
+        let is_heard_waiting = self.callers.are_heard && self.callers.wait > 0.0;
+        let servers = Vec::from_iter(self.servers.iter().map(|(server, _)| server));
+        let situation = Situation {
+            fleet: &self.fleet,
+            status: &self.fleet.count(servers.iter().copied()),
+            servers: &servers,
+            servers_are_guessed: false,
+            node_load: &|_| 0,
+            demand: &self.demand(if is_heard_waiting { self.requests.len() } else { 0 }),
+            knowledge: &self.learner.know(Duration::ZERO, now),
+        };
+        let (scaler, answers) = (&self.scaler, &Answers::new());
+        let asker = Asker::Scaler { scaler, rival: None, answers, cache: Cache::Fresh };
+        let mut step = self.scaling.step(Observation { asker, situation: Some(situation) }, now);
+        if let Some(resize) = step.resize {
+            self.fleet.replicas = resize.to;
+            self.largest_size = self.largest_size.max(resize.to);
+            self.fleet.meta.version.0 += 1;
+            self.scaling.written(&mut step, Written::Stored(self.fleet.meta.version), now.instant);
+        }
+        self.rests_until = self.seconds + 0.08 + step.rest(Duration::ZERO).as_secs_f64();
+        self.reason = step.outcome.unwrap().status(scaler, &scaler.status, now.time).reason;
+    }
+}

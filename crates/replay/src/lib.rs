@@ -1,0 +1,35 @@
+//! A scaler's real step against a model of a Fleet, on a virtual clock.
+//!
+//! `fleet` is the model: servers that start, are taken and end. `scaler` shows it to the step,
+//! and `run` moves the clock. `report` keeps the score, and `plot` draws it.
+
+mod fleet;
+mod plot;
+mod report;
+mod run;
+mod scaler;
+
+use std::time::Duration;
+
+use muster_trace::Game;
+pub use plot::plot;
+pub use report::Report;
+pub use run::replay;
+
+/// The most that one replay takes on.
+const MOST_SERVERS: i32 = 1_000_000;
+const MOST_REQUESTS: f64 = 1e9;
+const LONGEST_TRACE: Duration = Duration::from_hours(24 * 366 * 20);
+
+/// What is assumed of the game and its callers.
+#[derive(Clone, Copy, Debug)]
+pub struct Model {
+    pub game: Game,
+    /// The mean time from a server's creation until it is Ready.
+    pub start_up: Duration,
+    /// How long a request waits for a server before it is refused.
+    pub wait: Duration,
+    /// Whether the scaler hears of misses and waiting requests, as it does through Redis.
+    pub hears_demand: bool,
+    pub seed: u64,
+}

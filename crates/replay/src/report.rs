@@ -1,0 +1,198 @@
+//! The score of one replay. Times are in seconds from the trace's start; the warm-up's are negative.
+
+use std::collections::BTreeMap;
+
+use muster_model::Text;
+use serde::Serialize;
+
+use crate::fleet::ModelFleet;
+
+/// The trace is cut into this many slices for the plot, each of at least a second.
+const SLICES: f64 = 720.0;
+const DAY: f64 = 86_400.0;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub name: Text,
+    pub requests: u64,
+    pub refused: u64,
+    /// For each 24 hours from the trace's start.
+    pub refused_by_day: Vec<u64>,
+    pub ready_server_hours: f64,
+    pub starting_server_hours: f64,
+    /// The servers that were created, whether or not they came to play.
+    pub starts: u64,
+    pub starts_per_match: f64,
+    /// The most Ready and starting servers at once.
+    pub most_spare: usize,
+    /// The requests that were granted after a wait. The times are of all that were granted.
+    pub waited: u64,
+    pub wait_p50_seconds: f64,
+    pub wait_p95_seconds: f64,
+    pub wait_p99_seconds: f64,
+    pub wait_max_seconds: f64,
+    #[serde(skip)]
+    pub(crate) slices: Vec<Slice>,
+}
+
+impl Report {
+    pub const HEADINGS: [&str; 9] = [
+        "Scaler",
+        "Refused",
+        "Share",
+        "Waited",
+        "p99 wait",
+        "Longest wait",
+        "Ready hours",
+        "Starting hours",
+        "Starts a match",
+    ];
+
+    /// The figures under [`Self::HEADINGS`].
+    pub fn cells(&self) -> [String; 9] {
+        let hours = |hours: f64| format!("{hours:.0$}", if hours < 10.0 { 2 } else { 1 });
+        [
+            self.name.to_string(),
+            self.refused.to_string(),
+            format!("{:.3}%", self.refused_percent()),
+            self.waited.to_string(),
+            format!("{:.1} s", self.wait_p99_seconds),
+            format!("{:.1} s", self.wait_max_seconds),
+            hours(self.ready_server_hours),
+            hours(self.starting_server_hours),
+            format!("{:.2}", self.starts_per_match),
+        ]
+    }
+
+    pub fn refused_percent(&self) -> f64 {
+        100.0 * self.refused as f64 / self.requests.max(1) as f64
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Slice {
+    pub requests: u64,
+    pub refused: u64,
+    pub seconds: f64,
+    /// Each count summed over those seconds.
+    pub size: f64,
+    pub allocated: f64,
+    pub ready: f64,
+    pub starting: f64,
+}
+
+pub(crate) struct Score {
+    end: f64,
+    slice_length: f64,
+    slices: Vec<Slice>,
+    refused_by_day: Vec<u64>,
+    /// How many waited each number of milliseconds.
+    waits: BTreeMap<u64, u64>,
+    clock: f64,
+    /// The Fleet's count of servers created, at the start and now.
+    created_before: u64,
+    created: u64,
+    most_spare: usize,
+}
+
+impl Score {
+    pub fn new(end: f64) -> Self {
+        let slices = SLICES.min(end).ceil().max(1.0);
+        Self {
+            end,
+            slice_length: end / slices,
+            slices: vec![Slice::default(); slices as usize],
+            refused_by_day: vec![0; (end / DAY).ceil().max(1.0) as usize],
+            waits: BTreeMap::new(),
+            clock: 0.0,
+            created_before: 0,
+            created: 0,
+            most_spare: 0,
+        }
+    }
+
+    /// Counts the time up to `at`, in which the Fleet was as it is.
+    pub fn pass(&mut self, at: f64, fleet: &ModelFleet) {
+        self.created = fleet.created;
+        if at <= 0.0 {
+            self.created_before = fleet.created;
+            return;
+        }
+        if self.clock == 0.0 {
+            self.created_before = fleet.created;
+        }
+        self.most_spare = self.most_spare.max(fleet.ready + fleet.starting);
+        let (at, first) = (at.min(self.end), (self.clock / self.slice_length) as usize);
+        for (position, slice) in self.slices.iter_mut().enumerate().skip(first) {
+            let until = at.min((position + 1) as f64 * self.slice_length);
+            let seconds = (until - self.clock).max(0.0);
+            slice.seconds += seconds;
+            slice.size += seconds * fleet.size() as f64;
+            slice.allocated += seconds * fleet.allocated() as f64;
+            slice.ready += seconds * fleet.ready as f64;
+            slice.starting += seconds * fleet.starting as f64;
+            self.clock = self.clock.max(until);
+            if until >= at {
+                break;
+            }
+        }
+    }
+
+    pub fn granted(&mut self, arrived: f64, waited: f64) {
+        let Some(slice) = place(&mut self.slices, arrived / self.slice_length) else { return };
+        slice.requests += 1;
+        if waited > 0.0 {
+            *self.waits.entry((waited * 1e3).ceil() as u64).or_default() += 1;
+        }
+    }
+
+    pub fn refused(&mut self, arrived: f64) {
+        let Some(slice) = place(&mut self.slices, arrived / self.slice_length) else { return };
+        slice.requests += 1;
+        slice.refused += 1;
+        if let Some(day) = place(&mut self.refused_by_day, arrived / DAY) {
+            *day += 1;
+        }
+    }
+
+    pub fn report(self, name: Text) -> Report {
+        let requests: u64 = self.slices.iter().map(|slice| slice.requests).sum();
+        let refused: u64 = self.refused_by_day.iter().sum();
+        let hours = |of: fn(&Slice) -> f64| self.slices.iter().map(of).sum::<f64>() / 3600.0;
+        let (granted, starts) = (requests - refused, self.created - self.created_before);
+        Report {
+            name,
+            requests,
+            refused,
+            ready_server_hours: hours(|slice| slice.ready),
+            starting_server_hours: hours(|slice| slice.starting),
+            starts,
+            starts_per_match: starts as f64 / granted.max(1) as f64,
+            most_spare: self.most_spare,
+            waited: self.waits.values().sum(),
+            wait_p50_seconds: self.wait_at(0.5, granted),
+            wait_p95_seconds: self.wait_at(0.95, granted),
+            wait_p99_seconds: self.wait_at(0.99, granted),
+            wait_max_seconds: self.wait_at(1.0, granted),
+            refused_by_day: self.refused_by_day,
+            slices: self.slices,
+        }
+    }
+
+    /// The wait that this share of the `granted` requests did not exceed.
+    fn wait_at(&self, share: f64, granted: u64) -> f64 {
+        let mut longer = granted - (share * granted as f64).ceil() as u64;
+        for (millis, count) in self.waits.iter().rev() {
+            let Some(left) = longer.checked_sub(*count) else { return *millis as f64 / 1e3 };
+            longer = left;
+        }
+        0.0
+    }
+}
+
+/// The item at `position`, or the last for the trace's very end; `None` in the warm-up.
+fn place<T>(items: &mut [T], position: f64) -> Option<&mut T> {
+    let last = items.len().checked_sub(1).filter(|_| position >= 0.0)?;
+    items.get_mut((position as usize).min(last))
+}

@@ -1,0 +1,77 @@
+//! A column of player counts, with either mark for decimals and any for thousands.
+
+use muster_model::Problem;
+
+use super::Cell;
+
+const BLANKS: [&str; 11] =
+    ["", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "undefined"];
+
+/// Marks that only ever group thousands.
+fn is_spacer(c: char) -> bool {
+    c.is_whitespace() || ['\'', '’'].contains(&c)
+}
+
+pub(super) fn looks_like_one(text: &str) -> bool {
+    ['.', ','].into_iter().any(|decimal| parse(text, decimal).is_some())
+}
+
+/// The whole column shows which mark is which. If it does not, as when every number is like 1.234,
+/// the mark groups thousands: players are counted whole. A note then says so.
+pub(super) fn read(cells: &[Cell], notes: &mut Vec<String>) -> Result<Vec<Option<f64>>, String> {
+    let read_with = |decimal| -> Result<Vec<Option<f64>>, Cell> {
+        let one = |cell: &Cell<'_>| match parse(cell.1, decimal) {
+            None if BLANKS.contains(&cell.1.to_lowercase().as_str()) => Ok(None),
+            None => Err(()),
+            number => Ok(number),
+        };
+        cells.iter().map(|cell| one(cell).map_err(|()| *cell)).collect()
+    };
+    match (read_with('.'), read_with(',')) {
+        (Ok(one), Ok(other)) => {
+            let mut readings = cells.iter().zip(one.iter().zip(&other));
+            let Some(((line, text), _)) = readings.find(|(_, (a, b))| a != b) else {
+                return Ok(one);
+            };
+            let place = format!("line {line}: {}", Problem::quote(text));
+            let is_whole =
+                |numbers: &[Option<f64>]| numbers.iter().flatten().all(|n| n.fract() == 0.0);
+            if is_whole(&one) == is_whole(&other) {
+                return Err(format!(
+                    "{place} may have decimals or thousands: write it without the mark"
+                ));
+            }
+            notes.push(format!("{place} and the like are read as thousands, not as decimals"));
+            Ok(if is_whole(&one) { one } else { other })
+        }
+        (Ok(numbers), Err(_)) | (Err(_), Ok(numbers)) => Ok(numbers),
+        (Err(one), Err(other)) => {
+            let (line, text) = one.max(other);
+            Err(format!("line {line}: {} is not a number of players", Problem::quote(text)))
+        }
+    }
+}
+
+fn parse(text: &str, decimal: char) -> Option<f64> {
+    let grouping = if decimal == '.' { ',' } else { '.' };
+    let text = text.strip_prefix('+').unwrap_or(text);
+    let (whole, fraction) = text.split_once(decimal).unwrap_or((text, ""));
+    let groups = Vec::from_iter(whole.split(|c| c == grouping || is_spacer(c)));
+    if let [first, .., last] = groups[..] {
+        // India groups by two, but for the last three.
+        let inner_fit = groups[1..].iter().all(|group| (2..=3).contains(&group.len()));
+        let first_fits = (1..=3).contains(&first.len()) && !first.starts_with('0');
+        if !(first_fits && inner_fit && last.len() == 3) {
+            return None;
+        }
+    }
+    if !text.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let digits = groups.concat();
+    if fraction.is_empty() {
+        digits.parse().ok()
+    } else {
+        format!("{digits}.{fraction}").parse().ok()
+    }
+}

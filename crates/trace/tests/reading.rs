@@ -1,0 +1,187 @@
+//! Exports as tools and people really write them give one trace, or an error that names the cause.
+
+#![allow(clippy::unwrap_used)]
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muster_trace::{Choices, DateOrder, Game, Surge, Trace};
+
+fn time(text: &str) -> Timestamp {
+    text.parse().unwrap()
+}
+
+fn clean() -> Trace {
+    let samples = [("2027-03-13T17:00Z", 9234.0), ("2027-03-13T18:00Z", 12_050.0)];
+    Trace::of_players(samples.map(|(at, players)| (time(at), players))).unwrap()
+}
+
+fn read(text: &str) -> Result<Trace, String> {
+    Trace::parse(text, &Choices::default()).map(without_notes)
+}
+
+fn without_notes(mut trace: Trace) -> Trace {
+    trace.notes.clear();
+    trace
+}
+
+fn game(match_seconds: u64) -> Game {
+    let players_per_server = 10.try_into().unwrap();
+    Game { players_per_server, match_length: Duration::from_secs(match_seconds) }
+}
+
+#[test]
+fn times_are_read_however_they_are_spelt() {
+    for [first, second] in [
+        ["2027-03-13 17:00:00", "2027-03-13 18:00:00"],
+        ["2027-03-13T18:00:00+01:00", "2027-03-13T18:00:00.000Z"],
+        ["2027-03-13 17:00:00 UTC", "2027-03-13 19:00:00 +0100"],
+        ["2027/3/13 17:00", "2027/3/13 18:00"],
+        ["13/03/2027 17:00", "13/03/2027 18:00"],
+        ["13.03.27 17:00", "13.03.27 18:00"],
+        ["3/13/2027 5:00 PM", "3/13/2027 6:00:00 p.m."],
+        ["13-Mar-2027 17:00", "13 March 2027 18:00"],
+        ["\"Mar 13, 2027, 5:00 PM\"", "\"Saturday, March 13th, 2027 at 6:00pm\""],
+        ["\"Sat, 13 Mar 2027 17:00:00 GMT\"", "\"Sat, 13 Mar 2027 18:00:00 GMT\""],
+        ["1804957200", "1804960800"],
+        ["1804957200000", "1804960800000"],
+        ["46459.708333333", "46459.75"],
+    ] {
+        assert_eq!(
+            read(&format!("time,players\n{first},9234\n{second},12050\n")),
+            Ok(clean()),
+            "{first}"
+        );
+    }
+}
+
+#[test]
+fn layouts_and_numbers_are_read_alike() {
+    for layout in [
+        "A,9234\nB,12050",
+        "Time;Players\r\nA;9.234\r\nB;12.050\r\n",
+        "sep=;\nTime;Players\nA;9234,0\nB;12 050\n",
+        "Time\tPlayers\nA\t9,234\nB\t12,050\n",
+        "Time | Players\nA | 9'234\nB | 1.205e4\n",
+        "Arena players, last week\nExported by ops\n\nTime,Players,,\nA,\"9,234\",,\n,,,\nB,\"12,050\",,\nTotal,21284\n",
+        "# a remark\nplayers,time\n12050,B\n9234,A\n9234,A\n",
+        "id,time,region,Peak players\n1,A,eu,9234\nid,time,region,Peak players\n2,B,eu,12050\n",
+        "date,hour,ccu\n2027-03-13,17:00,9234\n2027-03-13,18:00,12050\n",
+        "time,players\nA,9234\n2027-03-13 17:20,\n2027-03-13 17:40,N/A\nB,12050\n",
+    ] {
+        let text = layout.replace("\nA", "\n2027-03-13 17:00").replace("\nB", "\n2027-03-13 18:00");
+        let text = text.replace("A,9", "2027-03-13 17:00,9").replace(",A", ",2027-03-13 17:00");
+        let text = text.replace(",B", ",2027-03-13 18:00");
+        assert_eq!(read(&text), Ok(clean()), "{text}");
+    }
+}
+
+#[test]
+fn what_is_left_out_or_bridged_is_noted() {
+    let text = "time,players\n0,5\n60,\n120,7.250\nTotal,12\n";
+    let notes = Trace::parse(text, &Choices::default()).unwrap().notes.join("\n");
+    assert!(notes.contains("line 4: \"7.250\" and the like are read as thousands"), "{notes}");
+    assert!(notes.contains("line 5 and those after") && notes.contains("1 blank"), "{notes}");
+}
+
+#[test]
+fn what_is_ambiguous_or_broken_is_an_error_that_names_the_cause() {
+    for (text, cause) in [
+        ("", "has no column of times"),
+        ("time,players\n2027-03-13,5\n", "at least two"),
+        (
+            "t,p\n03/04/2027,5\n04/04/2027,6\n",
+            "line 2: \"03/04/2027\" may have the day or the month",
+        ),
+        ("t,p\n2027-03-01,5\n2027-02-30,6\n2027-03-03,6\n", "line 3: \"2027-02-30\" is not a time"),
+        ("t,p\n2027-02-30,5\n2027-03-02,6\n2027-03-03,6\n", "line 2: \"2027-02-30\" is not a time"),
+        ("t,p\n2027-03-02,6\n2027-03-03,6\n2027-02-30,5\n", "line 4: \"2027-02-30\" is not a time"),
+        ("t,p\n2027-03-01,5\n2027-03-02,many\n", "line 3: \"many\" is not a number"),
+        ("t,p\n2027-03-01,5\n2027-03-02,-6\n", "line 3: \"-6\" is not a number"),
+        ("t,p\n2027-03-01,9,234\n2027-03-02,6\n", "line 2 has more cells than the heading"),
+        ("t,p\n2027-03-01,5\n2027-03-01,6\n", "has both 5 and 6 players"),
+        ("t,eu,us\n2027-03-01,5,1\n2027-03-02,6,2\n", "one of \"eu\", \"us\" with --series"),
+        ("t,p\n20270301,5\n20270302,6\n", "may be a date or seconds"),
+        ("{\"status\":\"error\",\"error\":\"parse error\"}", "the query failed: \"parse error\""),
+        ("{\"data\":{\"result\":[{\"value\":[1,\"2\"]}]}}", "range query"),
+        ("{\"data\":{\"result\":[]}}", "no series"),
+        (
+            " INFO allocation selectors=\"Ready\" outcome=\"granted\" latency_ms=1\n",
+            "line 1: an allocation log needs",
+        ),
+    ] {
+        let error = read(text).unwrap_err();
+        assert!(error.contains(cause), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_choice_settles_the_column_and_the_order_of_a_date() {
+    let choices = Choices { series: Some("US".into()), date_order: Some(DateOrder::Mdy) };
+    let trace = Trace::parse("t,eu,us\n03/04/2027,50,10\n04/04/2027,60,20\n", &choices).unwrap();
+    assert_eq!((trace.start, trace.first_servers(game(60))), (time("2027-03-04T00:00Z"), 1.0));
+}
+
+#[test]
+fn a_prometheus_range_query_is_read_when_it_has_one_series_or_one_is_chosen() {
+    let series = |name: &str| {
+        format!(
+            r#"{{"metric":{{"name":"{name}"}},"values":[[1804957200,"9234"],[1804959000,"NaN"],[1804960800.0,"12050"]]}}"#
+        )
+    };
+    let reply = |result: String| {
+        format!(r#"{{"status":"success","data":{{"resultType":"matrix","result":[{result}]}}}}"#)
+    };
+    assert_eq!(read(&reply(series("arena"))), Ok(clean()));
+    assert_eq!(read(&format!("[{}]", series("arena"))), Ok(clean()));
+    let two = reply(series("arena") + "," + &series("duel"));
+    assert!(read(&two).unwrap_err().contains("\"name=arena\", \"name=duel\""));
+    let choices = Choices { series: Some("duel".into()), ..Choices::default() };
+    assert_eq!(Trace::parse(&two, &choices).map(without_notes), Ok(clean()));
+}
+
+#[test]
+fn a_log_gives_the_times_at_which_one_fleets_requests_arrived() {
+    let line = |second: u32, fleet: &str, outcome: &str, latency_ms: u32| {
+        format!(
+            r#"[pod/a] {{"timestamp":"2027-03-13T17:00:{second:02}Z","selectors":"Ready agones.dev/fleet={fleet}; Ready","outcome":"{outcome}","latency_ms":{latency_ms}}}"#
+        )
+    };
+    let log = [
+        r#"{"timestamp":"2027-03-13T16:00:00Z","message":"listening"}"#.to_owned(),
+        line(0, "arena", "granted", 0),
+        line(5, "arena", "no_server", 0),
+        line(6, "arena", "invalid", 0),
+        line(7, "duel", "granted", 0),
+        line(9, "arena", "granted", 7500),
+    ]
+    .join("\n");
+    assert!(read(&log).unwrap_err().contains("one of \"arena\", \"duel\" with --series"));
+    let trace =
+        Trace::parse(&log, &Choices { series: Some("arena".into()), date_order: None }).unwrap();
+    assert_eq!(Vec::from_iter(trace.arrivals(game(60), 1)), [0.0, 1.5, 5.0]);
+}
+
+#[test]
+fn matches_arrive_to_replace_those_that_end_and_to_make_up_the_growth() {
+    let surge: Surge = "from=1000,to=9000,after=10m,over=100s,hold=10m".parse().unwrap();
+    let trace = surge.trace(Timestamp::UNIX_EPOCH);
+    let arrivals = Vec::from_iter(trace.arrivals(game(100), 1));
+    // 100 servers for six matches each; 500 on average for one, and 800 more; 900 for six.
+    for (seconds, expected) in
+        [(0.0..600.0, 600.0), (600.0..700.0, 1300.0), (700.0..1300.0, 5400.0_f64)]
+    {
+        let count = arrivals.iter().filter(|time| seconds.contains(*time)).count() as f64;
+        assert!((count - expected).abs() < 4.0 * expected.sqrt(), "{count} in {seconds:?}");
+    }
+    let falling = "from=9000,to=0,after=0s,over=10s,hold=1m".parse::<Surge>().unwrap();
+    assert_eq!(falling.trace(Timestamp::UNIX_EPOCH).arrivals(game(100), 1).count(), 0);
+}
+
+#[test]
+fn a_part_of_a_trace_begins_at_the_level_between_its_readings() {
+    let part = clean().between(time("2027-03-13T17:30Z"), Timestamp::MAX).unwrap();
+    assert_eq!((part.first_servers(game(60)), part.length().as_secs()), (1064.2, 1800));
+    let error = clean().between(time("2028-01-01T00:00Z"), Timestamp::MAX).unwrap_err();
+    assert!(error.contains("runs from 2027-03-13T17:00:00Z"), "{error}");
+}

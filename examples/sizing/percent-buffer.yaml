@@ -1,0 +1,10 @@
+# To compare with policies/adaptive.yaml on players.csv, which is a made-up week.
+apiVersion: autoscaling.muster.dev/v1
+kind: FleetScaler
+metadata:
+  name: buffer-10-percent
+spec:
+  fleetName: arena
+  policy:
+    type: Buffer
+    buffer: {bufferSize: 10%, maxReplicas: 5000}

@@ -1,0 +1,115 @@
+//! All that names one Fleet, whether or not the Fleet exists.
+
+use std::{sync::Arc, time::Instant};
+
+use foldhash::HashMap;
+use muster_model::{
+    Fleet, FleetDemand, Server, Uid,
+    scaler::{AgonesScaler, Scaler},
+};
+use muster_policy::{Knowledge, Learner, Now, Plan, Policy, Scaling};
+use parking_lot::Mutex;
+
+pub(crate) type Members<T> = HashMap<Uid, Arc<T>>;
+
+pub(crate) struct Site {
+    pub fleets: Members<Fleet>,
+    pub servers: Members<Server>,
+    pub scalers: Members<Scaler>,
+    pub agones_scalers: Members<AgonesScaler>,
+    pub demand: FleetDemand,
+    /// Every replica measures every Fleet, so a new leader, or a new Adaptive policy, knows it.
+    pub learner: Learner,
+    /// The scalers that have an Adaptive policy, and so store what is learnt.
+    learning: Vec<Uid>,
+    /// The scaler in charge. It stays so while it names this Fleet and is no dry run.
+    pub owner: Option<Uid>,
+    /// The state of the step for reviews of this Fleet, and when the last one came.
+    pub reviews: Arc<Mutex<Scaling>>,
+    pub reviewed_at: Option<Instant>,
+}
+
+/// One Fleet at one moment.
+pub(crate) struct Snapshot {
+    pub fleet: Arc<Fleet>,
+    pub servers: Vec<Arc<Server>>,
+    pub demand: FleetDemand,
+    pub knowledge: Knowledge,
+}
+
+impl Site {
+    pub fn new(now: Now) -> Self {
+        Self {
+            fleets: Members::default(),
+            servers: Members::default(),
+            scalers: Members::default(),
+            agones_scalers: Members::default(),
+            demand: FleetDemand::default(),
+            learner: Learner::new(now),
+            learning: Vec::new(),
+            owner: None,
+            reviews: Arc::default(),
+            reviewed_at: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fleets.is_empty()
+            && self.servers.is_empty()
+            && self.scalers.is_empty()
+            && self.agones_scalers.is_empty()
+    }
+
+    /// Measures the seats that a policy needs, from now on.
+    pub fn follow(&mut self, policy: &Policy, now: Now) {
+        for unit in policy.units() {
+            self.learner.follow(unit, self.servers.values().map(|server| &**server), now);
+        }
+    }
+
+    /// Takes in what is new in a scaler of this Fleet: its policy, or its stored memory.
+    pub fn study(&mut self, old: Option<&Scaler>, new: &Scaler, now: Now) {
+        let is_edited = old.is_none_or(|old| old.spec != new.spec);
+        if is_edited {
+            self.learning.retain(|uid| *uid != new.meta.uid && self.scalers.contains_key(uid));
+            let plan = Plan::new(&new.spec).ok();
+            if let Some(plan) = plan.filter(|plan| plan.policy.units().next().is_some()) {
+                self.follow(&plan.policy, now);
+                self.learning.push(new.meta.uid.clone());
+            }
+        }
+        let memory = &new.status.memory;
+        let is_news = is_edited || old.is_some_and(|old| old.status.memory != *memory);
+        if is_news
+            && !memory.is_empty()
+            && let Err(why) = self.learner.recall(memory, &new.spec.fleet_name)
+        {
+            tracing::warn!(scaler = %new.meta.full_name(), why, "cannot read status.memory; learning anew");
+        }
+    }
+
+    /// What the scaler is to store; `None` if its policy does not learn.
+    pub fn memory_for(&self, scaler: &Scaler) -> Option<String> {
+        let learns = self.learning.contains(&scaler.meta.uid);
+        learns.then(|| self.learner.memory(&scaler.spec.fleet_name))
+    }
+
+    /// Puts the scaler in charge of the Fleet, or says what is in charge instead.
+    pub fn claim(&mut self, scaler: &Scaler) -> Result<(), String> {
+        if let Some(name) = self.agones_scalers.values().map(|agones| &agones.meta.name).min() {
+            return Err(format!("Agones' FleetAutoscaler {name}"));
+        }
+        let contenders = self.scalers.values().filter(|other| !other.spec.dry_run);
+        let owner = contenders.min_by_key(|other| {
+            let is_owner = self.owner.as_ref() == Some(&other.meta.uid);
+            let was_owner = other.status.controlled_fleet == other.spec.fleet_name;
+            (!is_owner, !was_owner, other.meta.created, &other.meta.name)
+        });
+        let Some(owner) = owner else { return Ok(()) };
+        self.owner = Some(owner.meta.uid.clone());
+        if owner.meta.uid == scaler.meta.uid {
+            return Ok(());
+        }
+        Err(format!("FleetScaler {}", owner.meta.name))
+    }
+}

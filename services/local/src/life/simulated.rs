@@ -1,0 +1,42 @@
+//! The life of a server that has no process: it turns Ready, and its match ends, by the clock.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use muster_cluster::Change;
+use muster_model::{State, Uid};
+use tokio::time::sleep;
+
+use crate::store::Store;
+
+pub(super) async fn start_up(store: Arc<Store>, uid: Uid, takes: Duration) {
+    sleep(takes).await;
+    store.servers.edit(&uid, |server| {
+        if server.is(State::Scheduled) {
+            server.status.state = State::Ready;
+        }
+    });
+}
+
+/// From now on, ends each server this long after it turns Allocated.
+pub(super) fn end_matches(store: &Arc<Store>, after: Duration) {
+    let ending = Arc::downgrade(store);
+    store.servers.observe(move |old, change| {
+        if let Change::Seen(server) = change
+            && server.is(State::Allocated)
+            && old.is_some_and(|old| !old.is(State::Allocated))
+        {
+            tokio::spawn(end_match(ending.clone(), server.meta.uid.clone(), after));
+        }
+    });
+}
+
+async fn end_match(store: Weak<Store>, uid: Uid, after: Duration) {
+    sleep(after).await;
+    if let Some(store) = store.upgrade() {
+        store.end_server(&uid, State::Shutdown, None);
+        store.servers.delete(&uid);
+    }
+}
