@@ -14,7 +14,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Fleet {{ $labels.namespace }}/{{ $labels.name }} has no Ready server."
-          action: Run `muster status`. If servers are starting, the buffer is too small for their start-up time.
+          action: Run `muster status`. If servers are starting, the buffer is too small for their start-up time, which the Adaptive policy would measure.
       - alert: MusterServersStuck
         expr: >-
           sum by (namespace, fleet_name) (agones_gameservers_count{type=~"PortAllocation|Creating|Starting|Scheduled|RequestReady"}) > 0
