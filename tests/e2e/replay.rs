@@ -108,3 +108,17 @@ async fn an_allocators_own_log_can_be_replayed() {
     ]);
     assert_has(replay(&folder, "scaler.json --trace allocator.log").await.ok(), "5 matches from");
 }
+
+#[tokio::test]
+async fn a_fleetautoscaler_is_replayed_at_agones_pace() {
+    let ours = scaler("arena", buffer(20, 5000), json!({"sync": null}));
+    let kind = json!({"apiVersion": "autoscaling.agones.dev/v1", "kind": "FleetAutoscaler"});
+    let folder = folder_with(&[
+        ("a.json", merged(ours.clone(), kind).to_string()),
+        ("b.json", ours.to_string()),
+    ]);
+    let printed = replay(&folder, "a.json b.json --surge from=500,to=3000 -o json").await.ok();
+    let reports: [Value; 2] = serde_json::from_str(&printed).unwrap();
+    let [agones, muster] = reports.map(|report| report["refused"].as_u64().unwrap());
+    assert!(agones > 2 * muster, "{printed}");
+}

@@ -8,9 +8,9 @@ use crate::{
     Bound, Situation, Verdict,
     amount::{party_size, replica_bounds},
     erlang,
-    learn::{Forecast, Unit},
+    learn::{Basis, Forecast, Unit},
     set,
-    verdict::{Need, ceil_div},
+    verdict::{Need, Tuning, ceil_div},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,11 +73,11 @@ impl Adaptive {
         }
     }
 
-    /// `leniency` multiplies the miss rate that the formula is given.
-    pub fn judge(&self, situation: &Situation, leniency: f64) -> Result<Verdict, String> {
+    pub fn judge(&self, situation: &Situation, tuning: Tuning) -> Result<Verdict, String> {
         let forecast = situation.knowledge.forecast(&self.unit);
         let forecast = forecast.ok_or("an Adaptive policy needs to watch the Fleet's servers")?;
-        let leniency = if forecast.is_settled { leniency } else { leniency.min(1.0) };
+        let is_sure = matches!(forecast.basis, Basis::SettledRate | Basis::Batches);
+        let leniency = if is_sure { tuning.leniency } else { tuning.leniency.min(1.0) };
         let needed = units_for(forecast, (self.miss_rate() * leniency).min(0.5));
         let in_units = |amount: i64| ceil_div(amount.into(), self.unit.size().into());
         let most = in_units(*self.buffer_range.end());
@@ -85,9 +85,11 @@ impl Adaptive {
         let waiting = i128::from(self.unit.needed_by(situation.demand));
 
         let allocated = i128::from(situation.status.allocated_replicas);
-        let registering = i128::from(situation.knowledge.registering);
+        // It is from the watch, and must not be taken off counts that are not.
+        let registering = i128::from(situation.knowledge.registering)
+            * i128::from(!situation.servers_are_guessed);
         let reserved = (situation.protected() - allocated - registering).max(0);
-        let idle = self.idle_servers(situation, buffer, waiting)?;
+        let idle = self.idle_servers(situation, forecast, buffer, waiting)?.max(tuning.least_idle);
         let mut wanted = allocated + reserved + idle;
 
         let mut reason = format!("{allocated} Allocated");
@@ -101,7 +103,7 @@ impl Adaptive {
         if situation.demand.requests > 0 {
             let _ = write!(reason, "; {} waiting", situation.demand.requests);
         }
-        let size = i128::from(situation.fleet.replicas);
+        let size = i128::from(situation.fleet.replicas.min(tuning.first_size));
         let is_held = forecast.is_learning && wanted < size;
         if is_held {
             wanted = size;
@@ -116,6 +118,7 @@ impl Adaptive {
         verdict.need = Some(Need {
             forecast: *forecast,
             buffer,
+            idle,
             unit_size: self.unit.size(),
             miss_rate: self.miss_rate(),
             is_free: buffer == needed && !is_held && verdict.limit.is_none(),
@@ -127,6 +130,7 @@ impl Adaptive {
     fn idle_servers(
         &self,
         situation: &Situation,
+        forecast: &Forecast,
         buffer: i128,
         waiting: i128,
     ) -> Result<i128, String> {
@@ -140,8 +144,14 @@ impl Adaptive {
             let allocated = situation.servers.iter().filter(|server| server.is(State::Allocated));
             allocated.map(|server| i128::from(self.unit.room(server))).sum()
         };
+        let lasting = (in_matches - forecast.at_risk as i128).max(0);
         // Room in a running match that a waiter could use would have served it.
-        Ok(ceil_div((buffer - in_matches).max(0) + waiting, per_server))
+        let for_seats = ceil_div((buffer - lasting).max(0) + waiting, per_server);
+        // Callers that pass over free seats need what a buffer of whole servers would give.
+        let whole =
+            situation.knowledge.forecast(&Unit::Servers).filter(|_| forecast.is_room_unusable);
+        let most = ceil_div((*self.buffer_range.end()).into(), per_server * i128::from(*party));
+        Ok(for_seats.max(whole.map_or(0, |whole| units_for(whole, self.miss_rate()).min(most))))
     }
 
     fn explain(&self, reason: &mut String, buffer: i128, idle: i128, forecast: &Forecast) {
@@ -154,10 +164,12 @@ impl Adaptive {
         };
         let rate = forecast.rate * size as f64;
         let _ = write!(reason, " for {rate:.0$} a second", decimals(rate));
-        if forecast.is_remembered {
+        if forecast.basis == Basis::Memory {
             *reason += " as at this time before";
         }
-        if forecast.burstiness >= 2.0 {
+        if forecast.basis == Basis::Batches {
+            let _ = write!(reason, " in bursts of {:.0}", forecast.mean * size as f64);
+        } else if forecast.burstiness >= 2.0 {
             let _ = write!(reason, " in bursts of {:.0}", forecast.burstiness * size as f64);
         }
         let _ = match forecast.start_up {

@@ -34,7 +34,7 @@ pub use step::{
     Answers, Asker, Cache, Heard, Notice, Observation, Outcome, Resize, Scaling, Sizing, Step,
     Written,
 };
-pub use verdict::{Bound, Need, Situation, Verdict};
+pub use verdict::{Bound, Need, Situation, Tuning, Verdict};
 pub use webhook::Webhook;
 
 /// Text that is set: Agones writes an unset string as an empty one.

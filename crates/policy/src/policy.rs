@@ -9,7 +9,7 @@ use muster_model::{
 };
 
 use crate::{
-    Buffer, Situation, Unit, Verdict, Webhook, adaptive::Adaptive, capacity::Capacity,
+    Buffer, Situation, Tuning, Unit, Verdict, Webhook, adaptive::Adaptive, capacity::Capacity,
     schedule::Schedule, set,
 };
 
@@ -119,12 +119,12 @@ impl Policy {
     }
 
     /// The first entry that is active and does not fail decides. `ask` gives the last answer of the
-    /// webhook at a position in the chain. `leniency` multiplies an Adaptive entry's miss rate.
+    /// webhook at a position in the chain.
     pub fn decide(
         &self,
         situation: &Situation,
         now: Timestamp,
-        leniency: f64,
+        tuning: Tuning,
         mut ask: impl FnMut(usize, &Webhook) -> Answer,
     ) -> Decision<'_> {
         let mut failure = None;
@@ -136,7 +136,7 @@ impl Policy {
             let verdict = match &entry.rule {
                 Rule::Buffer(buffer) => Ok(buffer.judge(situation)),
                 Rule::Capacity(capacity) => capacity.judge(situation),
-                Rule::Adaptive(adaptive) => adaptive.judge(situation, leniency),
+                Rule::Adaptive(adaptive) => adaptive.judge(situation, tuning),
                 Rule::Webhook(webhook) => match ask(position, webhook) {
                     Answer::NotYet => return Decision::Pending,
                     Answer::Size(replicas) => {

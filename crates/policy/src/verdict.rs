@@ -4,7 +4,7 @@ use std::{fmt::Write, ops::RangeInclusive, time::Duration};
 
 use muster_model::{Fleet, FleetDemand, FleetStatus, Server, Text};
 
-use crate::learn::{Forecast, Knowledge};
+use crate::learn::{Basis, Forecast, Knowledge};
 
 /// One Fleet at one moment.
 #[derive(Clone, Copy)]
@@ -41,12 +41,30 @@ pub enum Bound {
     Max,
 }
 
+/// What a scaler's earlier steps add to an Adaptive policy.
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    /// Multiplies the miss rate that the formula is given.
+    pub(crate) leniency: f64,
+    /// The size that the Fleet was found with, which is kept while too little is known.
+    pub(crate) first_size: i32,
+    pub(crate) least_idle: i128,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { leniency: 1.0, first_size: i32::MAX, least_idle: 0 }
+    }
+}
+
 /// The buffer that an Adaptive policy chose, and what for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Need {
     pub(crate) forecast: Forecast,
     /// In the forecast's units.
     pub(crate) buffer: i128,
+    /// The servers beyond those in use.
+    pub(crate) idle: i128,
     pub(crate) unit_size: i64,
     pub(crate) miss_rate: f64,
     /// Whether the formula alone decided the size, so that misses can be laid at its door.
@@ -64,7 +82,9 @@ impl Need {
     }
 
     pub fn burstiness(&self) -> f64 {
-        self.forecast.burstiness * self.unit_size as f64
+        let Forecast { basis, mean, burstiness, .. } = self.forecast;
+        let units = if basis == Basis::Batches { mean } else { burstiness };
+        units * self.unit_size as f64
     }
 
     pub fn start_up(&self) -> Option<Duration> {

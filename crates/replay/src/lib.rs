@@ -11,6 +11,7 @@ mod scaler;
 
 use std::time::Duration;
 
+use muster_model::{Fleet, scaler::Scaler};
 use muster_trace::Game;
 pub use plot::plot;
 pub use report::Report;
@@ -32,4 +33,14 @@ pub struct Model {
     /// Whether the scaler hears of misses and waiting requests, as it does through Redis.
     pub hears_demand: bool,
     pub seed: u64,
+}
+
+/// A scaler to try.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub scaler: &'a Scaler,
+    /// Gives the template's labels, which a selector needs.
+    pub fleet: Option<&'a Fleet>,
+    /// Whether it is a FleetAutoscaler, which acts only once a `sync` and hears of no demand.
+    pub is_agones: bool,
 }

@@ -141,7 +141,7 @@ fn time_ticks(trace: &Trace) -> Vec<(f64, String)> {
         let format = match step {
             ..60 => "%H:%M:%S",
             _ if time.as_second() % 86_400 != 0 => "%H:%M",
-            ..2_000_000 => "%-d %b",
+            60..2_000_000 => "%-d %b",
             _ => "%b %Y",
         };
         Some((LEFT + WIDTH * seconds as f64 / length, time.strftime(format).to_string()))

@@ -2,12 +2,12 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use muster_model::{Fleet, List, TallyKind, scaler::Scaler};
+use muster_model::{List, TallyKind};
 use muster_policy::Plan;
 use muster_trace::{Arrivals, Trace};
 
 use crate::{
-    LONGEST_TRACE, MOST_REQUESTS, MOST_SERVERS, Model, Report,
+    Candidate, LONGEST_TRACE, MOST_REQUESTS, MOST_SERVERS, Model, Report,
     fleet::{Durations, ModelFleet},
     report::Score,
     scaler::Trial,
@@ -46,13 +46,12 @@ struct Run {
 /// Every scaler that is given the same trace and model meets the same requests and matches.
 /// `progress` is told the share that is done.
 pub fn replay(
-    scaler: &Scaler,
-    fleet: Option<&Fleet>,
+    candidate: Candidate,
     trace: &Trace,
     model: &Model,
     mut progress: impl FnMut(f64),
 ) -> Result<Report, String> {
-    let plan = Plan::new(&scaler.spec).map_err(|problem| problem.to_string())?;
+    let plan = Plan::new(&candidate.scaler.spec).map_err(|problem| problem.to_string())?;
     check(&plan, trace, model)?;
     let mut seeds = fastrand::Rng::with_seed(model.seed);
     let warm_up = WARM_UP.max(model.start_up * WARM_UP_STARTS);
@@ -67,7 +66,7 @@ pub fn replay(
     let start_ups = Durations::new(model.start_up.as_secs_f64(), seeds.u64(..));
     let mut run = Run {
         fleet: ModelFleet::new(under_way, start_ups),
-        trial: Trial::new(scaler, &plan, fleet, model, (time, began)),
+        trial: Trial::new(candidate, &plan, model, time, began),
         waiters: VecDeque::new(),
         wait: model.wait.as_secs_f64(),
         match_lengths,
@@ -98,7 +97,7 @@ pub fn replay(
         }
     }
     run.score.pass(end, &run.fleet);
-    Ok(run.score.report(scaler.meta.name.clone()))
+    Ok(run.score.report(candidate.scaler.meta.name.clone()))
 }
 
 fn check(plan: &Plan, trace: &Trace, model: &Model) -> Result<(), String> {

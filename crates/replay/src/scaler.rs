@@ -11,7 +11,7 @@ use muster_policy::{
     Answers, Asker, Cache, Learner, Now, Observation, Outcome, Plan, Scaling, Situation, Written,
 };
 
-use crate::{MOST_SERVERS, Model, fleet::ModelFleet};
+use crate::{Candidate, MOST_SERVERS, Model, fleet::ModelFleet};
 
 /// A busy Fleet is judged at most this often in a start-up time, or once a second if that is more.
 /// It bounds the work, and on average makes a start 1.7% longer at most.
@@ -28,6 +28,7 @@ pub(crate) struct Trial {
     playing: Server,
     seats: i64,
     hears_demand: bool,
+    fixed_interval: Option<f64>,
     /// The moment that is `began` seconds from the trace's start.
     origin: Now,
     began: f64,
@@ -39,14 +40,14 @@ pub(crate) struct Trial {
 }
 
 impl Trial {
-    /// `fleet` gives the template's labels, which a selector needs.
     pub fn new(
-        scaler: &Scaler,
+        candidate: Candidate,
         plan: &Plan,
-        fleet: Option<&Fleet>,
         model: &Model,
-        (time, began): (Timestamp, f64),
+        time: Timestamp,
+        began: f64,
     ) -> Self {
+        let Candidate { scaler, fleet, is_agones } = candidate;
         let mut scaler = scaler.clone();
         scaler.meta.generation = 1;
         scaler.spec.dry_run = false;
@@ -67,7 +68,8 @@ impl Trial {
             ready,
             fleet,
             seats,
-            hears_demand: model.hears_demand,
+            hears_demand: model.hears_demand && !is_agones,
+            fixed_interval: is_agones.then_some(plan.sync.as_secs_f64()),
             origin,
             began,
             due: began,
@@ -83,7 +85,9 @@ impl Trial {
 
     /// Something has changed, which wakes the controller.
     pub fn ring(&mut self, at: f64) {
-        self.due = self.due.min(at.max(self.rests_until) + self.gather);
+        if self.fixed_interval.is_none() {
+            self.due = self.due.min(at.max(self.rests_until) + self.gather);
+        }
     }
 
     /// A server has turned Ready; `took` is `None` for one that was there from the start.
@@ -141,7 +145,9 @@ impl Trial {
             Asker::Scaler { scaler: &self.scaler, rival: None, answers, cache: Cache::Fresh };
         let mut step = self.scaling.step(Observation { asker, situation: Some(situation) }, now);
         if let Some(Outcome::Failed(why)) = step.outcome {
-            return Err(why);
+            return Err(format!(
+                "{why}; a replay takes the template's labels from the Fleet's manifest, if that is among its files"
+            ));
         }
         if let Some(resize) = step.resize {
             if resize.to > MOST_SERVERS {
@@ -155,7 +161,11 @@ impl Trial {
         }
         self.rests_until = at + step.rest(Duration::ZERO).max(self.least_rest).as_secs_f64();
         self.gather = step.gather().as_secs_f64();
-        self.due = f64::INFINITY;
+        self.due = self.fixed_interval.map_or(f64::INFINITY, |interval| at + interval);
+        if self.fixed_interval.is_some() {
+            // Agones remembers nothing from one sync to the next.
+            self.scaling = Scaling::default();
+        }
         if let Some(wake_at) = step.wake_at {
             self.ring(at + wake_at.saturating_duration_since(now.instant).as_secs_f64());
         }

@@ -5,7 +5,7 @@
 use std::{f64::consts::TAU, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
-use muster_replay::{Model, Report, replay};
+use muster_replay::{Candidate, Model, Report, replay};
 use muster_trace::{Game, Trace};
 use serde_json::{Value, json};
 
@@ -33,7 +33,8 @@ fn model(start_up: u64, match_length: u64) -> Model {
 fn run(policy: Value, trace: &Trace, model: &Model) -> Report {
     let scaler =
         json!({"metadata": {"name": "<tried>"}, "spec": {"fleetName": "arena", "policy": policy}});
-    replay(&serde_json::from_value(scaler).unwrap(), None, trace, model, |_| ()).unwrap()
+    let scaler = &serde_json::from_value(scaler).unwrap();
+    replay(Candidate { scaler, fleet: None, is_agones: false }, trace, model, |_| ()).unwrap()
 }
 
 fn buffer(size: impl Into<Value>) -> Value {

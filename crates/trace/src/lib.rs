@@ -91,6 +91,7 @@ impl Trace {
         let [(start, _), _, ..] = known[..] else {
             return Err("needs at least two times with a number of players".into());
         };
+        notes.extend(gap_note(&known));
         let levels = known.iter().map(|(time, players)| Level {
             seconds: time.duration_since(start).as_secs_f64(),
             players: *players,
@@ -139,6 +140,20 @@ impl Trace {
         };
         Ok(Self { start, demand, notes: self.notes })
     }
+}
+
+/// Speaks of the steps that are far longer than the usual one, as missing rows make them.
+fn gap_note(known: &[(Timestamp, f64)]) -> Option<String> {
+    let steps =
+        known.array_windows().map(|[(from, _), (to, _)]| (to.duration_since(*from), from, to));
+    let mut steps = Vec::from_iter(steps);
+    steps.sort();
+    let (usual, ..) = *steps.get(steps.len().checked_sub(1)? / 2)?;
+    let gaps = steps.iter().filter(|(step, ..)| *step > usual.saturating_mul(5)).count();
+    let (_, from, to) = steps.last().filter(|_| gaps > 0)?;
+    Some(format!(
+        "gaps are bridged by a straight line: {gaps} in all, the longest from {from} to {to}"
+    ))
 }
 
 fn players_at(levels: &[Level], seconds: f64) -> f64 {

@@ -101,6 +101,15 @@ fn what_is_ambiguous_or_broken_is_an_error_that_names_the_cause() {
         ("t,p\n2027-03-01,9,234\n2027-03-02,6\n", "line 2 has more cells than the heading"),
         ("t,p\n2027-03-01,5\n2027-03-01,6\n", "has both 5 and 6 players"),
         ("t,eu,us\n2027-03-01,5,1\n2027-03-02,6,2\n", "one of \"eu\", \"us\" with --series"),
+        ("t,p\n202703011800,5\n202703011900,6\n", "may be a date or seconds"),
+        ("t,p\n27-03-01,5\n27-03-02,6\n", "or the year first"),
+        (
+            "t,p\n30 Okt 2027,4\n1 Nov 2027,5\n2 Nov 2027,6\n",
+            "line 2: \"30 Okt 2027\" is not a time",
+        ),
+        ("t,p\n2027-03-01 18:00 CET,5\n2027-03-01 19:00 CET,6\n", "CET\" is not a time"),
+        ("id,x,players\n1,0,5\n2,60,6\n", "has no column of times"),
+        ("t,at,p\n0,eu,5\n1,us,9\n60,eu,5\n61,us,9\n", "has rows for \"eu\", \"us\" in turn"),
         ("t,p\n20270301,5\n20270302,6\n", "may be a date or seconds"),
         ("{\"status\":\"error\",\"error\":\"parse error\"}", "the query failed: \"parse error\""),
         ("{\"data\":{\"result\":[{\"value\":[1,\"2\"]}]}}", "range query"),
@@ -184,4 +193,29 @@ fn a_part_of_a_trace_begins_at_the_level_between_its_readings() {
     assert_eq!((part.first_servers(game(60)), part.length().as_secs()), (1064.2, 1800));
     let error = clean().between(time("2028-01-01T00:00Z"), Timestamp::MAX).unwrap_err();
     assert!(error.contains("runs from 2027-03-13T17:00:00Z"), "{error}");
+}
+
+#[test]
+fn a_heading_says_which_numbers_are_times_and_what_they_count() {
+    for text in [
+        "hour,players\n0,5\n2,6\n",
+        "players,seconds\n5,0\n6,7200\n",
+        "id,minute,players\n1,0,5\n2,120,6\n",
+    ] {
+        let trace = read(text).unwrap();
+        assert_eq!(
+            (trace.length().as_secs(), trace.first_servers(game(60))),
+            (7200, 0.5),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn missing_rows_are_noted() {
+    let notes = Trace::parse("0,5\n60,5\n120,5\n9000,5\n", &Choices::default()).unwrap().notes;
+    assert!(
+        notes.concat().contains("1 in all, the longest from 1970-01-01T00:02:00Z"),
+        "{notes:?}"
+    );
 }

@@ -7,8 +7,8 @@ use clap::Args;
 use indicatif::ProgressBar;
 use jiff::{Timestamp, Unit};
 use muster_local::manifest::{self, Manifests};
-use muster_model::{Fleet, duration, scaler::Scaler};
-use muster_replay::{Model, Report};
+use muster_model::duration;
+use muster_replay::{Candidate, Model, Report};
 use muster_trace::{Trace, TraceFlags};
 
 use crate::{Output, complain, print, table::table};
@@ -52,10 +52,12 @@ pub struct Flags {
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let files = load(&flags.files)?;
-    let scalers = Vec::from_iter(files.iter().flat_map(Manifests::scalers).map(|scaler| {
-        let mut fleets = files.iter().flat_map(Manifests::fleets);
-        (scaler, fleets.find(|fleet| fleet.meta.full_name() == scaler.fleet()))
-    }));
+    let scalers =
+        Vec::from_iter(files.iter().flat_map(Manifests::scalers).map(|(kind, scaler)| {
+            let mut fleets = files.iter().flat_map(Manifests::fleets);
+            let fleet = fleets.find(|fleet| fleet.meta.full_name() == scaler.fleet());
+            Candidate { scaler, fleet, is_agones: *kind == "FleetAutoscaler" }
+        }));
     ensure!(!scalers.is_empty(), "these files have no FleetScaler or FleetAutoscaler");
     ensure!(scalers.len() <= MOST_SCALERS, "at most {MOST_SCALERS} scalers can be compared");
     let trace =
@@ -98,21 +100,17 @@ fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifests>> {
     Ok(files)
 }
 
-fn replay_all(
-    scalers: &[(&Scaler, Option<&Fleet>)],
-    trace: &Trace,
-    model: &Model,
-) -> anyhow::Result<Vec<Report>> {
+fn replay_all(scalers: &[Candidate], trace: &Trace, model: &Model) -> anyhow::Result<Vec<Report>> {
     let bar = ProgressBar::new(STEPS * scalers.len() as u64);
-    let replay = |&(scaler, fleet): &(&Scaler, Option<&Fleet>)| {
+    let replay = |candidate: &Candidate| {
         let mut shown = 0;
         let progress = |share: f64| {
             let steps = (share * STEPS as f64) as u64;
             bar.inc(steps.saturating_sub(shown));
             shown = steps;
         };
-        let report = muster_replay::replay(scaler, fleet, trace, model, progress);
-        report.map_err(|why| anyhow!("{}: {why}", scaler.meta.name))
+        let report = muster_replay::replay(*candidate, trace, model, progress);
+        report.map_err(|why| anyhow!("{}: {why}", candidate.scaler.meta.name))
     };
     let reports = thread::scope(|scope| {
         let threads = Vec::from_iter(scalers.iter().map(|one| scope.spawn(|| replay(one))));

@@ -23,6 +23,7 @@ pub(super) struct Burstiness {
     pub long: f64,
 }
 
+#[derive(Default)]
 pub(super) struct Bursts {
     /// The counts of the last two start-up times, newest last.
     parts: [f64; 2 * PARTS],
@@ -36,12 +37,13 @@ struct Mean {
     weight: f64,
 }
 
-impl Bursts {
-    pub fn new() -> Self {
-        let even = || Mean { value: 1.0, weight: FIRST_WEIGHT };
-        Self { parts: [0.0; 2 * PARTS], seen: 0, short: even(), long: even() }
+impl Default for Mean {
+    fn default() -> Self {
+        Self { value: 1.0, weight: FIRST_WEIGHT }
     }
+}
 
+impl Bursts {
     pub fn add_part(&mut self, count: f64) {
         self.parts.rotate_left(1);
         self.parts[2 * PARTS - 1] = count;

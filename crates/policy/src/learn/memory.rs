@@ -31,9 +31,10 @@ impl Learner {
     /// Figures are rounded, so that the text seldom changes.
     pub fn memory(&self, fleet: &str) -> String {
         let flows = self.flows.iter().map(|(unit, flow)| {
-            let Burstiness { short, long } = flow.bursts.burstiness();
+            let Burstiness { short, long } = flow.history.bursts.burstiness();
             let burstiness = Burstiness { short: round(short, 2), long: round(long, 2) };
-            let surges = flow.surges.minutes().map(|(minute, rate)| (minute, round(rate, 3)));
+            let surges =
+                flow.history.surges.minutes().map(|(minute, rate)| (minute, round(rate, 3)));
             (unit.to_string(), StoredFlow { burstiness, surges: surges.collect() })
         });
         let start_up_seconds = self.start_up.believed().map(|seconds| round(seconds, 2));
@@ -62,9 +63,9 @@ impl Learner {
         }
         for (unit, flow) in &mut self.flows {
             let Some(stored) = memory.flows.get(&unit.to_string()) else { continue };
-            flow.bursts.recall(stored.burstiness);
+            flow.history.bursts.recall(stored.burstiness);
             for (minute, rate) in &stored.surges {
-                flow.surges.note(*minute, rate.clamp(0.0, HIGHEST_RATE));
+                flow.history.surges.note(*minute, rate.clamp(0.0, HIGHEST_RATE));
             }
         }
         Ok(())

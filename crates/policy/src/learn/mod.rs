@@ -2,15 +2,19 @@
 //!
 //! A [`Learner`] is shown each change to the Fleet's servers, and each miss that is heard of. It
 //! keeps the Fleet's start-up time (`start_up`) and, for whole servers and for each kind of seat, a
-//! `flow`: how fast room is taken (`rate`), how unevenly (`bursts`), how much demand a shortage is
-//! hiding (`shortage`), and at what times it has surged before (`surges`). A [`Forecast`] is all of
-//! that at one moment.
+//! `flow`: how fast room is taken (`rate`, `silence`), how much demand a shortage is hiding
+//! (`shortage`), and a `history` of how unevenly it came (`bursts`, `batches`) and when it surged
+//! (`surges`). A [`Forecast`] is all of that at one moment.
 
+mod batches;
 mod bursts;
 mod flow;
+mod forecast;
+mod history;
 mod memory;
 mod rate;
 mod shortage;
+mod silence;
 mod start_up;
 mod surges;
 mod unit;
@@ -21,7 +25,7 @@ use std::{
 };
 
 use flow::Flow;
-pub(crate) use flow::{Forecast, Totals};
+pub(crate) use forecast::{Basis, Forecast, Totals};
 use muster_model::{FleetDemand, Server, State, Uid};
 use start_up::StartUp;
 pub use unit::Unit;

@@ -48,7 +48,10 @@ struct Episode {
 }
 
 /// The demand in one stretch, in units.
+#[derive(Clone, Copy)]
 pub(super) struct Demand {
+    /// The estimate of the rate as the stretch began.
+    pub rate_before: f64,
     /// What was probably asked for in vain.
     pub hidden: f64,
     /// The same by the estimated rate alone, which neither retries nor a lucky streak inflate.
@@ -67,13 +70,13 @@ impl Shortage {
     pub fn demand(&mut self, stretch: Stretch, rate: f64, served: f64, lead: f64) -> Demand {
         self.remember(stretch, lead);
         if stretch.full > 0.0 {
-            let rate_before = rate.max(self.taken / self.open.max(lead / 4.0));
+            let rate_before = rate.max(self.taken / self.open.max(lead / 3.0));
             let new = Episode { rate_before, seconds_with_room: 0.0, allowance: f64::MAX };
             self.episode.get_or_insert(new).seconds_with_room = 0.0;
         }
         self.episode.take_if(|episode| episode.seconds_with_room > lead);
         let Some(episode) = &mut self.episode else {
-            return Demand { hidden: 0.0, missed: 0.0, believed: stretch.taken };
+            return Demand { rate_before: rate, hidden: 0.0, missed: 0.0, believed: stretch.taken };
         };
         episode.seconds_with_room += stretch.seconds - stretch.full;
         let known = (OVER_EARLIER * episode.rate_before).max(OVER_SERVED * served);
@@ -93,14 +96,15 @@ impl Shortage {
         let allowance = saved + ceiling * stretch.seconds;
         let believed = (stretch.taken + hidden).min(allowance);
         episode.allowance = allowance - believed;
-        Demand { hidden, missed: rate * stretch.full, believed }
+        Demand { rate_before: rate, hidden, missed: rate * stretch.full, believed }
     }
 
     fn remember(&mut self, stretch: Stretch, lead: f64) {
-        let kept = fade(stretch.seconds, lead / 2.0);
+        let open = stretch.seconds - stretch.full;
+        let kept = fade(open, lead / 5.0) * fade(stretch.full, lead / 2.0);
         self.taken = self.taken * kept + stretch.taken;
-        self.open = self.open * kept + (stretch.seconds - stretch.full);
-        self.unbelieved = self.unbelieved * kept + stretch.missed;
+        self.open = self.open * kept + open;
+        self.unbelieved = self.unbelieved * fade(stretch.seconds, lead / 2.0) + stretch.missed;
         self.hearing =
             if stretch.missed > 0.0 { 4.0 * lead } else { self.hearing - stretch.seconds };
     }

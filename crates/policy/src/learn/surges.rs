@@ -1,7 +1,8 @@
 //! The times at which demand rose faster than it could be followed.
 //!
-//! A surge is expected again a day later and a week later, in UTC. If it comes again it is noted
-//! again, and if not it is forgotten. Slower changes need no memory: the rate's trend has them.
+//! A surge is expected again a day later and a week later, in UTC. One that has come on several days
+//! is expected for three days after the last. If it comes again it is noted again, and if not it is
+//! forgotten. Slower changes need no memory: the rate's trend has them.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use jiff::Timestamp;
 const DAY: i64 = 24 * 60;
 const WEEK: i64 = 7 * DAY;
 /// A surge is expected this many minutes either side of its time.
-const SLACK: i64 = 2;
+const SLACK: i64 = 5;
 /// The most minutes that are kept. The mildest go first.
 const MOST: usize = 256;
 
@@ -43,8 +44,14 @@ impl Surges {
     /// The highest rate to expect within the next `lead` seconds; 0 if no surge is due.
     pub fn expected(&self, now: Timestamp, lead: f64) -> f64 {
         let (first, last) = (minute_of(now, 0.0) - SLACK, minute_of(now, lead) + SLACK);
-        let due = [DAY, WEEK].into_iter().flat_map(|ago| self.0.range(first - ago..=last - ago));
-        due.fold(0.0, |highest, (_, rate)| rate.max(highest))
+        let [one, two, three, four, five, six, week] = [1, 2, 3, 4, 5, 6, 7].map(|days_ago| {
+            let then = self.0.range(first - days_ago * DAY..=last - days_ago * DAY);
+            then.fold(0.0, |highest: f64, (_, rate)| highest.max(*rate))
+        });
+        let days = [one, two, three, four, five, six, week].into_iter().filter(|rate| *rate > 0.0);
+        let latest = [one, two, three].into_iter().find(|rate| *rate > 0.0);
+        let habit = latest.filter(|_| days.count() > 1).unwrap_or(0.0);
+        one.max(week).max(habit)
     }
 
     pub fn minutes(&self) -> impl Iterator<Item = (i64, f64)> {

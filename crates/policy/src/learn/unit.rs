@@ -22,6 +22,8 @@ pub(super) enum Shift {
     Taken(i64),
     /// Given back by a server that was already running.
     Returned(i64),
+    /// Left unused on a server whose match has ended.
+    Lost(i64),
     /// Added or removed by scaling.
     Scaled(i64),
 }
@@ -64,9 +66,11 @@ impl Unit {
     pub(super) fn shift(&self, old: Option<&Server>, new: Option<&Server>, is_new: bool) -> Shift {
         let room = |server: Option<&Server>| server.map_or(0, |server| self.room(server));
         let change = room(new) - room(old);
-        let is_in_use = [old, new].into_iter().flatten().any(Server::is_protected);
-        if change < 0 && is_in_use {
+        let is_in_use = |server: Option<&Server>| server.is_some_and(Server::is_protected);
+        if change < 0 && is_in_use(new) {
             Shift::Taken(-change)
+        } else if change < 0 && is_in_use(old) {
+            Shift::Lost(-change)
         } else if change > 0 && old.is_some() && !is_new {
             Shift::Returned(change)
         } else {

@@ -4,7 +4,7 @@
 //! uneven. So the miss rate that it is given is eased while too few requests miss, and tightened
 //! while too many do.
 
-use crate::{Need, learn::Totals};
+use crate::{Need, Tuning, learn::Totals};
 
 /// The share of the stated miss rate to aim for, which leaves some for surprises.
 const AIM: f64 = 0.85;
@@ -23,6 +23,9 @@ const MOST_RATE: f64 = 10.0;
 #[derive(Default)]
 pub(super) struct Calibration {
     log_leniency: f64,
+    first_size: Option<i32>,
+    /// The idle servers that the last step asked for.
+    pub last_idle: i128,
     /// The totals at the last step, if the formula alone decided it.
     before: Option<Totals>,
     /// Recent misses, in runs.
@@ -30,8 +33,10 @@ pub(super) struct Calibration {
 }
 
 impl Calibration {
-    pub fn leniency(&self) -> f64 {
-        FIRST_LENIENCY * self.log_leniency.exp()
+    /// `size` is the Fleet's now.
+    pub fn tuning(&mut self, size: i32) -> Tuning {
+        let leniency = FIRST_LENIENCY * self.log_leniency.exp();
+        Tuning { leniency, first_size: *self.first_size.get_or_insert(size), least_idle: 0 }
     }
 
     /// What happens from now on is not the formula's doing.
@@ -40,6 +45,7 @@ impl Calibration {
     }
 
     pub fn observe(&mut self, need: Option<&Need>) {
+        self.last_idle = need.map_or(0, |need| need.idle);
         let Some(need) = need.filter(|need| need.is_free) else { return self.pause() };
         let totals = need.forecast.totals;
         let Some(before) = self.before.replace(totals) else { return };

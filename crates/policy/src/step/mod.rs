@@ -238,8 +238,8 @@ impl Scaling {
             is_new_answer = heard.is_some_and(|heard| heard.is_new);
             heard.map_or(Answer::NotYet, |heard| heard.answer.clone())
         };
-        let leniency = self.calibration.leniency();
-        let (verdict, entry) = match plan.policy.decide(&situation, now.time, leniency, ask) {
+        let tuning = self.calibration.tuning(size);
+        let (verdict, entry) = match plan.policy.decide(&situation, now.time, tuning, ask) {
             Decision::Size(verdict, entry) => (verdict, entry),
             Decision::Idle => return Outcome::Idle { current, size },
             Decision::Pending => return Outcome::Pending { current, size },

@@ -18,9 +18,14 @@ pub(super) fn answer(
     calibration: &mut Calibration,
     now: Now,
 ) -> Outcome {
-    let leniency = calibration.leniency();
+    let mut tuning = calibration.tuning(counts.replicas);
+    // To a watch that has hung, demand seems to have stopped.
+    if watched.is_some_and(|watched| watched.status.allocated_replicas < counts.allocated_replicas)
+    {
+        tuning.least_idle = calibration.last_idle;
+    }
     let decide =
-        |situation: &Situation| policy.decide(situation, now.time, leniency, |_, _| Answer::NotYet);
+        |situation: &Situation| policy.decide(situation, now.time, tuning, |_, _| Answer::NotYet);
     let fleet = match watched {
         Some(watched) => Fleet { replicas: counts.replicas, ..watched.fleet.clone() },
         None => stand_in_fleet(counts),

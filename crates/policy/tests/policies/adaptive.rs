@@ -160,10 +160,12 @@ fn a_quiet_fleet_returns_to_its_minimum_and_a_miss_wakes_one_at_zero() {
 
 #[test]
 fn a_matchmaker_that_asks_in_batches_gets_a_buffer_for_them() {
-    for (callers, batch, period) in [(HEARD, 30, 4.0), (UNHEARD, 30, 4.0), (UNHEARD, 20, 20.0)] {
+    for (callers, batch, period) in
+        [(HEARD, 30, 4.0), (UNHEARD, 30, 4.0), (UNHEARD, 20, 20.0), (HEARD, 50, 60.0)]
+    {
         let mut rig = Rig::new(adaptive("1%"), callers, 1);
-        for round in 0..150 {
-            if round == 75 {
+        for round in 0..80 {
+            if round == 40 {
                 rig.refused = 0;
                 rig.most_spare = 0;
             }
@@ -172,7 +174,7 @@ fn a_matchmaker_that_asks_in_batches_gets_a_buffer_for_them() {
         }
         let taken_in_a_start = batch * (5.4 / period).ceil() as usize;
         assert!(
-            rig.refused as usize <= batch * 75 / 50,
+            rig.refused as usize <= batch * 40 / 50,
             "{} of {batch}: {}",
             rig.refused,
             rig.reason
@@ -220,19 +222,26 @@ fn a_new_process_keeps_the_size_until_it_has_measured_and_recalls_the_start_up_t
 fn a_stored_surge_is_prepared_for_a_day_and_a_week_later() {
     // The rig begins on the 4th of January at midnight, which is this minute.
     let minute = 29_983_680 + 10;
-    for (days_ago, is_expected) in [(1, true), (2, false), (7, true), (8, false)] {
+    for (days_ago, is_expected) in [
+        (&[1][..], true),
+        (&[2], false),
+        (&[3, 4], true),
+        (&[4, 5], false),
+        (&[7], true),
+        (&[8], false),
+    ] {
         let stored = format!(
             r#"{{"version":1,"fleet":"arena","startUpSeconds":5.0,"flows":{{"servers":
-               {{"burstiness":{{"short":1.0,"long":1.0}},"surges":[[{},20.0]]}}}}}}"#,
-            minute - days_ago * 1440
+               {{"burstiness":{{"short":1.0,"long":1.0}},"surges":{}}}}}}}"#,
+            Value::from_iter(days_ago.iter().map(|days| json!([minute - days * 1440, 20.0])))
         );
         let mut rig = Rig::new(adaptive("1%"), UNHEARD, 1);
         rig.learner.recall(&stored, "arena").unwrap();
-        rig.run(400.0, 0.0);
-        assert_eq!(rig.spare(), 1);
-        rig.run(200.0, 0.0);
-        assert_eq!(rig.spare() > 100, is_expected, "{days_ago}: {}", rig.reason);
         rig.run(240.0, 0.0);
+        assert_eq!(rig.spare(), 1);
+        rig.run(100.0, 0.0);
+        assert_eq!(rig.spare() > 100, is_expected, "{days_ago:?}: {}", rig.reason);
+        rig.run(700.0, 0.0);
         assert_eq!(rig.spare(), 1);
     }
 }
@@ -252,4 +261,35 @@ fn a_memory_that_cannot_be_read_is_refused_and_a_huge_one_is_cut() {
     rig.learner.recall(&stored.to_string(), "arena").unwrap();
     assert!(rig.learner.memory("arena").len() < 8000);
     rig.run(1.0, 1.0);
+}
+
+#[test]
+fn waiters_do_not_leave_a_fleet_large_when_no_server_ever_starts() {
+    let mut rig = Rig::new(adaptive("1%"), Callers { wait: 3.0, ..HEARD }, 1);
+    rig.start_up = f64::INFINITY;
+    rig.run(15.0, 20.0);
+    rig.run(60.0, 0.0);
+    assert!(rig.largest_size > 40);
+    assert_eq!(rig.fleet.replicas, 10, "{}", rig.reason);
+}
+
+#[test]
+fn seats_that_a_match_leaves_unused_are_no_demand_but_are_made_up_for() {
+    let spec = with(adaptive("1%"), "counter", "seats");
+    let mut rig = Rig::new(spec, Callers { party: 1, ..HEARD }, 1);
+    rig.fleet.template.counters = seats(0, 1000).0;
+    rig.run(120.0, 2.0);
+    rig.refused = 0;
+    rig.run(300.0, 2.0);
+    let rate: f64 =
+        rig.reason.split(" for ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(rig.refused <= 6 && (1.5..2.5).contains(&rate), "{}: {}", rig.refused, rig.reason);
+    assert!(rig.spare() <= 2);
+}
+
+#[test]
+fn callers_who_cannot_use_the_free_seats_get_whole_servers() {
+    let mut rig = busy(with(adaptive("1%"), "counter", "seats"), Callers { party: 6, ..HEARD });
+    rig.run(200.0, 5.0);
+    assert!(rig.refused <= 30, "{}: {}", rig.refused, rig.reason);
 }

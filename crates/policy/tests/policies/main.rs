@@ -74,7 +74,7 @@ impl World {
             node_load: &|_| 0,
             demand: &self.demand,
         };
-        policy.decide(&situation, self.now, 1.0, |_, _| self.webhook.clone())
+        policy.decide(&situation, self.now, Default::default(), |_, _| self.webhook.clone())
     }
 
     /// The size, and whether it was limited.

@@ -70,7 +70,7 @@ fn a_service_is_reached_at_its_cluster_name() {
         policy(json!({"type": "Webhook", "webhook": webhook})).decide(
             &situation,
             world.now,
-            1.0,
+            Default::default(),
             |_, webhook| {
                 url = webhook.url.to_string();
                 Answer::NotYet

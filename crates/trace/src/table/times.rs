@@ -17,6 +17,8 @@ pub enum DateOrder {
     Dmy,
     /// Month first
     Mdy,
+    /// Year first
+    Ymd,
 }
 
 /// Dates are matched once their marks have become spaces. These can be read in only one way.
@@ -47,6 +49,10 @@ pub(super) fn looks_like_one(text: &str) -> bool {
     number(text).is_some() || is_date(text)
 }
 
+pub(super) fn is_weekday(word: &str) -> bool {
+    WEEKDAYS.iter().any(|day| word.starts_with(day))
+}
+
 pub(super) fn is_clock(text: &str) -> bool {
     clock(text).is_some()
 }
@@ -55,9 +61,16 @@ pub(super) fn not_a_time((line, text): Cell) -> String {
     format!("line {line}: {} is not a time such as 2027-03-01 18:00", Problem::quote(text))
 }
 
-pub(super) fn read(cells: &[Cell], order: Option<DateOrder>) -> Result<Vec<Timestamp>, String> {
-    if cells.first().is_some_and(|(_, text)| number(text).is_some()) {
-        return read_numbers(cells);
+/// `heading` is the column's, which says what small numbers count.
+pub(super) fn read(
+    cells: &[Cell],
+    heading: &str,
+    order: Option<DateOrder>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Timestamp>, String> {
+    let (_, first) = cells.first().copied().unwrap_or_default();
+    if number(first).is_some() {
+        return read_numbers(cells, heading, notes);
     }
     let read_as = |order| -> Result<Vec<Timestamp>, Cell> {
         cells.iter().map(|cell| date_time(cell.1, order).ok_or(*cell)).collect()
@@ -65,43 +78,71 @@ pub(super) fn read(cells: &[Cell], order: Option<DateOrder>) -> Result<Vec<Times
     if let Some(order) = order {
         return read_as(order).map_err(not_a_time);
     }
-    match (read_as(DateOrder::Dmy), read_as(DateOrder::Mdy)) {
-        (Ok(day_first), Ok(month_first)) => {
-            let Some(position) = day_first.iter().zip(&month_first).position(|(a, b)| a != b)
-            else {
-                return Ok(day_first);
-            };
-            let (line, text) = cells.get(position).copied().unwrap_or_default();
-            Err(format!(
-                "line {line}: {} may have the day or the month first: add --date-order dmy or mdy",
-                Problem::quote(text)
-            ))
+    // Only with dashes is a short year ever written first.
+    let year_first = first.contains('-').then_some(DateOrder::Ymd);
+    let (mut found, mut furthest) = (None::<Vec<Timestamp>>, Cell::default());
+    for order in [DateOrder::Dmy, DateOrder::Mdy].into_iter().chain(year_first) {
+        match read_as(order) {
+            Err(cell) => furthest = furthest.max(cell),
+            Ok(times) => {
+                let mut pairs = cells.iter().zip(times.iter().zip(found.iter().flatten()));
+                if let Some(((line, text), _)) = pairs.find(|(_, (one, other))| one != other) {
+                    return Err(format!(
+                        "line {line}: {} may have the day or the month or the year first: add \
+                         --date-order dmy, mdy or ymd",
+                        Problem::quote(text)
+                    ));
+                }
+                found = Some(times);
+            }
         }
-        (Ok(times), Err(_)) | (Err(_), Ok(times)) => Ok(times),
-        (Err(one), Err(other)) => Err(not_a_time(one.max(other))),
     }
+    found.ok_or_else(|| not_a_time(furthest))
 }
 
-/// Seconds from any start; smaller units since 1970; or a spreadsheet's days.
-fn read_numbers(cells: &[Cell]) -> Result<Vec<Timestamp>, String> {
+/// The seconds in what a heading names, if it names a time.
+pub(super) fn unit_of(heading: &str) -> Option<f64> {
+    let units =
+        [("milli", 1e-3), ("sec", 1.0), ("minute", 60.0), ("hour", 3600.0), ("day", 86_400.0)];
+    let heading = heading.to_lowercase();
+    let unit = units.iter().find(|(word, _)| heading.contains(word)).map(|(_, seconds)| *seconds);
+    let is_time = ["time", "date", "elapsed"].iter().any(|word| heading.contains(word));
+    unit.or((is_time || heading == "t").then_some(1.0)).filter(|_| !heading.contains("player"))
+}
+
+/// Units from any start; seconds or less since 1970; or a spreadsheet's days.
+fn read_numbers(
+    cells: &[Cell],
+    heading: &str,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Timestamp>, String> {
     let numbers = cells.iter().map(|cell| number(cell.1).ok_or_else(|| not_a_time(*cell)));
     let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
     let (line, first) = cells.first().copied().unwrap_or_default();
-    let are_days = numbers.iter().all(|number| SPREADSHEET_DAYS.contains(number));
-    let are_compact_dates = numbers.iter().all(|number| (1e7..1e8).contains(number))
-        || numbers.iter().all(|number| (2e13..2.1e13).contains(number));
+    let are_all_in = |range: std::ops::Range<f64>| numbers.iter().all(|n| range.contains(n));
+    let unit = unit_of(heading).unwrap_or(1.0);
+    let are_days = are_all_in(SPREADSHEET_DAYS) && !heading.to_lowercase().contains("sec");
+    // Such as 20270301, with or without the hour, the minute and the second.
+    let are_compact_dates =
+        [1.0, 1e2, 1e4, 1e6].iter().any(|more| are_all_in(2e7 * more..2.1e7 * more));
     if are_compact_dates || (are_days && numbers.iter().all(|number| number.fract() == 0.0)) {
         let first = Problem::quote(first);
         return Err(format!(
             "line {line}: {first} may be a date or seconds: write it as 2027-03-01 18:00"
         ));
     }
+    if are_days {
+        notes.push("the times are read as a spreadsheet's days".into());
+    } else if are_all_in(0.0..1e9) {
+        notes.push(format!("the times are read as counting {unit} s each, from the start of 1970"));
+    }
     let in_seconds = |number: f64| match number {
         _ if are_days => ((number - SPREADSHEET_EPOCH) * 86_400.0).round(),
         1e17.. => number / 1e9,
         1e14.. => number / 1e6,
         1e11.. => number / 1e3,
-        _ => number,
+        1e9.. => number,
+        _ => number * unit,
     };
     let time = |(cell, number): (&Cell, &f64)| {
         let millis = (in_seconds(*number) * 1e3).round() as i64;
@@ -138,12 +179,11 @@ fn date_time(text: &str, order: DateOrder) -> Option<Timestamp> {
 }
 
 fn date(text: &str, order: DateOrder) -> Option<Date> {
-    let text = text.to_lowercase();
+    let text = text.to_lowercase().replace("september", "sep").replace("sept", "sep");
     let text =
         text.strip_suffix('t').filter(|rest| rest.ends_with(char::is_numeric)).unwrap_or(&text);
     let words = text.split(|c: char| !c.is_alphanumeric());
-    let is_filler =
-        |word: &&str| ["", "at"].contains(word) || WEEKDAYS.iter().any(|day| word.starts_with(day));
+    let is_filler = |word: &&str| ["", "at"].contains(word) || is_weekday(word);
     let words = words.filter(|word| !is_filler(word)).map(|word| {
         let day = ["st", "nd", "rd", "th"].iter().find_map(|ending| word.strip_suffix(ending));
         day.filter(|day| day.ends_with(char::is_numeric)).unwrap_or(word)
@@ -151,6 +191,7 @@ fn date(text: &str, order: DateOrder) -> Option<Date> {
     let text = Vec::from_iter(words).join(" ");
     let [long, short] = match order {
         DateOrder::Dmy => ["%d %m %Y", "%d %m %y"],
+        DateOrder::Ymd => ["%Y %m %d", "%y %m %d"],
         DateOrder::Mdy => ["%m %d %Y", "%m %d %y"],
     };
     let formats = PLAIN_DATES.into_iter().chain([long, short]).chain(SHORT_YEAR_DATES);

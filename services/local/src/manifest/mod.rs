@@ -76,8 +76,9 @@ impl Manifests {
         all
     }
 
-    pub fn scalers(&self) -> impl Iterator<Item = &Scaler> {
-        self.scalers.iter().map(|(_, scaler)| scaler)
+    /// Each with its kind.
+    pub fn scalers(&self) -> &[(&'static str, Scaler)] {
+        &self.scalers
     }
 
     pub fn fleets(&self) -> impl Iterator<Item = &Fleet> {

@@ -1,0 +1,110 @@
+//! Which column of a table is which.
+
+use std::collections::BTreeSet;
+
+use muster_model::Problem;
+
+use super::{Row, SAMPLE_ROWS, numbers, times};
+use crate::{Choices, some_of};
+
+/// The first column of dates. Failing that, numbers may count time: their heading must then say
+/// so, unless they are the first of only two columns.
+pub(super) fn time_column(rows: &[Row]) -> Result<usize, String> {
+    let sample = Vec::from_iter(rows.iter().take(SAMPLE_ROWS).filter(|row| row.cells.len() > 1));
+    let width = sample.iter().map(|row| row.cells.len()).max().unwrap_or(0);
+    // A date in a title does not make its column one of times.
+    let enough = if sample.len() > 2 { 2 } else { 1 };
+    let with = |test: fn(&str) -> bool| {
+        let passing = |column: &usize| sample.iter().filter(|row| test(row.cell(*column))).count();
+        Vec::from_iter((0..width).filter(|column| passing(column) >= enough))
+    };
+    let is_broken_time = |cell: &str| cell.contains(':') && cell.starts_with(char::is_numeric);
+    for test in [times::is_date, times::is_since_1970, is_broken_time] {
+        if let Some(column) = with(test).first() {
+            return Ok(*column);
+        }
+    }
+    let numeric = with(times::looks_like_one);
+    let has_heading = |column: &usize, test: &dyn Fn(&str) -> bool| {
+        sample.iter().any(|row| test(row.cell(*column)))
+    };
+    let named =
+        numeric.iter().find(|column| has_heading(column, &|cell| times::unit_of(cell).is_some()));
+    match (named, &numeric[..]) {
+        (Some(column), _) => Ok(*column),
+        (None, [first, _]) if !has_heading(first, &is_of_players) => Ok(*first),
+        _ => Err("has no column of times beside a column of players, as in: 2027-03-01 18:00,5200"
+            .into()),
+    }
+}
+
+fn is_of_players(heading: &str) -> bool {
+    heading.to_lowercase().contains("player")
+}
+
+/// Rows for several regions or Fleets would merge into one jagged series.
+pub(super) fn check_one_series(data: &[Row], others: &[usize]) -> Result<(), String> {
+    for column in others {
+        let cells = Vec::from_iter(data.iter().take(SAMPLE_ROWS).map(|row| row.cell(*column)));
+        // Weekdays come in turn too.
+        let is_weekday = |cell: &&str| times::is_weekday(&cell.to_lowercase());
+        let is_text = !cells.iter().all(is_weekday)
+            && cells.iter().all(|cell| !cell.is_empty() && !numbers::looks_like_one(cell));
+        let alternates = cells.windows(2).all(|pair| pair.first() != pair.last());
+        let names = BTreeSet::from_iter(cells.iter());
+        if is_text && alternates && names.len() > 1 && 2 * names.len() <= cells.len() {
+            return Err(format!("has rows for {} in turn: keep those of one", some_of(names)));
+        }
+    }
+    Ok(())
+}
+
+/// A column with the time of day, when the dates have none.
+pub(super) fn clock_column(data: &[Row], time_column: usize) -> Option<usize> {
+    let first = data.first().filter(|first| !first.cell(time_column).contains(':'))?;
+    (0..first.cells.len()).find(|column| times::is_clock(first.cell(*column)))
+}
+
+pub(super) fn players_column(
+    data: &[Row],
+    heading: Option<&Row>,
+    others: &[usize],
+    choices: &Choices,
+    notes: &mut Vec<String>,
+) -> Result<usize, String> {
+    let name = |column: usize| match heading.map(|heading| heading.cell(column)) {
+        Some("") | None => (column + 1).to_string(),
+        Some(name) => name.to_owned(),
+    };
+    if let Some(heading) = heading
+        && let Some(row) = data.iter().find(|row| row.cells.len() > heading.cells.len())
+    {
+        return Err(format!(
+            "line {} has more cells than the heading: put quotes around a number with a comma",
+            row.line
+        ));
+    }
+    let is_numeric =
+        |column: &usize| data.iter().any(|row| numbers::looks_like_one(row.cell(*column)));
+    let numeric = Vec::from_iter(others.iter().copied().filter(is_numeric));
+    let names = some_of(numeric.iter().map(|column| name(*column)));
+    if let Some(wanted) = &choices.series {
+        let found = numeric.iter().find(|column| name(**column).eq_ignore_ascii_case(wanted));
+        let missing = format!("has no column {}; it has {names}", Problem::quote(wanted));
+        return found.copied().ok_or(missing);
+    }
+    let of_players =
+        Vec::from_iter(numeric.iter().copied().filter(|column| is_of_players(&name(*column))));
+    match (&numeric[..], &of_players[..]) {
+        ([only], _) => Ok(*only),
+        (_, [only]) => {
+            notes.push(format!(
+                "of {names}, {} is taken; --series takes another",
+                Problem::quote(&name(*only))
+            ));
+            Ok(*only)
+        }
+        ([], _) => Err("has no column with numbers of players".into()),
+        _ => Err(format!("has several columns of numbers: choose one of {names} with --series")),
+    }
+}
