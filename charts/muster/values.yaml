@@ -37,6 +37,10 @@ allocator:
   allocationEvents: false
   unallocatedStatusCode: 429
   maxConnectionAge: 5m
+  # Keep it above your load balancer's own: Google's is 600s.
+  idleTimeout: 120s
+  # Turn it off while games count allocations by changes of agones.dev/last-allocated.
+  shareWrites: true
   # The Secrets that your GameServerAllocationPolicies name. It can read no others.
   peerSecrets: []
   service:

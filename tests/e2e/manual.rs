@@ -136,6 +136,7 @@ async fn the_manual_lists_every_flag_and_its_links_lead_somewhere() {
         flags.for_each(|flag| assert_has(&operations, &format!("`--{flag}`")));
     }
     let pages = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|page| page.extension().is_some_and(|ending| ending == "md"));
     for page in pages.chain([root().join("README.md")]) {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
             let target = link.split([')', '#']).next().unwrap();

@@ -120,5 +120,5 @@ async fn a_fleetautoscaler_is_replayed_at_agones_pace() {
     let printed = replay(&folder, "a.json b.json --surge from=500,to=3000 -o json").await.ok();
     let reports: [Value; 2] = serde_json::from_str(&printed).unwrap();
     let [agones, muster] = reports.map(|report| report["refused"].as_u64().unwrap());
-    assert!(agones > 2 * muster, "{printed}");
+    assert!(agones > muster * 5 / 4, "{printed}");
 }

@@ -2,6 +2,7 @@
 
 mod bodies;
 mod cluster;
+pub mod hogs;
 mod local;
 mod peer;
 mod pki;

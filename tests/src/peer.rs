@@ -10,7 +10,7 @@ use std::{
 };
 
 use axum::Router;
-use muster_serve::{metrics::Metrics, tls::Acceptor};
+use muster_serve::tls::Acceptor;
 use muster_wire::allocation::{
     AllocationRequest, AllocationResponse,
     allocation_service_server::{AllocationService, AllocationServiceServer},
@@ -42,7 +42,7 @@ impl Peer {
     pub async fn start(ca: &Certificate) -> Arc<Self> {
         let folder = TempDir::new().unwrap();
         Certificate::server(ca).save(folder.path());
-        let tls = Acceptor::start(folder.path(), Some(folder.path()), &Metrics::default()).unwrap();
+        let tls = Acceptor::start(folder.path(), Some(folder.path())).unwrap();
         let link = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let peer = Arc::new(Self {
             port: link.local_addr().unwrap().port(),

@@ -54,12 +54,12 @@ groups:
           summary: "Allocator {{ $labels.instance }} cannot watch GameServers."
           action: Its /ready says why. Check the API server and the allocator's role.
       - alert: MusterRedisDown
-        expr: muster_allocator_redis_up == 0
+        expr: muster_allocator_redis_up == 0 or muster_autoscaler_redis_up == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Allocator {{ $labels.instance }} is working without Redis."
-          action: Restore Redis. Until then, fleets at zero do not wake, and a retry on another replica can take a second server.
+          summary: "{{ $labels.instance }} is working without Redis, or without its channel."
+          action: Its log says why. Until Redis is mended, fleets at zero do not wake, and a retry on another replica can take a second server.
       - alert: MusterCertificateExpiring
         expr: muster_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 1h

@@ -21,6 +21,8 @@
   (printf "--grpc-port=%d" (int $values.grpcPort))
   (printf "--http-unallocated-status-code=%d" (int $values.unallocatedStatusCode))
   (printf "--max-connection-age=%s" $values.maxConnectionAge)
+  (printf "--idle-timeout=%s" (dig "idleTimeout" "120s" $values))
+  (printf "--share-writes=%t" (dig "shareWrites" true $values))
   (printf "--dry-run=%t" $values.dryRun)
   (printf "--allocation-log=%t" $values.allocationLog)
   (printf "--allocation-events=%t" $values.allocationEvents) }}

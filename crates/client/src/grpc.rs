@@ -58,7 +58,7 @@ impl Grpc {
             "grpc-timeout",
             format!("{}m", timeout.as_millis()).parse().map_err(|error| lost(&error))?,
         );
-        let mut request = Request::new(Full::new(frame::wrap(message)));
+        let mut request = Request::new(Full::new(frame::wrap(message).into()));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
             (http::Method::POST, self.method.clone(), headers);
         tokio::time::timeout(timeout, self.call(request)).await.map_err(|error| lost(&error))?

@@ -29,7 +29,8 @@ pub trait Cluster: Send + Sync + 'static {
 /// What the allocator needs.
 #[async_trait]
 pub trait Servers: Cluster {
-    /// Stores `after`, if and only if the server is still at the version of `before`.
+    /// Stores the labels, annotations, receipts, state, counters and lists of `after`, if and only
+    /// if the server is still at the version of `before`.
     async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error>;
 
     /// The server as it is now, past every cache.

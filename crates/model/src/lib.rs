@@ -10,6 +10,7 @@ mod fleet;
 mod labels;
 mod map;
 mod meta;
+mod now;
 mod problem;
 mod receipts;
 pub mod scaler;
@@ -23,7 +24,8 @@ pub use labels::{
 };
 pub use map::Map;
 pub use meta::{Meta, Name, Object, Uid, Version, or_default};
-pub use problem::Problem;
+pub use now::Now;
+pub use problem::{Problem, cut};
 pub use receipts::{KeyHash, KeyReceipt, Receipts, ReplicaId, WriteReceipt};
 pub use server::{Address, Counter, List, Port, Server, State, Status};
 

@@ -2,6 +2,18 @@
 
 use std::fmt::Display;
 
+/// The most of a text that goes into a message, a log line or an Event, in bytes.
+const LONGEST: usize = 1000;
+
+/// A text that may hold any amount of a user's own, cut to a length that is safe to pass on.
+pub fn cut(text: impl Display) -> String {
+    let text = text.to_string();
+    if text.len() <= LONGEST {
+        return text;
+    }
+    format!("{}…", &text[..text.floor_char_boundary(LONGEST)])
+}
+
 /// What is wrong, and the path of the field that it is wrong in.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}{}{message}", if field.is_empty() { "" } else { ": " })]
@@ -12,13 +24,13 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(field: impl Display, message: impl Display) -> Self {
-        Self { field: field.to_string(), message: message.to_string() }
+        Self { field: cut(field), message: cut(message) }
     }
 
     /// The same problem as seen from the object that holds the field under `parent`.
     pub fn under(self, parent: impl Display) -> Self {
         let dot = if self.field.is_empty() || self.field.starts_with('[') { "" } else { "." };
-        Self { field: format!("{parent}{dot}{}", self.field), ..self }
+        Self { field: cut(format_args!("{parent}{dot}{}", self.field)), ..self }
     }
 
     /// Fails with a problem in `field` unless `holds`.

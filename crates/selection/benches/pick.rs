@@ -7,7 +7,9 @@ use std::{collections::VecDeque, sync::Arc};
 
 use divan::Bencher;
 use muster_model::{Counter, FLEET_LABEL, Map, Order, Priority, Server, State, TallyKind};
-use muster_selection::{Bounds, CounterAction, CounterTerm, Index, Request, Selector, Wanted};
+use muster_selection::{
+    Bounds, Budget, CounterAction, CounterTerm, Index, Request, Selector, Wanted,
+};
 
 const SIZES: [usize; 2] = [1_000, 100_000];
 
@@ -40,7 +42,12 @@ fn run(bencher: Bencher, size: usize, request: &Request) {
     let mut in_use = VecDeque::new();
     let mut pick = move || {
         let server = request.selectors.iter().find_map(|selector| {
-            index.matches(&request.namespace, selector, &request.ranking, 0).next().cloned()
+            loop {
+                if let Ok(mut matches) = index.matches(request, selector, 0, &mut Budget::slice()) {
+                    break matches.next().cloned();
+                }
+                index.build(&mut Budget::slice());
+            }
         })?;
         index.insert(Arc::new(request.actions.apply(&server)));
         if server.is(State::Ready) {

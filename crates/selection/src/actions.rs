@@ -16,7 +16,7 @@ pub struct Actions {
     pub lists: Map<ListAction>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CounterAction {
     pub capacity: Option<i64>,
     /// Negative for a decrement.
@@ -60,11 +60,11 @@ impl Actions {
     pub(crate) fn fit_whole(&self, server: &Server) -> bool {
         let (counters, lists) = (&server.status.counters, &server.status.lists);
         self.counters.iter().all(|(key, action)| {
-            counters.get(key).is_some_and(|counter| action.apply(&mut counter.clone()))
+            counters.get(key).is_some_and(|counter| action.fits_whole(*counter))
         }) && self
             .lists
             .iter()
-            .all(|(key, action)| lists.get(key).is_some_and(|list| action.apply(&mut list.clone())))
+            .all(|(key, action)| lists.get(key).is_some_and(|list| action.fits_whole(list)))
     }
 
     /// The keys that these actions name and the server lacks.
@@ -75,6 +75,12 @@ impl Actions {
         let counters = self.counters.keys().map(|key| (TallyKind::Counter, key));
         let lists = self.lists.keys().map(|key| (TallyKind::List, key));
         counters.chain(lists).filter(|(kind, key)| server.tally(*kind, key).is_none())
+    }
+
+    /// Whether a game can see this allocation in its counters or lists. If not, it can count
+    /// allocations only by their writes.
+    pub fn change_tallies(&self) -> bool {
+        !(self.counters.is_empty() && self.lists.is_empty())
     }
 
     /// Whether both set one label or annotation, to different values. The game must see each
@@ -131,6 +137,10 @@ impl Actions {
 }
 
 impl CounterAction {
+    pub(crate) fn fits_whole(self, mut counter: Counter) -> bool {
+        self.apply(&mut counter)
+    }
+
     /// Returns whether it took effect in full.
     fn apply(self, counter: &mut Counter) -> bool {
         let asked = counter.count.checked_add(self.change.unwrap_or(0));
@@ -147,24 +157,24 @@ impl CounterAction {
 }
 
 impl ListAction {
-    /// Returns whether it took effect in full.
-    fn apply(&self, list: &mut List) -> bool {
+    fn apply(&self, list: &mut List) {
         list.capacity = self.capacity.unwrap_or(list.capacity);
-        if !self.add.is_empty() {
+        if let [one] = &self.add[..] {
+            if !list.values.contains(one) {
+                list.values.push(one.clone());
+            }
+        } else if !self.add.is_empty() {
             let mut present: HashSet<&Text> = list.values.iter().collect();
             let new: Vec<_> = self.add.iter().filter(|v| present.insert(v)).cloned().collect();
             list.values.extend(new);
         }
-        let asked = list.values.len();
         if self.capacity.is_some() || !self.add.is_empty() {
             list.values.truncate(usize::try_from(list.capacity).unwrap_or(0));
         }
-        let whole = list.values.len() == asked;
         if !self.delete.is_empty() {
             let doomed: HashSet<&Text> = self.delete.iter().collect();
             list.values.retain(|value| !doomed.contains(value));
         }
-        whole
     }
 }
 
@@ -206,14 +216,16 @@ mod tests {
     fn a_list_is_resized_then_appended_to_then_deleted_from() {
         let mut list = List { capacity: 3, values: texts(&["a", "b"]) };
         let add = texts(&["b", "c", "c", "d", "e"]);
-        let whole = ListAction { capacity: Some(4), add, delete: texts(&["a"]) }.apply(&mut list);
+        let action = ListAction { capacity: Some(4), add, delete: texts(&["a"]) };
+        let whole = action.fits_whole(&list);
+        action.apply(&mut list);
         assert_eq!((list.values, whole), (texts(&["b", "c", "d"]), false));
     }
 
     #[test]
     fn a_value_already_listed_needs_no_room() {
-        let mut list = List { capacity: 1, values: texts(&["a"]) };
-        assert!(ListAction { add: texts(&["a"]), ..ListAction::default() }.apply(&mut list));
+        let list = List { capacity: 1, values: texts(&["a"]) };
+        assert!(ListAction { add: texts(&["a"]), ..ListAction::default() }.fits_whole(&list));
     }
 
     #[test]

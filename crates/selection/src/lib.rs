@@ -4,19 +4,23 @@
 //! every server and yields one selector's matches, best first. Nothing here does I/O.
 
 mod actions;
+mod budget;
 mod census;
 mod clusters;
 mod demand;
 mod groups;
 mod index;
 mod request;
+mod room;
 mod selector;
 mod view;
 
 pub use actions::{Actions, CounterAction, ListAction};
+pub use budget::Budget;
 pub use census::Census;
 pub use clusters::draw_clusters;
 pub use demand::demand;
-pub use index::Index;
+pub use index::{Index, Later};
 pub use request::{Ranking, Request};
+pub use room::Room;
 pub use selector::{Bounds, CounterTerm, ListTerm, Selector, Wanted};

@@ -4,12 +4,16 @@ use std::fmt;
 
 use muster_model::{LabelSelector, Map, Problem, Server, State, Text};
 
+use crate::Room;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Selector {
     pub state: Wanted,
     pub labels: LabelSelector,
     pub counters: Map<CounterTerm>,
     pub lists: Map<ListTerm>,
+    /// No request sets this. The index does, for one that is strict.
+    pub room: Room,
 }
 
 /// The only two states that can be asked for. Reserved is not one.
@@ -58,6 +62,20 @@ impl Selector {
                         && term.contains.as_ref().is_none_or(|value| list.values.contains(value))
                 })
             })
+            && self.room.is_on(server)
+    }
+
+    /// The lists that it looks in, each with the value that it looks for.
+    pub fn wanted_values(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        self.lists.iter().filter_map(|(list, term)| Some((list, term.contains.as_ref()?)))
+    }
+
+    /// About how many times dearer it can be to match than a plain one.
+    pub(crate) fn weight(&self) -> usize {
+        let expressions =
+            self.labels.match_expressions.iter().map(|term| 1 + term.values.len() / 8);
+        let terms = self.labels.match_labels.len() + self.counters.len() + self.lists.len();
+        1 + (terms + expressions.sum::<usize>() + self.room.terms()) / 4
     }
 
     pub fn check(&self) -> Result<(), Problem> {

@@ -57,6 +57,8 @@ pub(crate) struct View {
     pub ranking: Ranking,
     /// The index's count of picks when this view last served one.
     pub last_used: u64,
+    /// The slots from this one on have yet to be looked at.
+    pub filled_below: Slot,
     /// The matches when the ranking is random; otherwise they are in `shelves`.
     bag: IndexSet<Slot, RandomState>,
     /// Distributed ignores nodes, so it has the single shelf `None`.
@@ -81,7 +83,8 @@ impl View {
     ) -> Self {
         let (selector, ranking) = (selector.clone(), ranking.clone());
         let (bag, shelves, heads) = Default::default();
-        let mut view = Self { selector, ranking, last_used: 0, bag, shelves, heads };
+        let mut view =
+            Self { selector, ranking, last_used: 0, filled_below: Slot::MAX, bag, shelves, heads };
         if view.ranking.is_random() {
             view.bag.extend(matches.map(|(_, place)| place.slot));
             return view;
@@ -95,6 +98,10 @@ impl View {
             view.edit((node, load), |ranks| *ranks = BTreeSet::from_iter(pile));
         }
         view
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.filled_below == Slot::MAX
     }
 
     pub fn insert(&mut self, server: &Server, place: Place) {

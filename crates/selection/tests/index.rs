@@ -10,7 +10,10 @@ use muster_model::{
     Counter, FLEET_LABEL, LabelExpression, List, Map, Operator, Order, Priority, Scheduling,
     Server, State, TallyKind, Text,
 };
-use muster_selection::{Bounds, Census, CounterTerm, Index, ListTerm, Ranking, Selector, Wanted};
+use muster_selection::{
+    Bounds, Budget, Census, CounterAction, CounterTerm, Index, ListAction, ListTerm, Ranking,
+    Request, Selector, Wanted,
+};
 use proptest::{
     collection::vec,
     option,
@@ -69,7 +72,10 @@ prop_compose! {
         friend in option::weighted(0.2, text(&["ann"])),
         scheduling in select(&[Scheduling::Packed, Scheduling::Distributed][..]),
         priorities in vec(priority(), 0..3),
-    ) -> (Selector, Ranking) {
+        party in option::weighted(0.4, vec(text(&["ann", "bob", "cy"]), 0..4)),
+        seats in option::weighted(0.2, -2..3i64),
+        is_heavy in prop::bool::weighted(0.3),
+    ) -> Request {
         let mut selector = Selector { state, ..Selector::default() };
         selector.labels.match_labels = Map::from_iter(fleet.map(|fleet| (FLEET_LABEL, fleet)));
         selector.labels.match_expressions.extend(operator.map(|operator| {
@@ -81,11 +87,20 @@ prop_compose! {
         selector.lists = Map::from_iter(friend.map(|friend| {
             ("players", ListTerm { contains: Some(friend), ..ListTerm::default() })
         }));
-        (selector, Ranking { scheduling, priorities })
+        // So many terms that even these few servers are too many to scan at once.
+        let absent = LabelExpression { key: "x".into(), operator: Operator::DoesNotExist, values: vec![] };
+        selector.labels.match_expressions.extend(vec![absent; if is_heavy { 1500 } else { 0 }]);
+        let ranking = Ranking { scheduling, priorities };
+        let mut request = Request { namespace: "games".into(), selectors: vec![selector], ranking, ..Request::default() };
+        request.strict = party.is_some() || seats.is_some();
+        request.actions.lists = Map::from_iter(party.map(|add| ("players", ListAction { add, ..ListAction::default() })));
+        request.actions.counters = Map::from_iter(seats.map(|n| ("seats", CounterAction { capacity: None, change: Some(n) })));
+        request
     }
 }
 
-fn naive(servers: &BTreeMap<Text, Server>, selector: &Selector, ranking: &Ranking) -> Vec<Text> {
+fn naive(servers: &BTreeMap<Text, Server>, request: &Request) -> Vec<Text> {
+    let ranking = &request.ranking;
     let on_node = |server: &Server, state| {
         let here = servers.values().filter(|s| s.status.node_name == server.status.node_name);
         let count = here.filter(|s| s.status.state == state).count();
@@ -97,7 +112,7 @@ fn naive(servers: &BTreeMap<Text, Server>, selector: &Selector, ranking: &Rankin
         (tally.is_none(), tally.map(|tally| sign * (tally.capacity - tally.count)))
     };
     let mut found: Vec<_> =
-        servers.values().filter(|s| s.meta.namespace == "games" && selector.matches(s)).collect();
+        servers.values().filter(|s| s.meta.namespace == "games" && request.matches(s)).collect();
     found.sort_by_cached_key(|s| {
         let priorities: Vec<_> = ranking.priorities.iter().map(|p| by_priority(s, p)).collect();
         (on_node(s, State::Allocated), on_node(s, State::Ready), priorities, &s.meta.name)
@@ -128,13 +143,16 @@ proptest! {
                 index.insert(Arc::new(server.clone()));
                 servers.insert(server.meta.uid.clone(), server);
             }
-            let (selector, ranking) = query.get(&queries);
-            let matches = index.matches(&games, selector, ranking, 1);
+            // A view that is under way meets changes between its slices.
+            let (request, mut budget) = (query.get(&queries), Budget::slice());
+            index.build(&mut Budget::slice());
+            let Ok(matches) = index.matches(request, &request.selectors[0], 1, &mut budget) else { continue };
             let mut found: Vec<_> = matches.map(|server| server.meta.name.clone()).collect();
+            let ranking = &request.ranking;
             if ranking.scheduling == Scheduling::Distributed && ranking.priorities.is_empty() {
                 found.sort();
             }
-            prop_assert_eq!(found, naive(&servers, selector, ranking));
+            prop_assert_eq!(found, naive(&servers, request));
         }
         let fleets: BTreeSet<_> = servers.values().filter_map(Server::fleet).collect();
         prop_assert_eq!(BTreeSet::from_iter(index.fleets()), fleets);
@@ -154,10 +172,14 @@ fn distributed_is_uniform_with_and_without_a_view() {
             index.insert(Arc::new(server));
         }
         let ranking = Ranking { scheduling: Scheduling::Distributed, priorities: vec![] };
+        let request = Request { ranking, ..Request::default() };
         let (mut seeds, mut picks) = (fastrand::Rng::with_seed(3), BTreeMap::<Text, u32>::new());
         for _ in 0..count * 400 {
             let seed = seeds.u64(..);
-            let pick = index.matches(&Text::default(), &Selector::default(), &ranking, seed).next();
+            let pick = index
+                .matches(&request, &Selector::default(), seed, &mut Budget::slice())
+                .unwrap()
+                .next();
             *picks.entry(pick.unwrap().meta.uid.clone()).or_default() += 1;
         }
         assert_eq!(picks.len(), count);

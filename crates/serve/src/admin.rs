@@ -1,20 +1,19 @@
 //! The admin port: `/metrics`, `/live` and `/ready`.
 
-use std::sync::Arc;
-
 use axum::{Router, routing::get};
 use http::{StatusCode, header::CONTENT_TYPE};
 
-use crate::metrics::Metrics;
+use crate::metrics;
+
+const METRICS_FORMAT: &str = "text/plain; version=0.0.4";
 
 /// `ready` says why the service should get no traffic. `live` takes the service's main lock, so a
 /// deadlock makes the probe time out.
 pub fn router(
-    metrics: Arc<Metrics>,
     live: impl Fn() + Clone + Send + Sync + 'static,
     ready: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
 ) -> Router {
-    let scrape = async move || ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render());
+    let scrape = async || ([(CONTENT_TYPE, METRICS_FORMAT)], metrics::render());
     let live = async move || {
         live();
         "ok\n"

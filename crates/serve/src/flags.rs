@@ -60,14 +60,15 @@ fn conventional(mut flag: Arg) -> Arg {
     if !matches!(flag.get_action(), ArgAction::SetTrue) {
         return flag;
     }
+    if flag.get_default_values().is_empty() {
+        flag = flag.default_value("false").hide_default_value(true);
+    }
     flag.action(ArgAction::Set)
         .value_parser(BoolishValueParser::new())
         .value_name("BOOL")
         .num_args(0..=1)
         .require_equals(true)
-        .default_value("false")
         .default_missing_value("true")
-        .hide_default_value(true)
         .hide_possible_values(true)
 }
 

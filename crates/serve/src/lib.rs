@@ -6,6 +6,7 @@ pub mod grpc;
 pub mod listener;
 pub mod logs;
 pub mod metrics;
+pub mod panics;
 pub mod redis;
 pub mod shutdown;
 pub mod tls;

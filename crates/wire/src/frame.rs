@@ -7,14 +7,14 @@ use prost::Message;
 /// The bytes before the message.
 pub const PREFIX: usize = 5;
 
-pub fn wrap(message: &impl Message) -> Bytes {
+pub fn wrap(message: &impl Message) -> Vec<u8> {
     let length = message.encoded_len();
     let mut frame = Vec::with_capacity(PREFIX + length);
     frame.put_u8(0);
     frame.put_u32(length as u32);
     // It fails only for lack of room, and a vector grows.
     let _ = message.encode(&mut frame);
-    frame.into()
+    frame
 }
 
 pub fn open(mut frame: Bytes) -> Result<Bytes, Problem> {

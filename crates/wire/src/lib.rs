@@ -3,10 +3,11 @@
 
 pub mod frame;
 pub mod json;
+pub mod parts;
 mod reply;
 mod request;
 
-pub use reply::reply;
+pub use reply::{reply, reply_size};
 pub use request::{
     canonical, decode_request, parse_request, request_from_json, request_from_spec, validate,
 };

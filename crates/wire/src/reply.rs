@@ -10,6 +10,17 @@ use crate::allocation::{
     },
 };
 
+/// About how many bytes [`reply`] takes when it is encoded.
+pub fn reply_size(Server { meta, status, .. }: &Server) -> usize {
+    const BASE: usize = 512;
+    const PER_COUNTER: usize = 64;
+    const PER_VALUE: usize = 3;
+    let values = status.lists.values().flat_map(|list| &list.values);
+    let values: usize = values.map(|value| value.len() + PER_VALUE).sum();
+    let metadata = meta.labels.bytes() + meta.annotations.bytes();
+    BASE + metadata + values + status.counters.len() * PER_COUNTER
+}
+
 pub fn reply(Server { meta, status, .. }: &Server) -> AllocationResponse {
     let ports = status.ports.iter();
     let addresses = status.addresses.iter().map(|address| GameServerStatusAddress {

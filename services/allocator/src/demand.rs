@@ -2,46 +2,35 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_model::{Demand, DemandReport, Fleet};
+use muster_desk::Desk;
+use muster_model::{Demand, DemandReport, Fleet, ReplicaId};
 use muster_selection::Request;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
 };
 
-use crate::{desk::Desk, engine::Engine};
+use crate::engine::{Claims, Engine, Misses};
 
 /// The least time between two counts, so that a crowd of waiters costs few.
 const PACE: Duration = Duration::from_millis(10);
 /// The same after a report of misses, which can come in storms.
 const PACE_OF_MISSES: Duration = Duration::from_millis(50);
 
-/// The misses since the last report. Of many, a sample stands for all.
-#[derive(Default)]
-pub(crate) struct Misses {
-    sample: Vec<Arc<Request>>,
-    count: u32,
+/// Where reports go.
+pub(crate) enum Audience {
+    /// An autoscaler in this process.
+    Autoscaler(mpsc::Sender<DemandReport>),
+    Redis(Arc<Claims>),
+    Nobody,
 }
 
-impl Misses {
-    const SAMPLE: usize = 32;
-
-    /// Returns whether it is the first since the last report.
-    pub fn add(&mut self, request: &Arc<Request>) -> bool {
-        self.count = self.count.saturating_add(1);
-        if self.sample.len() < Self::SAMPLE {
-            self.sample.push(request.clone());
-        }
-        self.count == 1
+fn count_misses(fleets: &[Arc<Fleet>], misses: &Misses) -> Demand {
+    let mut demand = count(fleets, &misses.sample);
+    for missed in demand.values_mut() {
+        missed.scale(f64::from(misses.count) / misses.sample.len() as f64);
     }
-
-    fn demand(&self, fleets: &[Arc<Fleet>]) -> Demand {
-        let mut demand = count(fleets, &self.sample);
-        for missed in demand.values_mut() {
-            missed.scale(f64::from(self.count) / self.sample.len() as f64);
-        }
-        demand
-    }
+    demand
 }
 
 fn count(fleets: &[Arc<Fleet>], requests: &[Arc<Request>]) -> Demand {
@@ -51,8 +40,7 @@ fn count(fleets: &[Arc<Fleet>], requests: &[Arc<Request>]) -> Demand {
     muster_selection::demand(fleets.iter().map(|f| &**f), requests.iter().map(|r| &**r))
 }
 
-/// `autoscaler` is one in this process. Any other is told through Redis.
-pub(crate) async fn report(engine: Arc<Engine>, autoscaler: Option<mpsc::Sender<DemandReport>>) {
+pub(crate) async fn report(engine: Arc<Engine>, replica: ReplicaId, audience: Audience) {
     let mut fleets_changed = engine.fleets.changes();
     let (mut reported, mut repeat_at, mut has_warned) = (Demand::new(), Instant::now(), false);
     loop {
@@ -60,15 +48,15 @@ pub(crate) async fn report(engine: Arc<Engine>, autoscaler: Option<mpsc::Sender<
         fleets_changed.mark_unchanged();
         let is_idle = waiters.is_empty() && misses.count == 0;
         let fleets = if is_idle { Vec::new() } else { engine.fleets.all() };
-        let (waiting, missed) = (count(&fleets, &waiters), misses.demand(&fleets));
+        let (waiting, missed) = (count(&fleets, &waiters), count_misses(&fleets, &misses));
         let is_repeat_due = !waiters.is_empty() && repeat_at <= Instant::now();
         if waiting != reported || !missed.is_empty() || is_repeat_due {
             let report = DemandReport {
-                replica: engine.replica,
+                replica,
                 fleets: Vec::from_iter(waiting.clone()),
                 misses: Vec::from_iter(missed),
             };
-            let heard = send(&engine, autoscaler.as_ref(), report).await;
+            let heard = send(&audience, report).await;
             if let Some(why) = heard.err().filter(|_| !waiters.is_empty() && !has_warned) {
                 tracing::warn!(why, "a request is waiting, and no autoscaler can hear of it");
                 has_warned = true;
@@ -78,26 +66,23 @@ pub(crate) async fn report(engine: Arc<Engine>, autoscaler: Option<mpsc::Sender<
         }
         sleep(if misses.count > 0 { PACE_OF_MISSES } else { PACE }).await;
         tokio::select! {
-            () = engine.demand_changed.notified() => {}
+            () = engine.demand_changed().notified() => {}
             Ok(()) = fleets_changed.changed(), if !waiters.is_empty() => {}
             () = tokio::time::sleep_until(repeat_at), if !waiters.is_empty() => {}
         }
     }
 }
 
-async fn send(
-    engine: &Engine,
-    autoscaler: Option<&mpsc::Sender<DemandReport>>,
-    report: DemandReport,
-) -> Result<(), &'static str> {
-    if let Some(autoscaler) = autoscaler {
-        return autoscaler.send(report).await.map_err(|_| "the autoscaler has stopped");
-    }
-    let claims = engine.claims.as_ref().ok_or("give both services the same --redis-url")?;
-    let message = serde_json::to_string(&report).unwrap_or_default();
-    match claims.publish_demand(&message).await {
-        Some(1..) => Ok(()),
-        Some(0) => Err("no autoscaler listens on this Redis and database"),
-        None => Err("Redis is not working"),
+async fn send(audience: &Audience, report: DemandReport) -> Result<(), &'static str> {
+    match audience {
+        Audience::Autoscaler(inbox) => {
+            inbox.send(report).await.map_err(|_| "the autoscaler has stopped")
+        }
+        Audience::Redis(claims) => match claims.publish(&report).await {
+            Some(1..) => Ok(()),
+            Some(0) => Err("no autoscaler listens on this Redis and database"),
+            None => Err("Redis is not working"),
+        },
+        Audience::Nobody => Err("give both services the same --redis-url"),
     }
 }

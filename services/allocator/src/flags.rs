@@ -44,6 +44,10 @@ pub struct Flags {
     #[arg(long, default_value = "0s", value_parser = duration::parse)]
     pub(crate) max_connection_age: Duration,
 
+    /// How long an idle HTTP/1.1 connection is kept; set it above a load balancer's own limit
+    #[arg(long, default_value = "120s", value_parser = idle_timeout)]
+    pub(crate) idle_timeout: Duration,
+
     #[command(flatten)]
     pub(crate) settings: Settings,
 
@@ -72,6 +76,10 @@ pub struct Settings {
     /// Record a Kubernetes Event for each allocation, which doubles the writes
     #[arg(long)]
     pub(crate) allocation_events: bool,
+
+    /// Let requests for seats on one server share a write
+    #[arg(long, default_value = "true")]
+    pub(crate) share_writes: bool,
 
     /// The most writes a second; 0 is no limit
     #[arg(long, default_value_t = 0)]
@@ -116,6 +124,12 @@ fn port(text: &str) -> Result<Port, &'static str> {
         "-1" => Ok(Port(None)),
         _ => text.parse().map(|port| Port(Some(port))).map_err(|_| "must be 0 to 65535, or -1"),
     }
+}
+
+fn idle_timeout(text: &str) -> Result<Duration, String> {
+    let duration = duration::parse(text)?;
+    let is_valid = (1..=86_400).contains(&duration.as_secs());
+    if is_valid { Ok(duration) } else { Err("must be from 1s to 24h".into()) }
 }
 
 macro_rules! unused {

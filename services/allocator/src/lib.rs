@@ -1,25 +1,22 @@
-//! The allocator service.
+//! The allocator service. Its imports point one way, which a test checks.
 //!
-//! A request enters in `front`, is given a server in `desk`, and is written in `commit`.
-//! `engine` joins those; `keys` adds idempotency, `claims` other replicas, and `clusters` other
-//! clusters.
+//! `run` is the process. A request enters in `front`, and `service` sends it to `clusters` or to
+//! this cluster's `engine`, which runs the desk of `muster-desk`. `demand` tells the autoscaler.
 
-mod claims;
+mod call;
 mod clusters;
-mod commit;
 mod demand;
-mod desk;
 mod engine;
 mod flags;
 mod front;
 mod keys;
 mod metrics;
-mod miss;
 mod outcome;
 mod run;
 mod service;
-mod throttle;
 
 pub use flags::{Flags, Settings};
+pub use front::Front;
+pub use metrics::METRICS;
 pub use run::run;
 pub use service::{Allocator, Parts};

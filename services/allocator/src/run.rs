@@ -4,27 +4,34 @@ use std::{error::Error, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use muster_cluster::Kube;
-use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
+use muster_serve::{admin, listener::Listener, logs, metrics, panics, shutdown, tls::Acceptor};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Allocator, Flags, Parts};
+use crate::{
+    flags::Flags,
+    front::Front,
+    metrics::METRICS,
+    service::{Allocator, Parts},
+};
 
 /// Longer than a write can stay in doubt.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
+    panics::end_the_process();
     let service = &flags.service;
     logs::init(service.log_level);
     let signalled = shutdown::on_signal()?;
     flags.unused.given().for_each(|flag| tracing::info!(flag, "this Agones flag is unused"));
 
-    let metrics = Arc::new(Metrics::default());
-    let tls = tls(&flags, &metrics)?;
+    metrics::install(&[METRICS]);
+    let tls = tls(&flags)?;
     let admin_listener = Listener::bind(service.bind, service.admin_port, "--admin-port")?;
     let max_age = Some(flags.max_connection_age).filter(|age| !age.is_zero());
     let bind = |port, flag| {
-        Listener::bind(service.bind, port, flag).map(|l| l.tls(tls.clone()).max_age(max_age))
+        let listener = Listener::bind(service.bind, port, flag);
+        listener.map(|l| l.tls(tls.clone()).max_age(max_age).idle_timeout(flags.idle_timeout))
     };
     let shared = flags.http_port == flags.grpc_port;
     let rest = flags.http_port.0.map(|port| bind(port, "--http-port")).transpose()?;
@@ -34,23 +41,19 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     }
 
     let redis = service.redis.client()?;
-    let kube = Kube::connect("muster-allocator", &service.namespaces, service.max_watch_silence);
+    let kube =
+        Kube::connect(None, "muster-allocator", &service.namespaces, service.max_watch_silence);
     let kube = Arc::new(kube.await?);
-    let parts = Parts {
-        servers: kube.clone(),
-        peers: Some(kube),
-        redis,
-        autoscaler: None,
-        metrics: metrics.clone(),
-    };
+    let parts = Parts { servers: kube.clone(), peers: Some(kube), redis, autoscaler: None };
     let allocator = Allocator::start(parts, flags.settings.clone()).await;
 
     let (live, ready) = (allocator.clone(), allocator.clone());
-    let admin_routes = admin::router(metrics, move || live.live(), move || ready.ready());
+    let admin_routes = admin::router(move || live.live(), move || ready.ready());
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
-    let rest_routes = if shared { allocator.routes() } else { allocator.rest_routes() };
+    let front = Front::new(allocator.clone());
+    let rest_routes = if shared { front.routes() } else { front.rest_routes() };
     let stop = CancellationToken::new();
-    let listeners = [(rest, rest_routes), (grpc, allocator.grpc_routes())];
+    let listeners = [(rest, rest_routes), (grpc, front.grpc_routes())];
     let serving = join_all(listeners.into_iter().filter_map(|(listener, routes)| {
         let listener = listener?;
         tracing::info!(address = %listener.address(), tls = tls.is_some(), "listening");
@@ -68,12 +71,12 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn tls(flags: &Flags, metrics: &Metrics) -> Result<Option<Arc<Acceptor>>, String> {
+fn tls(flags: &Flags) -> Result<Option<Arc<Acceptor>>, String> {
     if flags.disable_tls {
         return Ok(None);
     }
     let clients = (!flags.disable_mtls).then_some(flags.client_ca_dir.as_path());
-    Acceptor::start(&flags.tls_dir, clients, metrics).map(Some).map_err(|error| {
+    Acceptor::start(&flags.tls_dir, clients).map(Some).map_err(|error| {
         format!("{error}; set --tls-dir and --client-ca-dir, or --disable-mtls or --disable-tls")
     })
 }

@@ -2,24 +2,20 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use muster_cluster::{Peers, Servers};
+use muster_desk::FENCE;
 use muster_model::DemandReport;
-use muster_serve::metrics::Metrics;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use tonic::Code;
 
 use crate::{
-    Settings,
-    claims::Claims,
+    call::{Call, Reply},
     clusters::Clusters,
-    demand,
-    engine::Engine,
-    front::{self, Call},
-    keys,
-    metrics::{self, Instruments},
-    outcome::{self, Failure, Reply},
+    demand::{self, Audience},
+    engine::{Claims, Engine},
+    flags::Settings,
+    metrics,
+    outcome::Failure,
 };
 
 /// What an allocator works with.
@@ -30,12 +26,10 @@ pub struct Parts {
     pub redis: Option<redis::Client>,
     /// An autoscaler in this process, which is told of demand without Redis.
     pub autoscaler: Option<mpsc::Sender<DemandReport>>,
-    pub metrics: Arc<Metrics>,
 }
 
 pub struct Allocator {
-    pub(crate) engine: Arc<Engine>,
-    pub(crate) no_server_code: Code,
+    engine: Arc<Engine>,
     pub(crate) closed: CancellationToken,
     clusters: Option<Arc<Clusters>>,
     draining: CancellationToken,
@@ -43,39 +37,29 @@ pub struct Allocator {
 
 impl Allocator {
     pub async fn start(
-        Parts { servers, peers, redis, autoscaler, metrics }: Parts,
+        Parts { servers, peers, redis, autoscaler }: Parts,
         settings: Settings,
     ) -> Arc<Self> {
-        let no_server_code = outcome::no_server_code(settings.http_unallocated_status_code);
+        metrics::start_at_zero();
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
-        let replica = (high ^ low).max(keys::FENCE + 1);
+        let replica = (high ^ low).max(FENCE + 1);
         let claims = match redis {
-            Some(client) => Some(Claims::start(client, replica, &metrics).await),
+            Some(client) => Some(Claims::start(client, replica).await),
             None => None,
         };
-        let engine = Engine::start(replica, servers, claims, Instruments::new(&metrics), settings);
-        metrics::mirror(&metrics, &engine);
-        tokio::spawn(demand::report(engine.clone(), autoscaler));
+        let engine = Engine::start(replica, servers, claims.clone(), settings);
+        let audience = autoscaler.map(Audience::Autoscaler).or(claims.map(Audience::Redis));
+        tokio::spawn(demand::report(engine.clone(), replica, audience.unwrap_or(Audience::Nobody)));
         Arc::new(Self {
-            no_server_code,
             closed: CancellationToken::new(),
-            clusters: peers.map(|peers| Clusters::start(peers, engine.clone(), &metrics)),
+            clusters: peers.map(|peers| Clusters::start(peers, engine.clone())),
             draining: CancellationToken::new(),
             engine,
         })
     }
 
-    /// REST and gRPC together.
-    pub fn routes(self: &Arc<Self>) -> Router {
-        self.grpc_routes().reset_fallback().merge(self.rest_routes())
-    }
-
-    pub(crate) fn rest_routes(self: &Arc<Self>) -> Router {
-        front::rest::routes(self.clone())
-    }
-
-    pub(crate) fn grpc_routes(self: &Arc<Self>) -> Router {
-        front::grpc::routes(self.clone())
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.engine.settings
     }
 
     /// Returns unless the allocator is deadlocked.
@@ -87,7 +71,7 @@ impl Allocator {
         if self.draining.is_cancelled() {
             return Err("shutting down".into());
         }
-        self.engine.watch().check()
+        self.engine.watch.check()
     }
 
     pub(crate) fn stop_being_ready(&self) {
@@ -101,8 +85,9 @@ impl Allocator {
     }
 
     pub(crate) async fn allocate(&self, call: &Call) -> Result<Reply, Failure> {
-        if !call.message.multi_cluster_setting.as_ref().is_some_and(|setting| setting.enabled) {
-            return self.engine.allocate(call, call.request.clone(), call.wait_until).await;
+        if !call.is_multi_cluster() {
+            let order = call.order(call.request.clone(), call.wait_until);
+            return self.engine.allocate(order).await.map(Reply::Local);
         }
         let Some(clusters) = &self.clusters else {
             let why = "multiClusterSetting needs Kubernetes: here there is only one cluster";

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
+use muster_model::Now;
 use muster_model::{Demand, DemandReport, ReplicaId};
-use muster_serve::{metrics::Metrics, redis::demand_channel};
+use muster_serve::{metrics::gauge, redis::demand_channel};
 use parking_lot::Mutex;
 use redis::{Client, RedisResult};
 use tokio::{
@@ -12,25 +13,27 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use crate::{clock, world::World};
+use crate::world::World;
 
 const PING_EVERY: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) fn subscribe(client: Client, metrics: &Metrics) -> mpsc::Receiver<DemandReport> {
-    let up =
-        metrics.gauge("muster_autoscaler_redis_up", "Whether demand is being heard through Redis");
+pub(crate) fn subscribe(client: Client) -> mpsc::Receiver<DemandReport> {
+    let up = gauge!("muster_autoscaler_redis_up");
     let (reports, received) = mpsc::channel(64);
     tokio::spawn(async move {
-        let mut warned = false;
+        let mut has_warned = false;
         loop {
-            let why = listen(&client, &reports, || up.set(1.0))
-                .await
-                .unwrap_or_else(|error| error.to_string());
-            if up.get() > 0.0 || !warned {
+            let subscribed = || {
+                up.set(1.0);
+                has_warned = false;
+            };
+            let why = listen(&client, &reports, subscribed).await;
+            if !has_warned {
+                let why = why.unwrap_or_else(|error| error.to_string());
                 tracing::warn!(why, "cannot hear of demand through Redis");
             }
-            warned = true;
+            has_warned = true;
             up.set(0.0);
             sleep(PING_EVERY / 2).await;
         }
@@ -42,7 +45,7 @@ pub(crate) fn subscribe(client: Client, metrics: &Metrics) -> mpsc::Receiver<Dem
 async fn listen(
     client: &Client,
     reports: &mpsc::Sender<DemandReport>,
-    subscribed: impl Fn(),
+    subscribed: impl FnOnce(),
 ) -> RedisResult<String> {
     let connect = async {
         let mut pubsub = client.get_async_pubsub().await?;
@@ -77,7 +80,7 @@ pub(crate) async fn take_in(mut reports: mpsc::Receiver<DemandReport>, world: Ar
         match received {
             Ok(Some(report)) => {
                 for (fleet, missed) in &report.misses {
-                    world.lock().missed(fleet, missed, clock::now());
+                    world.lock().missed(fleet, missed, Now::read());
                 }
                 live.insert(report.replica, (report, Instant::now() + DemandReport::LIFE));
             }

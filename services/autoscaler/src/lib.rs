@@ -5,7 +5,6 @@
 //! FleetAutoscalers on every replica. Both leave all deciding to the step of `muster-policy`.
 
 mod bell;
-mod clock;
 mod crd;
 mod demand;
 mod flags;
@@ -21,5 +20,6 @@ mod worker;
 mod world;
 
 pub use flags::Flags;
+pub use metrics::METRICS;
 pub use run::run;
 pub use service::Autoscaler;

@@ -67,7 +67,7 @@ impl Reporter {
             if let Some((from, to)) = outcome.scaling(scaler) {
                 self.unannounced = Some((self.unannounced.map_or(from, |(first, _)| first), to));
             }
-            self.autoscaler.instruments.read(&self.uid, Reading::new(scaler, &status, outcome));
+            self.autoscaler.readings.insert(&self.uid, Reading::new(scaler, &status, outcome));
             self.wanted.send_replace(Some((scaler.meta.clone(), status)));
         }
         let (from, to) = self.unannounced?;
@@ -84,7 +84,7 @@ impl Reporter {
 
 impl Drop for Reporter {
     fn drop(&mut self) {
-        self.autoscaler.instruments.forget(&self.uid);
+        self.autoscaler.readings.remove(&self.uid);
     }
 }
 

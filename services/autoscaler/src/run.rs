@@ -3,14 +3,14 @@
 use std::{env, error::Error, io::Write, sync::Arc, time::Duration};
 
 use muster_cluster::Kube;
-use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
+use muster_serve::{admin, listener::Listener, logs, metrics, panics, shutdown, tls::Acceptor};
 use tokio::{
     sync::mpsc,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Autoscaler, Flags, crd, demand, flags::Command, leadership};
+use crate::{Autoscaler, Flags, METRICS, crd, demand, flags::Command, leadership};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -18,26 +18,28 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     if let Some(Command::Crd) = flags.command {
         return Ok(std::io::stdout().write_all(serde_saphyr::to_string(&crd::crd())?.as_bytes())?);
     }
+    panics::end_the_process();
     let service = &flags.service;
     logs::init(service.log_level);
     let (signalled, stop) = (shutdown::on_signal()?, CancellationToken::new());
-    let metrics = Arc::new(Metrics::default());
-    let tls = flags.tls_dir.as_deref().map(|folder| Acceptor::start(folder, None, &metrics));
+    metrics::install(&[METRICS]);
+    let tls = flags.tls_dir.as_deref().map(|folder| Acceptor::start(folder, None));
     let tls = tls.transpose().map_err(|error| format!("--tls-dir: {error}"))?;
     let admin_listener = Listener::bind(service.bind, service.admin_port, "--admin-port")?;
     let listener = Listener::bind(service.bind, flags.http_port, "--http-port")?.tls(tls);
 
     let demand = match service.redis.client()? {
-        Some(redis) => demand::subscribe(redis, &metrics),
+        Some(redis) => demand::subscribe(redis),
         None => mpsc::channel(1).1,
     };
-    let kube = Kube::connect("muster-autoscaler", &service.namespaces, service.max_watch_silence);
+    let kube =
+        Kube::connect(None, "muster-autoscaler", &service.namespaces, service.max_watch_silence);
     let kube = Arc::new(kube.await?);
-    let autoscaler = Autoscaler::start(kube.clone(), demand, &metrics);
+    let autoscaler = Autoscaler::start(kube.clone(), demand);
     let (live, watched, draining) = (autoscaler.clone(), autoscaler.clone(), signalled.clone());
     let ready =
         move || if draining.is_cancelled() { Err("shutting down".into()) } else { watched.ready() };
-    let admin_routes = admin::router(metrics, move || live.live(), ready);
+    let admin_routes = admin::router(move || live.live(), ready);
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
     tracing::info!(address = %listener.address(), "listening");
     let serving = tokio::spawn(listener.serve(autoscaler.routes(), stop.clone()));

@@ -7,14 +7,14 @@ use foldhash::HashMap;
 use muster_cluster::{Change, Error, Fleets, Sink, Watch};
 use muster_model::{DemandReport, Uid};
 use muster_policy::{Cache, Now, Situation};
-use muster_serve::metrics::Metrics;
+use muster_serve::metrics::{gauge, on_scrape};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    clock, demand,
-    metrics::{self, Instruments},
+    demand,
+    metrics::{self, Readings},
     review,
     site::Snapshot,
     worker,
@@ -24,7 +24,7 @@ use crate::{
 pub struct Autoscaler {
     pub(crate) cluster: Arc<dyn Fleets>,
     pub(crate) world: Arc<Mutex<World>>,
-    pub(crate) instruments: Instruments,
+    pub(crate) readings: Readings,
     servers: Watch,
     fleets: Watch,
     scalers: Watch,
@@ -33,26 +33,27 @@ pub struct Autoscaler {
 
 fn sink<T: 'static>(world: &Arc<Mutex<World>>, apply: fn(&mut World, Change<T>, Now)) -> Sink<T> {
     let world = world.clone();
-    Arc::new(move |change| apply(&mut world.lock(), change, clock::now()))
+    Arc::new(move |change| apply(&mut world.lock(), change, Now::read()))
 }
 
 impl Autoscaler {
-    pub fn start(
-        cluster: Arc<dyn Fleets>,
-        reports: mpsc::Receiver<DemandReport>,
-        metrics: &Metrics,
-    ) -> Arc<Self> {
+    pub fn start(cluster: Arc<dyn Fleets>, reports: mpsc::Receiver<DemandReport>) -> Arc<Self> {
         let world = Arc::<Mutex<World>>::default();
         let autoscaler = Arc::new(Self {
             servers: cluster.watch_servers(sink(&world, World::server)),
             fleets: cluster.watch_fleets(sink(&world, World::fleet)),
             scalers: cluster.watch_scalers(sink(&world, World::scaler)),
             agones_scalers: cluster.watch_agones_scalers(sink(&world, World::agones_scaler)),
-            instruments: Instruments::new(metrics),
+            readings: Readings::default(),
             world: world.clone(),
             cluster,
         });
-        metrics::mirror(metrics, &autoscaler);
+        metrics::start_at_zero();
+        let scraped = autoscaler.clone();
+        on_scrape(move || {
+            gauge!("muster_autoscaler_watch_stale").set(f64::from(scraped.ready().is_err()));
+            scraped.readings.draw();
+        });
         tokio::spawn(demand::take_in(reports, world));
         autoscaler
     }
@@ -123,13 +124,13 @@ impl Autoscaler {
         struct Term<'a>(&'a Autoscaler);
         impl Drop for Term<'_> {
             fn drop(&mut self) {
-                self.0.instruments.leader.set(0.0);
+                gauge!("muster_autoscaler_leader").set(0.0);
                 self.0.world.lock().end_term();
             }
         }
 
         let _term = Term(self);
-        self.instruments.leader.set(1.0);
+        gauge!("muster_autoscaler_leader").set(1.0);
         let roster_changed = self.world.lock().roster_changed();
         let mut workers: HashMap<Uid, AbortOnDropHandle<()>> = HashMap::default();
         loop {

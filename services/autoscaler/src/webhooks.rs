@@ -18,14 +18,13 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Autoscaler, bell::Bell};
+use crate::{bell::Bell, metrics};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 
 pub(crate) struct Webhooks {
-    autoscaler: Arc<Autoscaler>,
     bell: Arc<Bell>,
     /// By position in the chain.
     callers: BTreeMap<usize, Caller>,
@@ -48,8 +47,8 @@ struct Last {
 }
 
 impl Webhooks {
-    pub fn new(autoscaler: Arc<Autoscaler>, bell: Arc<Bell>) -> Self {
-        Self { autoscaler, bell, callers: BTreeMap::new(), generation: 0 }
+    pub fn new(bell: Arc<Bell>) -> Self {
+        Self { bell, callers: BTreeMap::new(), generation: 0 }
     }
 
     /// Each webhook's last answer, unless the spec has been edited since.
@@ -79,13 +78,12 @@ impl Webhooks {
                 client.post(webhook.url.clone()).json(&review(&uid, situation))
             };
             let request = caller.client.clone().map(post);
-            let (autoscaler, bell, last) =
-                (self.autoscaler.clone(), self.bell.clone(), caller.last.clone());
+            let (bell, last) = (self.bell.clone(), caller.last.clone());
             let interval = step.webhook_interval;
             caller.call = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                 let started = Instant::now();
                 let answer = async { read_reply(&fetch(request?).await?, &uid) }.await;
-                autoscaler.instruments.called_webhook(answer.is_ok(), started.elapsed());
+                metrics::called_webhook(answer.is_ok(), started.elapsed());
                 last.lock().record(answer, interval);
                 bell.ring();
             })));

@@ -3,15 +3,17 @@
 use std::{sync::Arc, time::Instant};
 
 use muster_cluster::Error;
+use muster_model::Now;
 use muster_model::{Uid, scaler::Scaler};
 use muster_policy::{Asker, Observation, Resize, Scaling, Step, Written};
+use muster_serve::metrics::histogram;
 use tokio::time::{sleep, timeout_at};
 
-use crate::{Autoscaler, bell::Bell, clock, reporter::Reporter, webhooks::Webhooks};
+use crate::{Autoscaler, bell::Bell, reporter::Reporter, webhooks::Webhooks};
 
 pub(crate) async fn run(autoscaler: Arc<Autoscaler>, uid: Uid, bell: Arc<Bell>) {
     let mut reporter = Reporter::new(autoscaler.clone(), uid.clone());
-    let mut webhooks = Webhooks::new(autoscaler.clone(), bell.clone());
+    let mut webhooks = Webhooks::new(bell.clone());
     let mut scaling = Scaling::default();
     loop {
         let Some(scaler) = autoscaler.world.lock().find_scaler(&uid) else { return };
@@ -39,7 +41,7 @@ fn decide(
     scaling: &mut Scaling,
     webhooks: &mut Webhooks,
 ) -> Step {
-    let (cache, now) = (autoscaler.cache(), clock::now());
+    let (cache, now) = (autoscaler.cache(), Now::read());
     let rival = autoscaler.world.lock().claim_fleet(scaler).err();
     let snapshot = autoscaler.world.lock().snapshot(&scaler.fleet(), Default::default(), now);
     let answers = &webhooks.take_answers(scaler.meta.generation);
@@ -62,7 +64,7 @@ async fn write(
     match autoscaler.cluster.scale(&scaler.fleet(), to, only_if).await {
         Ok(version) => {
             if let Some(news) = news.filter(|_| to > from) {
-                autoscaler.instruments.reaction.observe(news.elapsed().as_secs_f64());
+                histogram!("muster_autoscaler_reaction_seconds").record(news.elapsed());
             }
             let sizing = step.outcome.as_ref().and_then(|outcome| outcome.sizing());
             let reason = sizing.map(|sizing| sizing.verdict.reason.as_str());

@@ -107,7 +107,7 @@ impl Source {
         } else {
             format!("no `muster local` answers at {LOCAL}, and ")
         };
-        let kube = Kube::connect("muster", &flags.namespaces, Duration::from_secs(30))
+        let kube = Kube::connect(None, "muster", &flags.namespaces, Duration::from_secs(30))
             .await
             .map_err(|error| anyhow!("{also}{error}"))?;
         Ok(Self::Cluster(Box::new(Mirrors {

@@ -5,70 +5,60 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use muster_cluster::Change;
 use muster_model::{Name, Server, State};
-use muster_serve::metrics::{GaugeVec, Metrics, retain};
+use muster_serve::metrics::{Family, Subject, about, counter, gauge, on_scrape, retain};
 
 use crate::store::Store;
+
+pub(crate) const METRICS: &[Family] = &[
+    Family::new("agones_fleet_counters", "A counter, summed over a Fleet"),
+    Family::new("agones_fleet_lists", "A list, summed over a Fleet"),
+    Family::new("agones_fleets_replicas_count", "A Fleet's servers"),
+    Family::new("agones_gameservers_allocations_total", "Servers that turned Allocated"),
+    Family::new("agones_gameservers_count", "Servers in each state"),
+    Family::new("agones_gameservers_total", "Servers that entered each state"),
+    Family::new("agones_nodes_count", "Nodes that have servers"),
+];
+
+/// The kind of [`Subject`].
+const FLEET: &str = "local fleet";
+
+fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> [(&'static str, String); N] {
+    pairs.map(|(label, text)| (label, text.to_owned()))
+}
 
 fn fleet_of(server: &Server) -> &str {
     server.fleet().map_or("none", |fleet| fleet)
 }
 
-pub(crate) fn export(metrics: &Metrics, store: &Arc<Store>) {
-    let by_state = &["namespace", "fleet_name", "type"];
-    let entered =
-        metrics.counters("agones_gameservers_total", "Servers that entered each state", by_state);
-    let allocations = metrics.counters(
-        "agones_gameservers_allocations_total",
-        "Servers that turned Allocated",
-        &by_state[..2],
-    );
-    let counters = [entered.clone(), allocations.clone()];
-    store.servers.observe(move |old, change| {
+pub(crate) fn export(store: &Arc<Store>) {
+    store.servers.observe(|old, change| {
         if let (Some(old), Change::Seen(new)) = (old, change)
             && old.status.state != new.status.state
         {
-            entered
-                .with_label_values(&[&new.meta.namespace, fleet_of(old), new.status.state.name()])
-                .inc();
-            if new.status.state == State::Allocated {
-                allocations.with_label_values(&[&new.meta.namespace, fleet_of(old)]).inc();
-            }
+            count_entry(&new.meta.namespace, fleet_of(old), new.status.state);
         }
     });
-
-    let all = [
-        metrics.gauges(
-            "agones_fleets_replicas_count",
-            "A Fleet's servers",
-            &["namespace", "name", "type"],
-        ),
-        metrics.gauges(
-            "agones_fleet_counters",
-            "A counter, summed over a Fleet",
-            &["namespace", "name", "counter", "type"],
-        ),
-        metrics.gauges(
-            "agones_fleet_lists",
-            "A list, summed over a Fleet",
-            &["namespace", "name", "list", "type"],
-        ),
-        metrics.gauges("agones_gameservers_count", "Servers in each state", by_state),
-        metrics.gauges("agones_nodes_count", "Nodes that have servers", &["empty"]),
-    ];
     let store = store.clone();
-    metrics.on_scrape(move || {
-        all.iter().for_each(GaugeVec::reset);
-        show(&store, &all);
-        let exists = |namespace: &str, fleet: &str| {
-            fleet == "none" || store.fleets.find(&Name::new(namespace, fleet)).is_some()
-        };
-        counters.iter().for_each(|counter| {
-            retain(counter, |label| exists(label.get("namespace"), label.get("fleet_name")))
+    on_scrape(move || {
+        draw(&store);
+        retain(FLEET, |Subject { namespace, name, .. }| {
+            name == "none"
+                || store.fleets.find(&Name::new(namespace.clone(), name.clone())).is_some()
         });
     });
 }
 
-fn show(store: &Store, [replicas, counters, lists, by_state, nodes]: &[GaugeVec; 5]) {
+fn count_entry(namespace: &str, fleet: &str, state: State) {
+    let labels = labels([("fleet_name", fleet), ("namespace", namespace), ("type", state.name())]);
+    about(Subject { kind: FLEET, namespace: namespace.into(), name: fleet.into() }, || {
+        counter!("agones_gameservers_total", &labels).increment(1);
+        if state == State::Allocated {
+            counter!("agones_gameservers_allocations_total", &labels[..2]).increment(1);
+        }
+    });
+}
+
+fn draw(store: &Store) {
     let servers = store.servers.all();
     let mut fleets = HashMap::<(&str, &str), Vec<&Server>>::default();
     servers.iter().for_each(|server| {
@@ -85,9 +75,14 @@ fn show(store: &Store, [replicas, counters, lists, by_state, nodes]: &[GaugeVec;
             ("desired", fleet.replicas),
         ];
         sizes.iter().for_each(|(kind, count)| {
-            replicas.with_label_values(&[namespace, name, kind]).set((*count).into())
+            let labels = labels([("name", name), ("namespace", namespace), ("type", kind)]);
+            gauge!("agones_fleets_replicas_count", &labels).set(*count);
         });
-        for (gauge, sums) in [(counters, &status.counters), (lists, &status.lists)] {
+        let tallies = [
+            ("agones_fleet_counters", "counter", &status.counters),
+            ("agones_fleet_lists", "list", &status.lists),
+        ];
+        for (gauge, label, sums) in tallies {
             for (key, sum) in sums.iter() {
                 let parts = [
                     ("total_count", sum.count),
@@ -96,7 +91,13 @@ fn show(store: &Store, [replicas, counters, lists, by_state, nodes]: &[GaugeVec;
                     ("allocated_capacity", sum.allocated_capacity),
                 ];
                 parts.iter().for_each(|(kind, value)| {
-                    gauge.with_label_values(&[namespace, name, key, kind]).set(*value as f64)
+                    let labels = labels([
+                        (label, key),
+                        ("name", name),
+                        ("namespace", namespace),
+                        ("type", kind),
+                    ]);
+                    gauge!(gauge, &labels).set(*value as f64);
                 });
             }
         }
@@ -105,9 +106,11 @@ fn show(store: &Store, [replicas, counters, lists, by_state, nodes]: &[GaugeVec;
         let mut states = HashMap::<State, u32>::default();
         servers.iter().for_each(|server| *states.entry(server.status.state).or_default() += 1);
         states.iter().for_each(|(state, count)| {
-            by_state.with_label_values(&[namespace, fleet, state.name()]).set((*count).into())
+            let labels =
+                labels([("fleet_name", fleet), ("namespace", namespace), ("type", state.name())]);
+            gauge!("agones_gameservers_count", &labels).set(*count);
         });
     }
     let in_use: HashSet<_> = servers.iter().map(|server| &server.status.node_name).collect();
-    nodes.with_label_values(&["false"]).set(in_use.len() as f64);
+    gauge!("agones_nodes_count", "empty" => "false").set(in_use.len() as f64);
 }

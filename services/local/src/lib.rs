@@ -19,3 +19,4 @@ mod terminal;
 pub use flags::Flags;
 pub use life::sweep;
 pub use run::run;
+pub use store::Store;

@@ -4,10 +4,10 @@ use std::{error::Error, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Json, routing::get};
 use jiff::Timestamp;
-use muster_allocator::{Allocator, Parts, Settings};
+use muster_allocator::{Allocator, Front, Parts, Settings};
 use muster_autoscaler::Autoscaler;
 use muster_model::State;
-use muster_serve::{admin, listener::Listener, logs, metrics::Metrics, shutdown, tls::Acceptor};
+use muster_serve::{admin, listener::Listener, logs, metrics, panics, shutdown, tls::Acceptor};
 use serde_json::json;
 use tokio::{
     sync::mpsc,
@@ -30,33 +30,29 @@ use crate::{
 const REREAD_EVERY: Duration = Duration::from_millis(150);
 
 pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
+    panics::end_the_process();
     let log_queue = logs::init_plain(flags.log_level);
     let sources =
         if flags.files.is_empty() { vec![Source::demo()] } else { manifest::read(&flags.files) };
     let manifests = load(&sources, &flags)?;
     let stop = shutdown::on_signal()?;
-    let metrics = Arc::new(Metrics::default());
-    let listener = Listener::bind(Some(flags.bind), flags.http_port, "--http-port")?
-        .tls(tls(&flags, &metrics)?);
+    metrics::install(&[muster_allocator::METRICS, muster_autoscaler::METRICS, gauges::METRICS]);
+    let listener =
+        Listener::bind(Some(flags.bind), flags.http_port, "--http-port")?.tls(tls(&flags)?);
     let admin_listener = Listener::bind(Some(flags.bind), flags.admin_port, "--admin-port")?;
     let welcome =
         welcome(&flags, &manifests, listener.address().port(), admin_listener.address().port());
 
-    let store = Arc::new(Store::new());
-    gauges::export(&metrics, &store);
+    let store = Arc::new(Store::default());
+    gauges::export(&store);
     let mut settings = Settings::default();
     (settings.allocation_log, settings.http_unallocated_status_code) =
         (flags.allocation_log, flags.http_unallocated_status_code);
     let (reports, demand) = mpsc::channel(64);
-    let parts = Parts {
-        servers: store.clone(),
-        peers: None,
-        redis: None,
-        autoscaler: Some(reports),
-        metrics: metrics.clone(),
-    };
+    let parts =
+        Parts { servers: store.clone(), peers: None, redis: None, autoscaler: Some(reports) };
     let allocator = Allocator::start(parts, settings).await;
-    let autoscaler = Autoscaler::start(store.clone(), demand, &metrics);
+    let autoscaler = Autoscaler::start(store.clone(), demand);
 
     let terminal = Terminal::start();
     let host = Host::new(store.clone(), flags.clone(), terminal.clone())?;
@@ -74,10 +70,11 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
             Timestamp::now(),
         ))
     };
-    let admin_routes = admin::router(metrics, move || live.live(), move || ready.ready())
-        .route("/status", get(status));
+    let admin_routes =
+        admin::router(move || live.live(), move || ready.ready()).route("/status", get(status));
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
-    let serving = tokio::spawn(listener.serve(allocator.routes(), stop.clone()));
+    let serving =
+        tokio::spawn(listener.serve(Front::new(allocator.clone()).routes(), stop.clone()));
 
     let (edits, edited) = mpsc::channel(1);
     let greet = async {
@@ -148,7 +145,7 @@ async fn started(store: &Store) {
     }
 }
 
-fn tls(flags: &Flags, metrics: &Metrics) -> Result<Option<Arc<Acceptor>>, String> {
+fn tls(flags: &Flags) -> Result<Option<Arc<Acceptor>>, String> {
     if !flags.mtls {
         return Ok(None);
     }
@@ -160,7 +157,7 @@ fn tls(flags: &Flags, metrics: &Metrics) -> Result<Option<Arc<Acceptor>>, String
     ];
     names.dedup();
     let acceptor = certificates::ensure(&flags.tls_dir, names)
-        .and_then(|folders| Ok(Acceptor::start(&folders.server, Some(&folders.clients), metrics)?));
+        .and_then(|folders| Ok(Acceptor::start(&folders.server, Some(&folders.clients))?));
     acceptor.map(Some).map_err(|error| format!("--tls-dir {}: {error}", flags.tls_dir.display()))
 }
 

@@ -13,7 +13,7 @@ use muster_model::{
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-pub(crate) struct Store {
+pub struct Store {
     pub servers: Table<Server>,
     pub fleets: Table<Fleet>,
     pub scalers: Table<Scaler>,
@@ -27,7 +27,7 @@ type Follower = mpsc::Sender<Arc<Server>>;
 const MAX_BACKLOG: usize = 4096;
 
 /// An object whose version the store can set.
-pub(crate) trait Stored: Object + Clone + PartialEq {
+pub trait Stored: Object + Clone + PartialEq {
     fn meta_mut(&mut self) -> &mut Meta;
 }
 
@@ -46,7 +46,7 @@ type Observer<T> = Box<dyn Fn(Option<&T>, &Change<T>) + Send>;
 
 /// Observers are called with the table locked, so they see its changes in order.
 #[derive(Default)]
-pub(crate) struct Table<T>(Mutex<Rows<T>>);
+pub struct Table<T>(Mutex<Rows<T>>);
 
 #[derive(Default)]
 struct Rows<T> {
@@ -147,8 +147,8 @@ impl<T: Stored> Table<T> {
     }
 }
 
-impl Store {
-    pub fn new() -> Self {
+impl Default for Store {
+    fn default() -> Self {
         let (servers, fleets, scalers, followers) = Default::default();
         let store = Self { servers, fleets, scalers, followers };
         let followers = store.followers.clone();
@@ -164,9 +164,11 @@ impl Store {
         });
         store
     }
+}
 
+impl Store {
     /// A server as it is now, and then every state that it takes.
-    pub fn follow(&self, uid: &Uid) -> mpsc::Receiver<Arc<Server>> {
+    pub(crate) fn follow(&self, uid: &Uid) -> mpsc::Receiver<Arc<Server>> {
         let (follower, states) = mpsc::channel(MAX_BACKLOG);
         let rows = self.servers.0.lock();
         if let Some(Ok(())) = rows.objects.get(uid).map(|server| follower.try_send(server.clone()))
@@ -177,7 +179,7 @@ impl Store {
     }
 
     /// Gives a server its one final state. Returns whether it had none before.
-    pub fn end_server(&self, uid: &Uid, state: State, reason: Option<String>) -> bool {
+    pub(crate) fn end_server(&self, uid: &Uid, state: State, reason: Option<String>) -> bool {
         let ended = self.servers.update(uid, |server| {
             if server.status.state.is_final() {
                 return Err(());
@@ -209,7 +211,11 @@ impl Cluster for Store {
 #[async_trait]
 impl Servers for Store {
     async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error> {
-        self.servers.swap(before, after.clone())
+        let (Server { meta, status, receipts }, mut new) = (after.clone(), before.clone());
+        (new.meta.labels, new.meta.annotations) = (meta.labels, meta.annotations);
+        (new.status.counters, new.status.lists) = (status.counters, status.lists);
+        (new.status.state, new.receipts) = (status.state, receipts);
+        self.servers.swap(before, new)
     }
 
     async fn read(&self, name: &Name) -> Result<Option<Server>, Error> {
@@ -228,18 +234,21 @@ impl Fleets for Store {
         Watch::default()
     }
 
-    /// No cache here is ever stale, so no condition is ever given.
     async fn scale(
         &self,
         fleet: &Name,
         replicas: i32,
-        _: Option<Version>,
+        seen: Option<Version>,
     ) -> Result<Version, Error> {
-        let scaled = self
-            .fleets
-            .find(fleet)
-            .and_then(|fleet| self.fleets.edit(&fleet.meta.uid, |f| f.replicas = replicas));
-        scaled.map(|fleet| fleet.meta.version).ok_or(Error::Gone)
+        let uid = self.fleets.find(fleet).ok_or(Error::Gone)?.meta.uid.clone();
+        let scaled = self.fleets.update(&uid, |fleet| {
+            if seen.is_some_and(|seen| seen != fleet.meta.version) {
+                return Err(Error::Conflict);
+            }
+            fleet.replicas = replicas;
+            Ok(())
+        });
+        Ok(scaled.ok_or(Error::Gone)??.meta.version)
     }
 
     async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error> {

@@ -1,10 +1,11 @@
 //! Benchmarks of the release programs. Each prints a line of JSON.
 //!
-//! `cargo build --release && cargo bench --bench system -- [autoscaler] [failover] [local] [surge]`
+//! `cargo build --release && cargo bench --bench system -- [NAME]...`, with the name of a module
 
 mod autoscaler;
 mod failover;
 mod local;
+mod memory;
 mod surge;
 
 use std::time::Duration;
@@ -21,6 +22,9 @@ async fn main() {
     }
     if wanted("failover") {
         println!("{}", json!({"failover": failover::run().await}));
+    }
+    if wanted("memory") {
+        println!("{}", json!({"memory": memory::run().await}));
     }
     if wanted("surge") {
         println!("{}", json!({"surge": surge::run().await}));

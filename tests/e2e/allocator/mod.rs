@@ -2,8 +2,10 @@
 
 mod faults;
 mod limits;
+mod memory;
 mod observing;
 pub mod protocols;
+mod seam;
 mod sharing;
 mod tls;
 

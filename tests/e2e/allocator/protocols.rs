@@ -184,3 +184,21 @@ async fn the_load_tester_seeds_drives_and_audits() {
     assert_eq!(load(seats).await, (Some(0), [200, 0, 4, 0]));
     assert_eq!(load("--fleet a --rate 50 --requests 3").await, (Some(1), [2, 1, 2, 0]));
 }
+
+#[tokio::test]
+async fn the_shared_port_suits_load_balancers() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let (_space, _relay, allocator) = relayed(0, json!({}), &["--idle-timeout=1s"]).await;
+    let unknown = || allocator.http.post(allocator.url() + "/AWS.ALB/healthcheck");
+    let over_grpc = Reply::of(unknown().header("content-type", "application/grpc")).await;
+    assert_eq!((over_grpc.status, over_grpc.headers["grpc-status"].as_bytes()), (200, &b"12"[..]));
+    Reply::of(unknown()).await.expect(404, "POST /gameserverallocation");
+
+    let mut idle = tokio::net::TcpStream::connect(("127.0.0.1", allocator.port)).await.unwrap();
+    idle.write_all(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n").await.unwrap();
+    let mut reply = String::new();
+    let closed = tokio::time::timeout(Duration::from_secs(60), idle.read_to_string(&mut reply));
+    closed.await.unwrap().unwrap();
+    assert_has(reply, "404");
+}

@@ -91,3 +91,22 @@ async fn annotations_that_would_overfill_a_server_fail_only_their_own_request() 
     plain.server();
     assert_eq!(seats_taken(&space.get(SERVERS, "g000").await), 2);
 }
+
+#[tokio::test]
+async fn last_allocated_changes_for_each_request_with_no_action_or_with_sharing_off() {
+    let rejoin = json!({"gameServerSelectors": [{"gameServerState": "ALLOCATED"}]});
+    for (body, flags) in [(rejoin, &[][..]), (seat(), &["--share-writes=false"])] {
+        let status = merged(seats(50), json!({"state": "Allocated"}));
+        let (space, relay, allocator) = relayed(1, status, flags).await;
+        let version = &space.get(SERVERS, "g000").await["metadata"]["resourceVersion"];
+        let watch = space.watch(SERVERS, version).await;
+        relay.on_write(|_| Fault::Delay(Duration::from_millis(30)));
+        let replies = join_all((0..12).map(|_| allocator.allocate(body.clone()))).await;
+        assert!(replies.iter().all(|reply| reply.status == 200));
+        assert_eq!(relay.count("PATCH", ""), 12);
+        let stamps = watch.take(12).map(|server| {
+            server["metadata"]["annotations"]["agones.dev/last-allocated"].to_string()
+        });
+        assert_eq!(stamps.collect::<BTreeSet<_>>().await.len(), 12);
+    }
+}

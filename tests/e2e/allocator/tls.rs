@@ -246,3 +246,33 @@ async fn mtls_is_on_unless_turned_off() {
     let secured = Secured::start(TempDir::new().unwrap(), &[], &["--disable-mtls"]).await;
     assert!(secured.admits(&[]).await);
 }
+
+#[tokio::test]
+async fn a_broken_client_file_is_skipped_and_holds_up_no_reload() {
+    let (first, second) = (Certificate::ca("first"), Certificate::ca("second"));
+    let broken = [("empty.crt", ""), ("torn.pem", &first.chain[..200])];
+    let both = [("first.crt", &*first.chain), ("second.crt", &second.chain)];
+    let secured = Secured::start(TempDir::new().unwrap(), &[broken, both].concat(), &[]).await;
+    let (folder, allocator) = (secured.folder.path(), &secured.allocator);
+    assert_eq!(allocator.metric("muster_tls_skipped_client_files").await, 2.0);
+    assert_has(allocator.process.log(), "empty.crt: holds no PEM certificate");
+    assert!(secured.admits_client(&first).await);
+    let reloads = async |count| {
+        until("a reload", async || allocator.process.log().matches("reloaded").count() >= count)
+            .await;
+    };
+
+    rotate_server(folder, &Certificate::server(&Certificate::ca("renewed")));
+    reloads(1).await;
+    assert!(secured.admits_client(&first).await);
+
+    mount(&folder.join("tls"), &[("tls.crt", ""), ("tls.key", "")]);
+    fs::remove_file(folder.join("clients/first.crt")).unwrap();
+    reloads(2).await;
+    assert!(!secured.admits_client(&first).await);
+    assert!(secured.admits_client(&second).await);
+
+    fs::remove_file(folder.join("clients/second.crt")).unwrap();
+    reloads(3).await;
+    assert!(!secured.admits_client(&second).await);
+}

@@ -10,7 +10,7 @@ use axum::{
     routing::post,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
-use muster_serve::{metrics::Metrics, tls::Acceptor};
+use muster_serve::tls::Acceptor;
 use parking_lot::Mutex;
 
 use super::*;
@@ -61,8 +61,7 @@ async fn a_webhook_gets_agones_request_over_tls_once_a_sync() {
         scaling_after(async |space| drop(space.patch(FLEETS, "arena", labelled).await)).await;
     let (folder, ca) = (space.cluster.scratch(), Certificate::ca("webhook"));
     Certificate::server(&ca).save(&folder);
-    let (port, calls) =
-        webhook_server(Some(Acceptor::start(&folder, None, &Metrics::default()).unwrap()));
+    let (port, calls) = webhook_server(Some(Acceptor::start(&folder, None).unwrap()));
     space.create(SCALERS, scaler("arena", buffer(1, 9), every(3600))).await;
     space
         .add_servers(

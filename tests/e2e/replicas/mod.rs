@@ -4,6 +4,7 @@ mod chaos;
 mod claims;
 mod demand;
 mod keys;
+mod unfit_redis;
 mod waiting;
 
 use futures_util::future::join_all;

@@ -1,7 +1,7 @@
 //! Single calls to the API server: never retried, always timed, and with each failure sorted by
 //! whether a write can have happened.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -12,7 +12,10 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use kube::client::{Body, ConfigExt};
+use kube::{
+    client::{Body, ConfigExt},
+    config::Kubeconfig,
+};
 use muster_model::Name;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -27,7 +30,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("no cluster to use: set KUBECONFIG, or run in a pod with a service account ({0})")]
-    Config(Box<kube::config::InferConfigError>),
+    Config(BoxError),
     #[error("cannot use the cluster's credentials: {0}")]
     Client(Box<kube::Error>),
 }
@@ -54,8 +57,11 @@ pub(super) fn object(kind: Kind, name: &Name) -> String {
 }
 
 impl Api {
-    pub async fn connect(component: &'static str) -> Result<Self, ConnectError> {
-        let config = kube::Config::infer().await.map_err(|e| ConnectError::Config(e.into()))?;
+    pub async fn connect(
+        kubeconfig: Option<&Path>,
+        component: &'static str,
+    ) -> Result<Self, ConnectError> {
+        let config = config(kubeconfig).await.map_err(ConnectError::Config)?;
         let client = client(config).map_err(|error| ConnectError::Client(error.into()))?;
         Ok(Self { client, agent: HeaderValue::from_static(component) })
     }
@@ -131,6 +137,12 @@ pub(super) async fn within<T>(
     call: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     timeout(limit, call).await.unwrap_or_else(|_| Err(Error::Unknown("timed out".into())))
+}
+
+async fn config(kubeconfig: Option<&Path>) -> Result<kube::Config, BoxError> {
+    let Some(path) = kubeconfig else { return Ok(kube::Config::infer().await?) };
+    let file = Kubeconfig::read_from(path)?;
+    Ok(kube::Config::from_custom_kubeconfig(file, &Default::default()).await?)
 }
 
 /// kube's own stack resends writes that were answered 503 or 504, and leaves Nagle's delay on.

@@ -42,7 +42,7 @@ fn body(Event { kind, subject, warning, reason, message }: &Event, component: &s
         },
         "type": if *warning { "Warning" } else { "Normal" },
         "reason": reason,
-        "message": message,
+        "message": muster_model::cut(message),
         "source": {"component": component},
         "firstTimestamp": now,
         "lastTimestamp": now,

@@ -5,8 +5,13 @@ mod events;
 mod feed;
 mod lease;
 mod patch;
+mod ration;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use api::Api;
 pub use api::ConnectError;
@@ -18,6 +23,8 @@ use muster_model::{
     ClusterPolicy, Fleet, Map, Meta, Name, Object, Server, Text, Version,
     scaler::{AgonesScaler, Scaler, ScalerStatus},
 };
+use parking_lot::Mutex;
+use ration::Rations;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 use tokio::sync::mpsc;
@@ -31,6 +38,7 @@ pub struct Kube {
     namespaces: Vec<Text>,
     max_silence: Duration,
     events: mpsc::Sender<Event>,
+    rations: Mutex<Rations>,
 }
 
 /// Any object, read for its metadata alone.
@@ -40,17 +48,20 @@ struct Header {
 }
 
 impl Kube {
-    /// Uses `KUBECONFIG`, or else the pod's service account. `component` signs writes and Events.
+    /// With no `kubeconfig` it uses `KUBECONFIG`, or else the pod's service account. `component`
+    /// signs writes and Events.
     pub async fn connect(
+        kubeconfig: Option<&Path>,
         component: &'static str,
         namespaces: &[Text],
         max_silence: Duration,
     ) -> Result<Self, ConnectError> {
-        let api = Api::connect(component).await?;
+        let api = Api::connect(kubeconfig, component).await?;
         let mut namespaces = namespaces.to_vec();
         namespaces.sort();
         namespaces.dedup();
-        Ok(Self { events: events::start(api.clone(), component), api, namespaces, max_silence })
+        let events = events::start(api.clone(), component);
+        Ok(Self { api, namespaces, max_silence, events, rations: Mutex::default() })
     }
 
     /// No `namespace` is that of the pod or the kubeconfig.
@@ -96,7 +107,9 @@ impl Cluster for Kube {
     }
 
     fn record(&self, event: Event) {
-        let _ = self.events.try_send(event);
+        if self.rations.lock().take(&event.subject.uid, event.reason, Instant::now()) {
+            let _ = self.events.try_send(event);
+        }
     }
 }
 

@@ -37,4 +37,7 @@ fn differences<V: PartialEq + Serialize>(
     for (key, value) in after.iter().filter(|(key, value)| before.get(*key) != Some(value)) {
         patch[outer][inner][key.as_str()] = json!(value);
     }
+    for key in before.keys().filter(|key| !after.contains_key(*key)) {
+        patch[outer][inner][key.as_str()] = Value::Null;
+    }
 }

@@ -2,15 +2,21 @@
 //!
 //! Servers are grouped by namespace and by each label. A selector that is new, or whose smallest
 //! group is small, scans that group. One that comes back gets a [`View`], which hangs on the
-//! group and is kept in order from then on.
+//! group and is kept in order from then on. No search does more at once than its
+//! [`crate::Budget`] allows.
 
+mod building;
 mod query;
+mod values;
 
 use std::{mem, sync::Arc};
 
+use building::Scratch;
 use foldhash::{HashMap, HashSet};
-use muster_model::{FLEET_LABEL, Server, State, Text, Uid};
+use muster_model::{FLEET_LABEL, Map, Server, State, Text, Uid};
+pub use query::Later;
 use slab::Slab;
+use values::Values;
 
 use crate::{
     Census,
@@ -26,6 +32,8 @@ pub struct Index {
     nodes: Slab<Node>,
     groups: Groups,
     views: Slab<View>,
+    scratch: Option<Scratch>,
+    values: Values,
     /// Hashes of the selectors that were scanned for lately.
     scanned: HashSet<u64>,
     picks: u64,
@@ -95,6 +103,7 @@ impl Index {
         let Entry { node, groups, .. } = self.entries.remove(slot);
         for view in self.groups.leave(&old, slot, &groups) {
             self.views.remove(view);
+            self.scratch.take_if(|scratch| scratch.view == view);
         }
         if self.nodes[node].servers == 0 {
             self.nodes.remove(node);
@@ -119,9 +128,12 @@ impl Index {
         }
     }
 
-    /// Swaps one state of an entry's server for another, in its node's load and in its groups'
-    /// censuses and views.
+    /// Swaps one state of an entry's server for another, in its node's load, its groups' censuses
+    /// and views, and the values.
     fn refile(&mut self, slot: Slot, old: Option<&Server>, new: Option<&Server>) {
+        let no_lists = Map::default();
+        let [old_lists, new_lists] = [old, new].map(|s| s.map_or(&no_lists, |s| &s.status.lists));
+        self.values.replace(slot, old_lists, new_lists);
         let entry = &self.entries[slot];
         let node = &mut self.nodes[entry.node];
         let load = node.load;
@@ -134,6 +146,9 @@ impl Index {
             new.into_iter().for_each(|new| group.census.add(new));
             for &id in &group.views {
                 let view = &mut self.views[id];
+                if slot >= view.filled_below {
+                    continue;
+                }
                 if let Some(old) = old.filter(|old| view.selector.matches(old)) {
                     view.remove(old, place);
                 }

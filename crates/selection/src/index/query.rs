@@ -1,72 +1,142 @@
-//! How a selector finds its matches: by a scan at first, and then through a view.
+//! How a selector finds its matches: among the servers that have a value, by a scan, or in a view.
 
 use std::{cmp::Reverse, collections::BinaryHeap, hash::BuildHasher, iter, sync::Arc};
 
 use foldhash::fast::FixedState;
 use muster_model::{Scheduling, Server, Text};
 
-use super::{Entry, Index};
+use super::{Entry, Index, building::IDLE_PICKS, values::MOST_HOLDERS};
 use crate::{
-    Ranking, Selector,
+    Actions, Budget, Ranking, Request, Room, Selector,
+    budget::SLICE,
     groups::GroupId,
-    view::{Place, Rank, Slot, View, ViewId, shuffled},
+    view::{Load, Place, Rank, Slot, View, ViewId, shuffled},
 };
 
 /// Scanning a group this small is as quick as keeping a view of it.
 const SMALL_GROUP: usize = 32;
-/// Every change to a server visits the views of its groups, so they are few.
-const VIEWS_PER_GROUP: usize = 32;
-/// A view makes way only after this many picks without use, so that many selectors cannot thrash.
-const IDLE_PICKS: u64 = 4096;
+
+/// The search needs more than its budget. Ask again once [`Index::build`] has nothing left to do.
+#[derive(Debug, PartialEq)]
+pub struct Later;
 
 enum Plan {
-    Nothing,
     View(ViewId),
-    Scan(GroupId),
+    Scan(Vec<Slot>),
 }
 
+type Slots<'a> = Box<dyn Iterator<Item = Slot> + 'a>;
+
 impl Index {
-    /// The servers that match, best first. `seed` decides a random order.
-    pub fn matches(
+    /// The servers that match one of a request's selectors and can take its actions, best first.
+    /// `seed` decides a random order.
+    pub fn matches<'a>(
+        &'a mut self,
+        request: &'a Request,
+        selector: &Selector,
+        seed: u64,
+        budget: &mut Budget,
+    ) -> Result<impl Iterator<Item = &'a Arc<Server>> + use<'a>, Later> {
+        self.picks += 1;
+        let Request { namespace, ranking, actions, .. } = request;
+        // A server that has some of the values needs less room, so it may be missing from the view.
+        let holders = request.strict.then(|| self.holders_of_added(actions)).flatten();
+        let with_room = holders
+            .as_ref()
+            .map(|_| Selector { room: Room::for_actions(actions), ..selector.clone() });
+        let searched = with_room.as_ref().unwrap_or(selector);
+        let plan = self.plan(namespace, searched, ranking, budget)?;
+        let index = &*self;
+        let mut slots = match plan {
+            Plan::Scan(slots) => index.sorted(slots, searched, ranking, seed),
+            Plan::View(view) => index.views[view].slots(seed),
+        };
+        if let Some(mut holders) = holders.filter(|holders| !holders.is_empty()) {
+            holders.retain(|slot| {
+                let server = &index.entries[*slot].server;
+                server.meta.namespace == *namespace && !searched.matches(server)
+            });
+            slots = index.merge(slots, index.sorted(holders, selector, ranking, seed), ranking);
+        }
+        Ok(slots.map(|slot| &index.entries[slot].server).filter(|server| request.fits(server)))
+    }
+
+    /// The servers that have any value which the actions add; `None` when they are too many.
+    fn holders_of_added(&self, actions: &Actions) -> Option<Vec<Slot>> {
+        let mut slots = Vec::new();
+        for (list, action) in actions.lists.iter() {
+            for value in &action.add {
+                slots.extend(self.values.holders(list, value)?);
+                if slots.len() > MOST_HOLDERS {
+                    slots.sort_unstable();
+                    slots.dedup();
+                }
+                if slots.len() > MOST_HOLDERS {
+                    return None;
+                }
+            }
+        }
+        slots.sort_unstable();
+        slots.dedup();
+        Some(slots)
+    }
+
+    fn plan(
         &mut self,
         namespace: &Text,
         selector: &Selector,
         ranking: &Ranking,
-        seed: u64,
-    ) -> impl Iterator<Item = &Arc<Server>> + use<'_> {
-        self.picks += 1;
-        let slots = match self.plan(namespace, selector, ranking) {
-            Plan::Nothing => Box::new(iter::empty()),
-            Plan::Scan(group) => self.scan(group, selector, ranking, seed),
-            Plan::View(view) => {
-                self.views[view].last_used = self.picks;
-                self.views[view].slots(seed)
-            }
-        };
-        slots.map(|slot| &self.entries[slot].server)
-    }
-
-    fn plan(&mut self, namespace: &Text, selector: &Selector, ranking: &Ranking) -> Plan {
+        budget: &mut Budget,
+    ) -> Result<Plan, Later> {
+        let mut wanted = selector.wanted_values();
+        if let Some(mut slots) = wanted.find_map(|(list, value)| self.values.holders(list, value)) {
+            slots.retain(|slot| self.entries[*slot].server.meta.namespace == *namespace);
+            return Ok(Plan::Scan(slots));
+        }
+        let hash = || FixedState::default().hash_one((namespace, selector, ranking));
         let mut smallest: Option<(usize, GroupId)> = None;
         for label in selector.labels.required_labels().map(Some).chain([None]) {
-            let Some(id) = self.groups.find(namespace, label) else { return Plan::Nothing };
+            let Some(id) = self.groups.find(namespace, label) else {
+                return Ok(Plan::Scan(Vec::new()));
+            };
             let group = &self.groups[id];
             let serves = |view: &View| view.selector == *selector && view.ranking == *ranking;
             if let Some(&view) = group.views.iter().find(|&&view| serves(&self.views[view])) {
-                return Plan::View(view);
+                return self.use_view(view, hash);
             }
             if smallest.is_none_or(|(size, _)| group.size() < size) {
                 smallest = Some((group.size(), id));
             }
         }
-        let Some((size, group)) = smallest else { return Plan::Nothing };
-        if size > SMALL_GROUP
-            && self.seen_before(FixedState::default().hash_one((namespace, selector, ranking)))
-            && let Some(view) = self.add_view(group, selector, ranking)
-        {
-            return Plan::View(view);
+        let Some((size, group)) = smallest else { return Ok(Plan::Scan(Vec::new())) };
+        if size > SMALL_GROUP {
+            let cost = size * selector.weight();
+            if cost > SLICE && budget.may_build() && !self.is_building() {
+                self.begin_scratch(group, selector, ranking);
+            }
+            if cost > SLICE || !budget.spend(cost) {
+                return Err(Later);
+            }
+            if self.seen_before(hash())
+                && let Some(view) = self.add_view(group, selector, ranking)
+            {
+                budget.spend(cost);
+                return self.use_view(view, hash);
+            }
         }
-        Plan::Scan(group)
+        Ok(Plan::Scan(self.groups[group].members()))
+    }
+
+    fn use_view(&mut self, view: ViewId, hash: impl Fn() -> u64) -> Result<Plan, Later> {
+        if !self.views[view].is_whole() {
+            return Err(Later);
+        }
+        self.views[view].last_used = self.picks;
+        if let Some(scratch) = self.scratch.filter(|scratch| scratch.view == view) {
+            let is_repeat = self.seen_before(hash());
+            self.adopt_scratch(scratch, is_repeat);
+        }
+        Ok(Plan::View(view))
     }
 
     fn seen_before(&mut self, hash: u64) -> bool {
@@ -76,50 +146,45 @@ impl Index {
         !self.scanned.insert(hash)
     }
 
-    fn add_view(
-        &mut self,
-        group: GroupId,
-        selector: &Selector,
-        ranking: &Ranking,
-    ) -> Option<ViewId> {
-        let views = &mut self.groups[group].views;
-        let idle = |view: &mut ViewId| self.views[*view].last_used + IDLE_PICKS < self.picks;
-        if views.len() >= VIEWS_PER_GROUP {
-            let evicted = views.extract_if(.., idle).next()?;
-            self.views.remove(evicted);
-        }
-        let view = View::new(selector, ranking, self.members_matching(group, selector));
-        let id = self.views.vacant_key();
-        view.nodes().for_each(|node| _ = self.nodes[node].views.insert(id));
-        self.groups[group].views.push(id);
-        Some(self.views.insert(view))
-    }
-
-    fn scan(
+    /// Those of `slots` that match, best first.
+    fn sorted(
         &self,
-        group: GroupId,
+        slots: Vec<Slot>,
         selector: &Selector,
         ranking: &Ranking,
         seed: u64,
-    ) -> Box<dyn Iterator<Item = Slot>> {
-        let matches = self.members_matching(group, selector);
+    ) -> Slots<'static> {
+        let matches = self.matching(slots, selector).map(|(_, place)| place.slot);
         if ranking.is_random() {
-            let slots = Vec::from_iter(matches.map(|(_, place)| place.slot));
+            let slots = Vec::from_iter(matches);
             return Box::new(shuffled(slots.len(), seed).map(move |n| slots[n]));
         }
-        let packed = ranking.scheduling == Scheduling::Packed;
-        let mut heap = BinaryHeap::from_iter(matches.map(|(server, place)| {
-            (packed.then_some(place.load), Reverse(Rank::new(ranking, server, place.slot)))
-        }));
+        let mut heap = BinaryHeap::from_iter(matches.map(|slot| self.merit(slot, ranking)));
         Box::new(iter::from_fn(move || heap.pop().map(|(_, Reverse(rank))| rank.slot)))
     }
 
-    fn members_matching(
+    /// Both, which are each best first, as one such order.
+    fn merge<'a>(&'a self, many: Slots<'a>, few: Slots<'a>, ranking: &'a Ranking) -> Slots<'a> {
+        let (mut many, mut few) = (many.peekable(), few.peekable());
+        Box::new(iter::from_fn(move || {
+            let rival = many.peek().map(|slot| self.merit(*slot, ranking));
+            few.next_if(|slot| Some(self.merit(*slot, ranking)) > rival).or_else(|| many.next())
+        }))
+    }
+
+    /// The greatest goes first.
+    fn merit(&self, slot: Slot, ranking: &Ranking) -> (Option<Load>, Reverse<Rank>) {
+        let Entry { server, node, .. } = &self.entries[slot];
+        let load = (ranking.scheduling == Scheduling::Packed).then(|| self.nodes[*node].load);
+        (load, Reverse(Rank::new(ranking, server, slot)))
+    }
+
+    pub(super) fn matching(
         &self,
-        group: GroupId,
+        slots: Vec<Slot>,
         selector: &Selector,
     ) -> impl Iterator<Item = (&Server, Place)> {
-        self.groups[group].members().into_iter().filter_map(|slot| {
+        slots.into_iter().filter_map(|slot| {
             let Entry { ref server, node, .. } = self.entries[slot];
             let place = Place { slot, node, load: self.nodes[node].load };
             selector.matches(server).then_some((&**server, place))

@@ -1,6 +1,7 @@
 //! TLS for servers and clients, trusting the certificates that Agones trusts.
 
 mod acceptor;
+mod folders;
 mod trust;
 mod verifier;
 
@@ -21,6 +22,27 @@ use rustls::{
 use rustls_platform_verifier::BuilderVerifierExt;
 use trust::Trust;
 
+use crate::metrics::Family;
+
+pub(crate) const FAMILIES: &[Family] = &[
+    Family::new(
+        "muster_tls_certificate_expiry_timestamp_seconds",
+        "When the serving certificate expires, and the next of the listed client certificates",
+    ),
+    Family::new(
+        "muster_tls_failed_reloads_total",
+        "Changes to the certificate files that were broken, and ignored",
+    ),
+    Family::new(
+        "muster_tls_refused_handshakes_total",
+        "Handshakes that did not end in a connection",
+    ),
+    Family::new(
+        "muster_tls_skipped_client_files",
+        "Files of client certificates that are empty or broken",
+    ),
+];
+
 #[expect(
     deprecated,
     reason = "ring has no post-quantum key exchange, but is what kube builds with"
@@ -28,7 +50,7 @@ use trust::Trust;
 static PROVIDER: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{what}: {why}")]
 pub struct Error {
     what: String,

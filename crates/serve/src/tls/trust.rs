@@ -41,7 +41,15 @@ pub(super) fn parse<'a>(der: &'a CertificateDer) -> Result<X509Certificate<'a>, 
 impl Trust {
     pub fn new(files: &[Pem]) -> Result<Self, Error> {
         let listed = files.iter().map(Pem::certificates).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { listed: listed.concat() })
+        Ok(Self::of(listed.concat()))
+    }
+
+    pub fn of(listed: Vec<CertificateDer<'static>>) -> Self {
+        Self { listed }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.listed.is_empty()
     }
 
     /// When each listed certificate expires, in seconds since 1970.

@@ -117,6 +117,7 @@ fn selector(given: &wire::GameServerSelector) -> Result<Selector, Problem> {
             contains: Some(Text::new(&term.contains_value)).filter(|value| !value.is_empty()),
             available: Bounds { min: term.min_available, max: term.max_available },
         }),
+        ..Selector::default()
     };
     selector.check()?;
     Ok(selector)

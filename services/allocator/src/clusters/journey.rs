@@ -11,11 +11,11 @@ use muster_selection::Request;
 use tokio::time::{sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{Clusters, is_local, trails::Trail};
+use super::{Clusters, is_local, metrics::Tally, trails::Trail};
 use crate::{
-    front::Call,
-    miss::MOST_EXPLANATIONS,
-    outcome::{Failure, Reply},
+    call::{Call, Reply},
+    engine::MOST_EXPLANATIONS,
+    outcome::Failure,
 };
 
 /// The pause between rounds of a wait, when no cluster will hold the request itself.
@@ -79,7 +79,7 @@ impl Journey<'_> {
             if self.closed.run_until_cancelled(pause).await.is_none() {
                 return Err(Some(summarise(&refusals))
                     .filter(|f| matches!(f, Failure::InDoubt(_)))
-                    .unwrap_or_else(Failure::shutting_down));
+                    .unwrap_or_else(|| muster_desk::Refusal::shutting_down().into()));
             }
         }
         Err(summarise(&refusals))
@@ -124,13 +124,14 @@ impl Journey<'_> {
         policy: &ClusterPolicy,
         wait_until: Option<Instant>,
     ) -> Result<Reply, Failure> {
-        let mut tally = self.clusters.instruments.tally(policy);
+        let mut tally = Tally::start(policy);
         let outcome = if is_local(policy) {
             let request = Request {
                 namespace: policy.connection.namespace.clone(),
                 ..Request::clone(&self.call.request)
             };
-            self.clusters.engine.allocate(self.call, Arc::new(request), wait_until).await
+            let order = self.call.order(Arc::new(request), wait_until);
+            self.clusters.engine.allocate(order).await.map(Reply::Local)
         } else {
             self.forward(policy, wait_until, &mut tally.unanswered).await
         };

@@ -13,11 +13,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use journey::Journey;
-use metrics::Instruments;
 use muster_cluster::{Error, Mirror, Peers};
 use muster_model::{ClusterPolicy, LabelSelector, Uid};
 use muster_selection::draw_clusters;
-use muster_serve::metrics::Metrics;
+use muster_serve::metrics::on_scrape;
 use parking_lot::Mutex;
 use remote::Remote;
 use tokio::sync::Semaphore;
@@ -25,10 +24,10 @@ use tokio_util::sync::CancellationToken;
 use trails::Trails;
 
 use crate::{
+    call::{Call, Reply},
     engine::Engine,
-    front::Call,
     keys,
-    outcome::{Failure, Reply},
+    outcome::Failure,
 };
 
 pub(crate) struct Clusters {
@@ -38,27 +37,25 @@ pub(crate) struct Clusters {
     remotes: Mutex<HashMap<Uid, Arc<Remote>>>,
     trails: Trails,
     waiters: Semaphore,
-    instruments: Instruments,
 }
 
 impl Clusters {
-    pub fn start(peers: Arc<dyn Peers>, engine: Arc<Engine>, metrics: &Metrics) -> Arc<Self> {
+    pub fn start(peers: Arc<dyn Peers>, engine: Arc<Engine>) -> Arc<Self> {
         let clusters = Arc::new(Self {
             policies: Mirror::start(|sink| peers.watch_policies(sink)),
             remotes: Mutex::default(),
             trails: Trails::default(),
             waiters: Semaphore::new(engine.settings.max_waiting_requests as usize),
-            instruments: Instruments::new(metrics),
             peers,
             engine,
         });
         let scraped = clusters.clone();
-        metrics.on_scrape(move || {
+        on_scrape(move || {
             let remotes = scraped.remotes.lock().clone();
             let is_up = |policy: &ClusterPolicy| {
                 is_local(policy) || remotes.get(&policy.meta.uid).is_some_and(|r| r.is_up())
             };
-            scraped.instruments.mirror(&scraped.policies.all(), is_up);
+            metrics::draw(&scraped.policies.all(), is_up);
         });
         tokio::spawn(clusters.clone().follow_policies());
         clusters

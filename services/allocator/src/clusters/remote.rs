@@ -27,9 +27,9 @@ use tonic_types::{ErrorDetail, StatusExt};
 
 use super::link::{Credentials, Link};
 use crate::{
-    Settings,
-    front::Call,
-    outcome::{Explanation, Failure, Reply},
+    call::{Call, Reply},
+    flags::Settings,
+    outcome::{Explanation, Failure},
 };
 
 /// Reading the one named Secret now and then needs no right to list or watch Secrets.
@@ -102,7 +102,7 @@ impl Remote {
                 Some(Ok(mut message)) => {
                     *unanswered -= 1;
                     message.source = link.endpoint.clone();
-                    return Ok(Reply { message, fleet: None });
+                    return Ok(Reply::Remote(Box::new(message)));
                 }
                 Some(Err(status)) => judge(&status),
                 None => Verdict::Silent,

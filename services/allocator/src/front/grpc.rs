@@ -1,6 +1,6 @@
 //! `allocation.AllocationService`, with health and reflection.
 
-use std::{convert::Infallible, sync::Arc, time::Instant};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Instant};
 
 use axum::{
     Router,
@@ -12,51 +12,64 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
-use muster_wire::{allocation::DESCRIPTORS, frame};
+use muster_wire::{
+    allocation::{AllocationResponse, DESCRIPTORS},
+    frame,
+};
 use tonic::{Code, Status, body::Body, metadata::MetadataValue};
 use tonic_health::pb::health_server::HealthServer;
-use tonic_types::{ErrorDetail, StatusExt};
+use tonic_types::{ErrorDetail, ErrorInfo, StatusExt};
 
-use super::health::Health;
-use crate::{Allocator, outcome::Failure};
+use super::{Front, body, health::Health, outbox, status};
+use crate::{
+    metrics,
+    outcome::{Explanation, Failure},
+};
 
-pub(crate) fn routes(allocator: Arc<Allocator>) -> Router {
+pub(super) fn routes(front: Arc<Front>) -> Router {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let mut router = Router::new()
-        .route("/allocation.AllocationService/Allocate", post(allocate))
+        .route("/allocation.AllocationService/Allocate", post(allocate).layer(body::deadline()))
         .route_service(
             "/grpc.health.v1.Health/{method}",
-            HealthServer::new(Health(allocator.clone())),
-        )
-        .fallback(async || Status::unimplemented("no such method").into_http::<Body>());
+            HealthServer::new(Health(front.allocator.clone())),
+        );
     if let (Ok(v1), Ok(alpha)) = (reflection().build_v1(), reflection().build_v1alpha()) {
         router = router
             .route_service("/grpc.reflection.v1.ServerReflection/{method}", v1)
             .route_service("/grpc.reflection.v1alpha.ServerReflection/{method}", alpha);
     }
-    router.with_state(allocator)
+    router.with_state(front)
+}
+
+/// AWS's load balancer takes this answer as its sign of health.
+pub(super) async fn unknown_method() -> Response {
+    Status::unimplemented("no such method").into_http::<Body>().into_response()
 }
 
 /// Not the generated service, which would drop unknown fields before they could be judged.
-async fn allocate(State(allocator): State<Arc<Allocator>>, request: Request) -> Response {
-    let (arrived, (head, body)) = (Instant::now(), request.into_parts());
-    let bytes = super::read_body(body).await.and_then(|body| Ok(frame::open(body)?));
-    let received = bytes.as_ref().map_or(0, Bytes::len);
-    let message = bytes.and_then(|bytes| Ok(muster_wire::decode_request(&bytes)?));
-    let outcome = super::answer(&allocator, &head, message).await;
-    let outcome = outcome.or_else(|failure| match failure.code(allocator.no_server_code) {
-        Code::Ok => Ok(Default::default()),
-        code => Err(status(code, &failure)),
-    });
-    let (code, sent, response) = match outcome.map(|reply| frame::wrap(&reply)) {
+async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response {
+    let (arrived, (mut head, body)) = (Instant::now(), request.into_parts());
+    let (mut charge, mut received) = (front.budget.charge(), 0);
+    let message = body::grpc(body, &mut charge, &mut received).await;
+    let framed = match front.answer(&head, message).await {
+        Ok(reply) => {
+            Ok(outbox(&mut head).admit(reply.size(), || frame::wrap(&reply.into_message())).await)
+        }
+        Err(failure) => match status::code(&failure, front.no_server_code) {
+            Code::Ok => Ok(frame::wrap(&AllocationResponse::default()).into()),
+            code => Err(refusal(code, &failure)),
+        },
+    };
+    let (code, sent, response) = match framed {
         Ok(reply) => (Code::Ok, reply.len() - frame::PREFIX, success(reply)),
         Err(status) => (status.code(), 0, status.into_http::<Body>().into_response()),
     };
-    allocator.engine.instruments.rpc(code, arrived.elapsed(), received, sent);
+    metrics::rpc(code, arrived.elapsed(), received, sent);
     response
 }
 
@@ -69,8 +82,11 @@ fn success(reply: Bytes) -> Response {
     response
 }
 
-fn status(code: Code, failure: &Failure) -> Status {
-    let details = failure.explanations().iter().map(|why| ErrorDetail::from(why.info()));
+fn refusal(code: Code, failure: &Failure) -> Status {
+    let details = failure.explanations().iter().map(|Explanation { reason, facts }| {
+        let facts = HashMap::from_iter(facts.clone());
+        ErrorDetail::from(ErrorInfo::new(reason, Explanation::DOMAIN, facts))
+    });
     let mut status = Status::with_error_details_vec(code, failure.to_string(), details);
     if matches!(failure, Failure::Unavailable(_)) {
         status.metadata_mut().insert("retry-after", MetadataValue::from_static("1"));

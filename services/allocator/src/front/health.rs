@@ -9,7 +9,7 @@ use tonic_health::pb::{
     HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus, health_server,
 };
 
-use crate::Allocator;
+use crate::service::Allocator;
 
 pub(super) struct Health(pub Arc<Allocator>);
 

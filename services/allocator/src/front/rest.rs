@@ -8,7 +8,10 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use http::{HeaderValue, StatusCode, header::RETRY_AFTER};
+use http::{
+    HeaderValue, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use muster_wire::{
     allocation::AllocationResponse,
     json::{Full, http_status},
@@ -16,30 +19,35 @@ use muster_wire::{
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::{
-    Allocator,
-    outcome::{Explanation, Failure},
-};
+use super::{Front, body, outbox, status};
+use crate::outcome::{Explanation, Failure};
 
 const USAGE: &str = "allocate with POST /gameserverallocation";
 
-pub(crate) fn routes(allocator: Arc<Allocator>) -> Router {
+pub(super) fn routes(front: Arc<Front>) -> Router {
     let wrong_method = async || error(405, Code::Unimplemented, USAGE, Vec::new());
-    Router::new()
-        .route("/gameserverallocation", post(allocate).fallback(wrong_method))
-        .fallback(async || error(404, Code::NotFound, USAGE, Vec::new()))
-        .with_state(allocator)
+    let allocate = post(allocate).layer(body::deadline()).fallback(wrong_method);
+    Router::new().route("/gameserverallocation", allocate).with_state(front)
 }
 
-async fn allocate(State(allocator): State<Arc<Allocator>>, request: Request) -> Response {
-    let (head, body) = request.into_parts();
-    let message =
-        super::read_body(body).await.and_then(|body| Ok(muster_wire::parse_request(&body)?));
-    let failure = match super::answer(&allocator, &head, message).await {
-        Ok(reply) => return Json(Full(&reply)).into_response(),
+pub(super) async fn unknown_path() -> Response {
+    error(404, Code::NotFound, USAGE, Vec::new())
+}
+
+async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response {
+    let ((mut head, body), mut charge) = (request.into_parts(), front.budget.charge());
+    let message = body::json(body, &mut charge).await;
+    let failure = match front.answer(&head, message).await {
+        Ok(reply) => {
+            let size = reply.size();
+            let encode = || serde_json::to_vec(&Full(&reply.into_message())).unwrap_or_default();
+            let json = outbox(&mut head).admit(size, encode).await;
+            return ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], json)
+                .into_response();
+        }
         Err(failure) => failure,
     };
-    let status = match (&failure, failure.code(allocator.no_server_code)) {
+    let status = match (&failure, status::code(&failure, front.no_server_code)) {
         (_, Code::Ok) => return Json(Full(&AllocationResponse::default())).into_response(),
         (Failure::TooLarge, code) => (413, code),
         (_, code) => (http_status(code), code),

@@ -11,13 +11,15 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{Method, StatusCode};
+use muster_model::Now;
 use muster_model::{FleetStatus, Map, Name, Text};
 use muster_policy::{Asker, Observation, Outcome};
+use muster_serve::metrics::counter;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tower_http::timeout::RequestBodyDeadlineLayer;
 
-use crate::{Autoscaler, clock};
+use crate::Autoscaler;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,7 +47,10 @@ struct Question {
 }
 
 pub(crate) fn routes(autoscaler: Arc<Autoscaler>) -> Router {
-    Router::new().fallback(handle).with_state(autoscaler)
+    Router::new()
+        .fallback(handle)
+        .layer(RequestBodyDeadlineLayer::new(BODY_TIMEOUT))
+        .with_state(autoscaler)
 }
 
 async fn handle(State(autoscaler): State<Arc<Autoscaler>>, request: Request) -> Response {
@@ -59,18 +64,16 @@ async fn handle(State(autoscaler): State<Arc<Autoscaler>>, request: Request) -> 
             if path == "/scale" { StatusCode::METHOD_NOT_ALLOWED } else { StatusCode::NOT_FOUND };
         return (status, "send a FleetAutoscaleReview to POST /scale\n").into_response();
     }
-    let answer = match timeout(BODY_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await {
-        Ok(Ok(body)) => answer(&autoscaler, query, &body),
-        _ => Err("the body must be at most 1 MiB, and arrive within 10s".into()),
+    let answer = match to_bytes(body, MAX_BODY_BYTES).await {
+        Ok(body) => answer(&autoscaler, query, &body),
+        Err(_) => Err("the body must be at most 1 MiB, and arrive within 10s".into()),
     };
-    autoscaler
-        .instruments
-        .reviews
-        .with_label_values(&[if answer.is_ok() { "ok" } else { "refused" }])
-        .inc();
+    let outcome = if answer.is_ok() { "ok" } else { "refused" };
+    counter!("muster_autoscaler_reviews_total", "outcome" => outcome).increment(1);
     match answer {
         Ok(review) => Json(review).into_response(),
         Err(why) => {
+            let why = muster_model::cut(&why);
             // Agones reports only the status code, so this is where an operator finds the cause.
             tracing::warn!(why, "refused a review");
             (StatusCode::BAD_REQUEST, format!("{why}\n")).into_response()
@@ -105,7 +108,7 @@ fn size(
     if counts.iter().any(|count| *count < 0) {
         return Err("the review's status has a negative count".into());
     }
-    let (now, mut world) = (clock::now(), autoscaler.world.lock());
+    let (now, mut world) = (Now::read(), autoscaler.world.lock());
     let (mut scaling, mut interval) = (Arc::default(), FIRST_INTERVAL);
     if let Some(site) = world.site(name) {
         site.follow(&policy, now);

@@ -6,6 +6,9 @@ use std::{collections::BTreeMap, fmt, ops::Range, time::Instant};
 
 use serde_json::Value;
 
+/// A key takes a second server only if two of its attempts race, or its reply is lost, just then.
+const MOST_EXCUSED_PER_FAULT: usize = 10;
+
 #[derive(Default)]
 pub struct Evidence {
     pub calls: Vec<Call>,
@@ -72,16 +75,20 @@ pub fn audit(evidence: &Evidence, history: &Vec<Value>) -> Findings {
         }
         findings.granted += usize::from(!told.is_empty());
         if held.len() > usize::from(!told.is_empty()) {
-            if evidence
-                .redis_faults
-                .iter()
-                .any(|fault| fault.start < during.end && during.start < fault.end)
+            let overlaps = |fault: &&Range<_>| fault.start < during.end && during.start < fault.end;
+            // Each loss of Redis excuses one more server, and no more.
+            if held.len()
+                <= usize::from(!told.is_empty())
+                    + evidence.redis_faults.iter().filter(overlaps).count()
             {
                 findings.excused += 1;
             } else {
                 findings.violations.push(format!("{key} took {held:?} and was told of {told:?}"));
             }
         }
+    }
+    if findings.excused > MOST_EXCUSED_PER_FAULT * evidence.redis_faults.len() {
+        findings.violations.push(format!("{} keys took a second server", findings.excused));
     }
     findings.violations.extend(
         holders.iter().map(|(key, held)| format!("{held:?} taken for {key}, which nobody sent")),

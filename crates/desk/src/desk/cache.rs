@@ -1,0 +1,82 @@
+//! What the desk believes about the cluster. News never moves it backwards.
+
+use std::sync::Arc;
+
+use muster_model::{Server, Uid};
+
+use super::Desk;
+
+impl Desk {
+    /// The latest committed state of a server, without pending writes.
+    pub(super) fn confirmed(&self, uid: &Uid) -> Option<&Arc<Server>> {
+        match self.lanes.get(uid) {
+            Some(lane) => lane.base.as_ref(),
+            None => self.index.get(uid),
+        }
+    }
+
+    /// News from the watch.
+    pub(super) fn see(&mut self, server: Arc<Server>) {
+        let uid = server.meta.uid.clone();
+        let old = self.confirmed(&uid).cloned();
+        let old_version = old.as_ref().map(|old| old.meta.version);
+        if self.buried.contains(&uid) || old_version > Some(server.meta.version) {
+            return;
+        }
+        if let Some(old) = &old {
+            self.replicas.notice(old, &server, self.now.instant);
+        }
+        self.note_keys(&uid, old.as_deref(), Some(&server));
+        let is_newer = old_version < Some(server.meta.version);
+        let Some(lane) = self.lanes.get_mut(&uid) else { return self.show(server) };
+        lane.base = Some(server);
+        // While a write is in flight, its outcome decides what the queue stands on.
+        if is_newer && lane.batch_mut().is_none() {
+            self.project_soon(&uid);
+            self.end_hold(&uid);
+        }
+    }
+
+    /// News from a call, which the watch may have overtaken, even with the server's deletion.
+    pub(super) fn refresh(&mut self, server: Arc<Server>) {
+        let known = self.confirmed(&server.meta.uid);
+        if known.is_some_and(|known| known.meta.version < server.meta.version) {
+            self.see(server);
+        }
+    }
+
+    /// The watch says that a server is gone.
+    pub(super) fn forget(&mut self, uid: &Uid) {
+        self.remove(uid);
+        self.buried.remove(uid);
+    }
+
+    /// A call found a server gone. The watch may still have older news of it to come.
+    pub(super) fn bury(&mut self, uid: &Uid) {
+        if self.confirmed(uid).is_some() {
+            self.remove(uid);
+            self.buried.insert(uid.clone());
+        }
+    }
+
+    fn remove(&mut self, uid: &Uid) {
+        let old = self.confirmed(uid).cloned();
+        self.note_keys(uid, old.as_deref(), None);
+        self.index.remove(uid);
+        let Some(lane) = self.lanes.get_mut(uid) else { return };
+        lane.base = None;
+        if let Some(batch) = lane.batch_mut() {
+            batch.is_orphaned = true;
+        }
+        self.unplaced.extend(lane.queue.drain(..).map(|queued| queued.ticket));
+        self.end_hold(uid);
+    }
+
+    /// Puts a server's latest look in the index.
+    pub(super) fn show(&mut self, server: Arc<Server>) {
+        if self.waiters.may_want(&server) || self.searchers.may_want(&server) {
+            self.changed.insert(server.meta.uid.clone());
+        }
+        self.index.insert(server);
+    }
+}

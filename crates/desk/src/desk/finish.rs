@@ -1,0 +1,192 @@
+//! What the end of a write means for its tickets and its lane.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_model::{KeyHash, ReplicaId, Server, Uid, Version};
+
+use super::Desk;
+use crate::{
+    Effect, Grant, Intent, Refusal, WriteOutcome, WriteReport,
+    lane::{Batch, LaneState, Member},
+    limits::{BUSY_LIMIT, CLAIM_GRACE, LONGEST_TURN, STALL, WATCH_GRACE},
+    ticket::Refusals,
+};
+
+pub(super) enum Ending {
+    Committed(Version),
+    /// The reply was lost, but this later state of the server has the receipt.
+    Found(Arc<Server>),
+    Conflict,
+    Gone,
+    Busy {
+        why: String,
+        retry_after: Option<Duration>,
+    },
+    Refused(String),
+    InDoubt(String),
+    /// Nothing was sent, because another replica has claimed this version.
+    Claimed(Option<ReplicaId>),
+    /// Nothing was sent, because these keys have other attempts to settle first.
+    KeysTaken(Vec<(KeyHash, Intent)>),
+    /// Nothing was sent, because a caller left or the server went.
+    Withdrawn,
+}
+
+impl Desk {
+    pub(super) fn finish(&mut self, mut batch: Batch, ending: Ending) {
+        let (uid, now) = (batch.before.meta.uid.clone(), self.now.instant);
+        self.report(&batch, &ending);
+        let is_unwritten = matches!(
+            ending,
+            Ending::Withdrawn | Ending::Busy { .. } | Ending::Refused(_) | Ending::InDoubt(_)
+        );
+        if self.config.claims && is_unwritten {
+            self.effects.push(Effect::Release(batch.before.clone()));
+        }
+        if !matches!(ending, Ending::Busy { .. }) {
+            self.throttle.free_slot();
+        }
+        match ending {
+            Ending::Committed(version) => {
+                let mut stored = Arc::unwrap_or_clone(std::mem::take(&mut batch.after));
+                stored.meta.version = version;
+                return self.grant(batch, Arc::new(stored), true);
+            }
+            Ending::Found(stored) => return self.grant(batch, stored, false),
+            Ending::Busy { why, retry_after } => return self.back_off(batch, &why, retry_after),
+            Ending::Conflict => {
+                self.replicas.collide(None, now);
+                return self.give_way(batch, WATCH_GRACE);
+            }
+            Ending::Claimed(holder) => {
+                self.replicas.collide(holder, now);
+                return self.give_way(batch, CLAIM_GRACE);
+            }
+            Ending::Refused(_) if batch.members.len() > 1 => {
+                batch.tickets_mut().for_each(|ticket| ticket.refusals = Refusals::Shared);
+                self.requeue(batch);
+            }
+            // The fault may be the server's, and Packed would go on picking it for everyone.
+            Ending::Refused(_)
+                if batch.tickets().all(|ticket| ticket.refusals != Refusals::Own) =>
+            {
+                batch.tickets_mut().for_each(|ticket| ticket.refusals = Refusals::Own);
+                return self.give_way(batch, WATCH_GRACE);
+            }
+            Ending::Refused(why) => self.refuse_all(batch, &Refusal::Refused(why)),
+            Ending::InDoubt(why) => {
+                self.note_doubts(&batch);
+                self.refuse_all(batch, &Refusal::InDoubt(why));
+            }
+            Ending::KeysTaken(taken) => self.settle_taken_keys(batch, &taken),
+            Ending::Withdrawn => self.requeue(batch),
+            Ending::Gone => {
+                if !batch.is_orphaned {
+                    self.bury(&uid);
+                }
+                self.unplaced.extend(batch.into_tickets());
+            }
+        }
+        self.project_soon(&uid);
+        self.get_in_line(&uid);
+    }
+
+    /// `is_as_sent` says that `stored` is exactly what the write made of the server.
+    fn grant(&mut self, batch: Batch, stored: Arc<Server>, is_as_sent: bool) {
+        let (uid, now) = (batch.before.meta.uid.clone(), self.now.instant);
+        let is_shared = self.replicas.share(&stored, now);
+        let is_latest = !batch.is_orphaned && self.adopt(&stored);
+        let fleet = batch.before.fleet();
+        for Member { queued, server } in batch.members {
+            let grant = Grant {
+                server: Arc::new(server),
+                fleet: fleet.cloned(),
+                writes: queued.ticket.writes,
+            };
+            self.conclude(queued.ticket, Ok(grant));
+        }
+        let Some(lane) = self.lanes.get_mut(&uid) else { return };
+        lane.stalls_at = now + STALL;
+        if !(is_as_sent && is_latest) {
+            self.project_soon(&uid);
+        }
+        if is_shared {
+            let until = now + (now - batch.started).min(LONGEST_TURN);
+            self.set_state(&uid, LaneState::GivingTurn { until });
+        } else {
+            self.get_in_line(&uid);
+        }
+    }
+
+    /// Takes the result of a write as its lane's committed state. Returns whether it is the latest.
+    fn adopt(&mut self, stored: &Arc<Server>) -> bool {
+        let uid = &stored.meta.uid;
+        let Some(lane) = self.lanes.get_mut(uid) else { return false };
+        let Some(old) = lane.base.take_if(|base| base.meta.version < stored.meta.version) else {
+            return lane.base.as_ref().is_some_and(|base| base.meta.version == stored.meta.version);
+        };
+        lane.base = Some(stored.clone());
+        self.note_keys(uid, Some(&old), Some(stored));
+        true
+    }
+
+    fn back_off(&mut self, mut batch: Batch, why: &str, asked: Option<Duration>) {
+        let (uid, now) = (batch.before.meta.uid.clone(), self.now.instant);
+        let is_spent = |member: &mut Member| member.queued.ticket.age(now) > BUSY_LIMIT;
+        for member in batch.members.extract_if(.., is_spent) {
+            self.refuse(member.queued.ticket, Refusal::Unavailable(why.to_owned()));
+        }
+        self.requeue(batch);
+        self.project_soon(&uid);
+        let Some(lane) = self.lanes.get_mut(&uid) else { return };
+        lane.stalls_at = now;
+        let until = now + lane.backoff.next(asked, &mut self.rng);
+        self.set_state(&uid, LaneState::BackingOff { until });
+    }
+
+    fn settle_taken_keys(&mut self, mut batch: Batch, taken: &[(KeyHash, Intent)]) {
+        for (hash, intent) in taken {
+            let has_key = |member: &mut Member| {
+                member.queued.ticket.key.as_ref().is_some_and(|key| key.receipt.hash == *hash)
+            };
+            if let Some(member) = batch.members.extract_if(.., has_key).next() {
+                self.settle_key(member.queued.ticket, intent.clone());
+            }
+        }
+        self.requeue(batch);
+    }
+
+    fn requeue(&mut self, batch: Batch) {
+        let uid: &Uid = &batch.before.meta.uid;
+        let members = batch.members.into_iter().map(|member| member.queued);
+        match self.lanes.get_mut(uid).filter(|lane| lane.base.is_some()) {
+            Some(lane) => members.rev().for_each(|queued| lane.queue.push_front(queued)),
+            None => self.unplaced.extend(members.map(|queued| queued.ticket)),
+        }
+    }
+
+    fn refuse_all(&mut self, batch: Batch, refusal: &Refusal) {
+        batch.into_tickets().for_each(|ticket| self.refuse(ticket, refusal.clone()));
+    }
+
+    fn report(&mut self, batch: &Batch, ending: &Ending) {
+        let outcome = match ending {
+            Ending::Committed(_) | Ending::Found(_) => WriteOutcome::Committed {
+                untold: batch.tickets().filter(|ticket| self.left.contains(&ticket.id)).count(),
+                evicted: batch.evicted,
+            },
+            Ending::Conflict => WriteOutcome::Conflict,
+            Ending::Gone => WriteOutcome::Gone,
+            Ending::Busy { .. } => WriteOutcome::Busy,
+            Ending::Refused(why) => WriteOutcome::Refused(why.clone()),
+            Ending::InDoubt(why) => WriteOutcome::InDoubt(why.clone()),
+            Ending::Claimed(_) | Ending::KeysTaken(_) | Ending::Withdrawn => return,
+        };
+        self.effects.push(Effect::Wrote(WriteReport {
+            before: batch.before.clone(),
+            requests: batch.tickets().map(|ticket| ticket.request.clone()).collect(),
+            outcome,
+            took: self.now.instant - batch.started,
+        }));
+    }
+}

@@ -1,0 +1,91 @@
+//! A server that cannot be written as it is known. It is passed over until there is news of it.
+
+use std::time::Duration;
+
+use muster_model::Uid;
+
+use super::{Desk, Owner};
+use crate::{
+    Call, Reply,
+    lane::{Batch, Hold, LaneState},
+    limits::{LONGEST_HOLD, READ_LIMIT},
+    ticket::Ticket,
+};
+
+impl Desk {
+    /// Everyone in the lane picks again. If no news comes within `grace`, and a ticket needs this
+    /// very server, it is read.
+    pub(super) fn give_way(&mut self, batch: Batch, grace: Duration) {
+        let (uid, version, now) =
+            (batch.before.meta.uid.clone(), batch.before.meta.version, self.now.instant);
+        let Some(lane) = self.lanes.get_mut(&uid) else { return };
+        let has_news =
+            batch.is_orphaned || lane.base.as_ref().is_none_or(|base| base.meta.version > version);
+        for mut ticket in
+            batch.into_tickets().chain(lane.queue.drain(..).map(|queued| queued.ticket))
+        {
+            ticket.losses += 1;
+            self.unplaced.push_back(ticket);
+        }
+        if has_news {
+            return self.get_in_line(&uid);
+        }
+        self.project_soon(&uid);
+        let hold = Hold {
+            parked: Vec::new(),
+            check_every: grace,
+            check_at: now + grace,
+            ends: now + LONGEST_HOLD,
+            read: None,
+        };
+        self.set_state(&uid, LaneState::Held(hold));
+    }
+
+    pub(super) fn park(&mut self, uid: &Uid, mut ticket: Ticket) {
+        ticket.losses += 1;
+        match self.lanes.get_mut(uid).map(|lane| &mut lane.state) {
+            Some(LaneState::Held(hold)) => hold.parked.push(ticket),
+            _ => self.unplaced.push_back(ticket),
+        }
+    }
+
+    pub(super) fn check_hold(&mut self, uid: &Uid, mut hold: Hold) {
+        let now = self.now.instant;
+        let name = self.confirmed(uid).map(|server| server.meta.full_name());
+        let Some(name) = name.filter(|_| hold.read.is_none()) else {
+            return self.release(uid, hold);
+        };
+        if now >= hold.ends || !hold.parked.is_empty() || self.is_closed {
+            hold.read = Some(self.call(Owner::Lane(uid.clone()), Call::Read(name)));
+            hold.check_at = now + READ_LIMIT;
+        } else {
+            hold.check_at = now + hold.check_every;
+        }
+        self.set_state(uid, LaneState::Held(hold));
+    }
+
+    pub(super) fn held_server_read(&mut self, uid: &Uid, reply: Reply) {
+        match reply {
+            Reply::Read(Some(server)) if server.meta.uid == *uid => self.refresh(server),
+            Reply::Read(_) => self.bury(uid),
+            _ => {}
+        }
+        self.end_hold(uid);
+    }
+
+    /// Does nothing to a lane that is not held.
+    pub(super) fn end_hold(&mut self, uid: &Uid) {
+        let lane = self.lanes.get_mut(uid).filter(|lane| lane.is_held());
+        if let Some(LaneState::Held(hold)) = lane.map(|lane| lane.take_state()) {
+            self.release(uid, hold);
+        }
+    }
+
+    fn release(&mut self, uid: &Uid, hold: Hold) {
+        if let Some(read) = hold.read {
+            self.calls.remove(&read);
+        }
+        self.unplaced.extend(hold.parked);
+        self.get_in_line(uid);
+    }
+}

@@ -1,0 +1,194 @@
+//! The desk's state, and the one way in. Its other files are the stages of a ticket's way:
+//! `keys`, `place`, `queue`, `write`, and when a write goes wrong, `settle` and `hold`. `cache` takes
+//! in the watch, and `timers` the passing of time.
+
+mod cache;
+mod choose;
+mod fence;
+mod finish;
+mod hold;
+mod keys;
+mod place;
+mod queue;
+mod settle;
+mod timers;
+mod write;
+
+use std::{collections::VecDeque, mem, sync::Arc};
+
+use foldhash::{HashMap, HashSet, fast::RandomState};
+use indexmap::IndexSet;
+use keys::Keys;
+use muster_model::{KeyHash, Now, Uid};
+use muster_selection::{Budget, Index, Request};
+use timers::Timers;
+
+use crate::{
+    Call, CallId, Config, Effect, Event, Grant, Refusal, Reply, SteadyMap, TicketId, lane::Lane,
+    replicas::Replicas, throttle::Throttle, ticket::Ticket, waiters::Waiters,
+};
+
+pub struct Desk {
+    config: Config,
+    now: Now,
+    index: Index,
+    lanes: SteadyMap<Uid, Lane>,
+    /// Servers that a call found deleted before the watch said so.
+    buried: HashSet<Uid>,
+    keys: Keys,
+    waiters: Waiters,
+    /// Tickets whose search goes on in later steps, and the order in which they take turns.
+    searchers: Waiters,
+    search_line: VecDeque<TicketId>,
+    /// The one that the index is building a view for.
+    builder: Option<TicketId>,
+    /// Tickets whose callers have gone, and that could not be withdrawn at once.
+    left: HashSet<TicketId>,
+    calls: HashMap<CallId, Owner>,
+    timers: Timers,
+    throttle: Throttle,
+    replicas: Replicas,
+    rng: fastrand::Rng,
+    /// Counts calls and writes.
+    sequence: u64,
+    is_closed: bool,
+    /// What is left of this step: searching, tickets to place, and servers to offer to waiters.
+    budget: Budget,
+    unplaced: VecDeque<Ticket>,
+    changed: IndexSet<Uid, RandomState>,
+    effects: Vec<Effect>,
+}
+
+/// What a call or a timer belongs to.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Owner {
+    Lane(Uid),
+    Key(KeyHash),
+}
+
+impl Desk {
+    pub fn new(config: Config, now: Now) -> Self {
+        Self {
+            config,
+            now,
+            index: Index::default(),
+            lanes: SteadyMap::default(),
+            buried: HashSet::default(),
+            keys: Keys::default(),
+            waiters: Waiters::default(),
+            searchers: Waiters::default(),
+            search_line: VecDeque::new(),
+            builder: None,
+            left: HashSet::default(),
+            calls: HashMap::default(),
+            timers: Timers::new(now.instant),
+            throttle: Throttle::new(&config, now.instant),
+            replicas: Replicas::new(config.replica),
+            rng: fastrand::Rng::with_seed(config.replica),
+            sequence: 0,
+            is_closed: false,
+            budget: Budget::none(),
+            unplaced: VecDeque::new(),
+            changed: IndexSet::default(),
+            effects: Vec::new(),
+        }
+    }
+
+    /// Takes in an event, then places every ticket that it displaced or woke. So no later request
+    /// can take a server from one that was waiting for it.
+    pub fn step(&mut self, event: Event, now: Now) -> Vec<Effect> {
+        self.now = now;
+        self.budget = Budget::slice();
+        match event {
+            Event::Order(id, order) => self.admit(Ticket::new(id, order, now.instant)),
+            Event::Left(id) => self.withdraw(id),
+            Event::Seen(server) => self.see(server),
+            Event::Gone(uid) => self.forget(&uid),
+            Event::Reply(call, reply) => self.take_reply(call, reply),
+            Event::Tick => self.tick(),
+            Event::Close => self.close(),
+        }
+        loop {
+            if let Some(ticket) = self.unplaced.pop_front() {
+                self.place(ticket, None);
+            } else if let Some(uid) = self.changed.pop() {
+                self.offer(&uid);
+            } else if !self.start_next_write() {
+                return mem::take(&mut self.effects);
+            }
+        }
+    }
+
+    pub fn index(&self) -> &Index {
+        &self.index
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiters.len()
+    }
+
+    pub fn waiting_requests(&self) -> Vec<Arc<Request>> {
+        self.waiters.tickets().map(|ticket| ticket.request.clone()).collect()
+    }
+
+    /// Whether a server would match but for pending writes that may well fail.
+    pub fn is_stalled_for(&self, request: &Request, now: Now) -> bool {
+        let stalled = self.lanes.values().filter(|lane| lane.stalls_at <= now.instant);
+        let mut servers = stalled.filter_map(|lane| lane.base.as_ref());
+        servers.any(|base| base.meta.namespace == request.namespace && request.matches(base))
+    }
+
+    /// Whether it has no ticket, and nothing under way.
+    pub fn is_idle(&self) -> bool {
+        let no_tickets =
+            self.waiters.is_empty() && self.searchers.is_empty() && self.left.is_empty();
+        no_tickets && self.lanes.is_empty() && self.keys.is_idle() && self.calls.is_empty()
+    }
+
+    fn call(&mut self, owner: Owner, call: Call) -> CallId {
+        self.sequence += 1;
+        let id = CallId(self.sequence);
+        self.calls.insert(id, owner);
+        self.effects.push(Effect::Call(id, call));
+        id
+    }
+
+    /// A call that has been given up on has no owner any more.
+    fn take_reply(&mut self, call: CallId, reply: Reply) {
+        match self.calls.remove(&call) {
+            Some(Owner::Lane(uid)) => self.lane_reply(&uid, reply),
+            Some(Owner::Key(hash)) => self.key_reply(hash, reply),
+            None => {}
+        }
+    }
+
+    /// The end of every ticket.
+    fn conclude(&mut self, ticket: Ticket, answer: Result<Grant, Refusal>) {
+        if !self.left.remove(&ticket.id) {
+            self.effects.push(Effect::Answer(ticket.id, answer));
+        }
+        if let Some(key) = &ticket.key {
+            self.pass_key_on(key.receipt.hash, ticket.id);
+        }
+    }
+
+    fn refuse(&mut self, ticket: Ticket, refusal: Refusal) {
+        self.conclude(ticket, Err(refusal));
+    }
+
+    fn withdraw(&mut self, id: TicketId) {
+        self.left.insert(id);
+        if let Some(ticket) = self.take_waiter(id) {
+            self.refuse(ticket, Refusal::NoServer);
+        }
+    }
+
+    fn close(&mut self) {
+        self.is_closed = true;
+        while let Some((_, id)) = self.waiters.first_deadline()
+            && let Some(ticket) = self.take_waiter(id)
+        {
+            self.refuse(ticket, Refusal::shutting_down());
+        }
+    }
+}

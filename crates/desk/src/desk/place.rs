@@ -1,0 +1,151 @@
+//! Where a ticket goes next: into a lane, to wait, to search on, or back to its caller.
+
+use std::sync::Arc;
+
+use muster_model::{Server, Uid};
+use muster_selection::Budget;
+
+use super::{Desk, choose::Choice};
+use crate::{
+    Effect, Grant, Refusal, TicketId,
+    limits::{CONTENTION_LIMIT, MOST_LOSSES, QUEUE_LIMIT},
+    ticket::Ticket,
+};
+
+/// Placing a ticket costs about as much of a [`Budget`] as this.
+const COST_OF_A_TURN: usize = 64;
+
+impl Desk {
+    pub(super) fn place(&mut self, ticket: Ticket, offered: Option<&Arc<Server>>) {
+        let Some(mut ticket) = self.still_open(ticket) else { return };
+        let was_building = self.index.is_building();
+        let choice = self.choose(&ticket, offered);
+        if self.index.is_building() && !was_building {
+            self.builder = Some(ticket.id);
+        }
+        let searched = std::mem::take(&mut ticket.searched);
+        match choice {
+            Choice::Free(server, _) if self.config.dry_run => self.preview(ticket, &server),
+            Choice::Free(server, selector) => self.join_lane(&server, selector, ticket),
+            Choice::Held(uid) => self.park(&uid, ticket),
+            Choice::Later(position) => {
+                self.search_later(Ticket { searched: searched.max(position), ..ticket })
+            }
+            Choice::Nothing => self.wait(ticket),
+        }
+    }
+
+    /// Concludes a ticket that needs no server any more.
+    pub(super) fn still_open(&mut self, ticket: Ticket) -> Option<Ticket> {
+        if let Some(server) = self.holder_of_key(&ticket).cloned() {
+            self.replay(ticket, server);
+        } else if let Some(refusal) = self.expiry(&ticket) {
+            self.refuse(ticket, refusal);
+        } else {
+            return Some(ticket);
+        }
+        None
+    }
+
+    /// Why a ticket is not worth another try, if it is not.
+    pub(super) fn expiry(&self, ticket: &Ticket) -> Option<Refusal> {
+        let age = ticket.age(self.now.instant);
+        if self.left.contains(&ticket.id) {
+            Some(Refusal::NoServer)
+        } else if ticket.losses >= MOST_LOSSES && age > CONTENTION_LIMIT {
+            Some(Refusal::Contention("other writers kept changing the chosen servers"))
+        } else if age > QUEUE_LIMIT {
+            Some(Refusal::Unavailable("overloaded: the API server is too far behind".into()))
+        } else {
+            None
+        }
+    }
+
+    fn preview(&mut self, ticket: Ticket, server: &Server) {
+        let fleet = server.fleet().cloned();
+        let grant = ticket.seat(server).map(|seated| Grant {
+            server: Arc::new(seated.after),
+            fleet,
+            writes: 0,
+        });
+        self.conclude(ticket, grant.map_err(Refusal::Invalid));
+    }
+
+    fn wait(&mut self, ticket: Ticket) {
+        let Some(until) = ticket.wait_until.filter(|until| *until > self.now.instant) else {
+            return self.miss(ticket);
+        };
+        if self.is_closed {
+            self.refuse(ticket, Refusal::shutting_down());
+        } else if self.waiters.len() >= self.config.max_waiters {
+            let why =
+                format!("overloaded: {} requests are already waiting", self.config.max_waiters);
+            self.refuse(ticket, Refusal::Unavailable(why));
+        } else {
+            self.waiters.insert(ticket, until);
+            self.note_waiters_changed();
+        }
+    }
+
+    pub(super) fn take_waiter(&mut self, id: TicketId) -> Option<Ticket> {
+        let ticket = self.waiters.remove(id)?;
+        self.note_waiters_changed();
+        Some(ticket)
+    }
+
+    fn note_waiters_changed(&mut self) {
+        if !matches!(self.effects.last(), Some(Effect::WaitersChanged)) {
+            self.effects.push(Effect::WaitersChanged);
+        }
+    }
+
+    /// Wakes the tickets that a server fits, oldest first, until it fits no more.
+    pub(super) fn offer(&mut self, uid: &Uid) {
+        let mut from = TicketId::default();
+        while let Some(server) = self.index.get(uid).cloned() {
+            let firsts = [&self.waiters, &self.searchers].map(|set| set.first_for(&server, from));
+            let Some(id) = firsts.into_iter().flatten().min() else { return };
+            from = TicketId(id.0 + 1);
+            if let Some(mut waiter) = self.take_waiter(id) {
+                waiter.start_afresh(self.now.instant);
+                waiter.searched = waiter.request.selectors.len();
+                self.place(waiter, Some(&server));
+            } else if let Some(searcher) = self.searchers.remove(id) {
+                self.search_line.retain(|other| *other != id);
+                self.place(searcher, Some(&server));
+            }
+        }
+    }
+
+    fn search_later(&mut self, ticket: Ticket) {
+        self.search_line.push_back(ticket.id);
+        let until = ticket.since + QUEUE_LIMIT;
+        self.searchers.insert(ticket, until);
+    }
+
+    /// Does one step's share of the searches that were put off. Tickets take turns.
+    pub(super) fn search_on(&mut self) {
+        self.index.build(&mut self.budget);
+        if self.index.is_building() {
+            return;
+        }
+        // The next view may replace the one just built, so the ticket that began it looks first.
+        // It may not begin another at once, or no other ticket would ever get a view.
+        if let Some(id) = self.builder.take()
+            && let Some(ticket) = self.searchers.remove(id)
+        {
+            self.search_line.retain(|other| *other != id);
+            let budget = std::mem::replace(&mut self.budget, Budget::none());
+            self.place(ticket, None);
+            self.budget = budget;
+        }
+        let mut next = self.search_line.pop_front();
+        while let Some(id) = next {
+            if let Some(ticket) = self.searchers.remove(id) {
+                self.place(ticket, None);
+            }
+            let may_go_on = self.budget.spend(COST_OF_A_TURN) && !self.index.is_building();
+            next = may_go_on.then(|| self.search_line.pop_front()).flatten();
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A lane's queue, and how its server will look once the queue is written.
+//!
+//! That look, the *projection*, only guides picks: each ticket is judged again when its write is
+//! formed. So a long queue is projected anew only now and then, and its length costs nothing.
+
+use std::{mem, sync::Arc};
+
+use muster_model::{Server, Uid};
+
+use super::{Desk, Owner};
+use crate::{
+    Refusal,
+    lane::{Lane, LaneState, Queued},
+    limits::SWEEP_EVERY,
+    ticket::{Seated, Ticket},
+};
+
+/// A queue of up to this length is projected anew at every change.
+const SHORT_QUEUE: usize = 128;
+
+#[expect(clippy::large_enum_variant, reason = "it is only returned, and nearly always fits")]
+pub(super) enum Judged {
+    Fits(Queued, Seated),
+    /// It has been concluded.
+    Ended,
+    /// It has gone to be placed again.
+    Displaced,
+}
+
+impl Desk {
+    /// `server` is as the index shows it.
+    pub(super) fn join_lane(&mut self, server: &Arc<Server>, selector: usize, ticket: Ticket) {
+        let after = match ticket.seat(server) {
+            Ok(seated) => seated.after,
+            Err(problem) => return self.refuse(ticket, Refusal::Invalid(problem)),
+        };
+        let lane = self.lanes.entry(server.meta.uid.clone()).or_insert_with_key(|uid| {
+            self.throttle.line.push_back(uid.clone());
+            Lane::new(server.clone(), self.now.instant)
+        });
+        lane.queue.push_back(Queued { ticket, selector });
+        self.show(Arc::new(after));
+    }
+
+    pub(super) fn set_state(&mut self, uid: &Uid, state: LaneState) {
+        let Some(lane) = self.lanes.get_mut(uid) else { return };
+        lane.state = state;
+        if let Some(due) = lane.due() {
+            self.timers.set(due, Owner::Lane(uid.clone()));
+        }
+    }
+
+    /// Asks for the lane's next write, or closes it if it has nothing left to write.
+    pub(super) fn get_in_line(&mut self, uid: &Uid) {
+        if self.lanes.get(uid).is_some_and(|lane| !lane.queue.is_empty()) {
+            self.set_state(uid, LaneState::InLine);
+            self.throttle.line.push_back(uid.clone());
+        } else if let Some(base) = self.lanes.remove(uid).and_then(|lane| lane.base)
+            && self.index.get(uid).is_none_or(|shown| !Arc::ptr_eq(shown, &base))
+        {
+            self.show(base);
+        }
+    }
+
+    /// Seats a queued ticket on `server`, unless it has no place there any more.
+    pub(super) fn judge(&mut self, Queued { ticket, selector }: Queued, server: &Server) -> Judged {
+        let Some(ticket) = self.still_open(ticket) else { return Judged::Ended };
+        let matches = ticket.request.selectors.get(selector).is_some_and(|s| s.matches(server));
+        if !matches || !ticket.request.fits(server) {
+            self.unplaced.push_back(ticket);
+            return Judged::Displaced;
+        }
+        match ticket.seat(server) {
+            Ok(seated) => Judged::Fits(Queued { ticket, selector }, seated),
+            Err(problem) => {
+                self.refuse(ticket, Refusal::Invalid(problem));
+                Judged::Ended
+            }
+        }
+    }
+
+    /// The committed state has changed, and no write is in flight.
+    pub(super) fn project_soon(&mut self, uid: &Uid) {
+        if let Some(base) = self.confirmed(uid).cloned() {
+            self.project_soon_from(uid, base);
+        }
+    }
+
+    /// Projects the queue from `start`: at once if it is short, or has been outdated for long.
+    pub(super) fn project_soon_from(&mut self, uid: &Uid, start: Arc<Server>) {
+        let now = self.now.instant;
+        let Some(lane) = self.lanes.get_mut(uid) else { return };
+        let is_overdue = now - *lane.outdated_since.get_or_insert(now) >= SWEEP_EVERY;
+        if is_overdue || lane.queue.len() <= SHORT_QUEUE || !start.is_allocatable() {
+            self.project_from(uid, start);
+        }
+    }
+
+    /// Seats each queued ticket in turn, and shows the result. Those that no longer fit leave.
+    pub(super) fn project_from(&mut self, uid: &Uid, mut server: Arc<Server>) {
+        let Some(lane) = self.lanes.get_mut(uid) else { return };
+        lane.outdated_since = None;
+        let mut kept = Vec::new();
+        for queued in mem::take(&mut lane.queue) {
+            if let Judged::Fits(queued, seated) = self.judge(queued, &server) {
+                kept.push(queued);
+                server = Arc::new(seated.after);
+            }
+        }
+        if let Some(lane) = self.lanes.get_mut(uid) {
+            lane.queue = kept.into();
+        }
+        self.show(server);
+    }
+
+    /// Lets go of the tickets that have expired or left while their lane could not write.
+    pub(super) fn sweep_lanes(&mut self) {
+        let needs_sweep = |lane: &Lane| {
+            let is_resting = matches!(lane.state, LaneState::InLine | LaneState::BackingOff { .. });
+            let has_expired = |queued: &Queued| self.expiry(&queued.ticket).is_some();
+            is_resting && (lane.outdated_since.is_some() || lane.queue.iter().any(has_expired))
+        };
+        let swept = self.lanes.iter().filter(|(_, lane)| needs_sweep(lane));
+        for base in Vec::from_iter(swept.filter_map(|(_, lane)| lane.base.clone())) {
+            let uid = base.meta.uid.clone();
+            self.project_from(&uid, base);
+            let is_done =
+                |lane: &Lane| lane.queue.is_empty() && matches!(lane.state, LaneState::InLine);
+            if self.lanes.get(&uid).is_some_and(is_done) {
+                self.get_in_line(&uid);
+            }
+        }
+    }
+}

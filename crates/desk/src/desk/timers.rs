@@ -1,0 +1,84 @@
+//! What happens because time passes.
+
+use std::{cmp::Reverse, collections::BinaryHeap, time::Instant};
+
+use super::{Desk, Owner};
+use crate::{Refusal, lane::LaneState, limits::SWEEP_EVERY};
+
+pub(super) struct Timers {
+    /// An entry only says when to look: its owner knows whether anything is still due.
+    alarms: BinaryHeap<Reverse<(Instant, Owner)>>,
+    sweep_at: Instant,
+}
+
+impl Timers {
+    pub fn new(now: Instant) -> Self {
+        Self { alarms: BinaryHeap::new(), sweep_at: now }
+    }
+
+    pub fn set(&mut self, at: Instant, owner: Owner) {
+        self.alarms.push(Reverse((at, owner)));
+    }
+}
+
+impl Desk {
+    /// When the next [`crate::Event::Tick`] is due. It may be at once.
+    pub fn next_tick(&self) -> Option<Instant> {
+        let now = self.now.instant;
+        let needs_sweep = !self.lanes.is_empty() || !self.keys.is_idle();
+        let times = [
+            (!self.search_line.is_empty() || self.index.is_building()).then_some(now),
+            self.timers.alarms.peek().map(|Reverse((at, _))| *at),
+            self.waiters.first_deadline().map(|(at, _)| at),
+            self.throttle.line.front().and_then(|_| self.throttle.opens_at(now)),
+            needs_sweep.then_some(self.timers.sweep_at),
+        ];
+        times.into_iter().flatten().min()
+    }
+
+    pub(super) fn tick(&mut self) {
+        let now = self.now.instant;
+        while self.timers.alarms.peek().is_some_and(|Reverse((at, _))| *at <= now)
+            && let Some(Reverse((_, owner))) = self.timers.alarms.pop()
+        {
+            match owner {
+                Owner::Lane(uid) => self.lane_alarm(&uid),
+                Owner::Key(hash) => self.key_alarm(hash),
+            }
+        }
+        while let Some((_, id)) = self.waiters.first_deadline().filter(|(at, _)| *at <= now)
+            && let Some(ticket) = self.take_waiter(id)
+        {
+            self.miss(ticket);
+        }
+        while let Some((_, id)) = self.searchers.first_deadline().filter(|(at, _)| *at <= now)
+            && let Some(ticket) = self.searchers.remove(id)
+        {
+            let why = "overloaded: too many requests need a search of every server";
+            self.refuse(ticket, Refusal::Unavailable(why.into()));
+        }
+        if self.timers.sweep_at <= now {
+            self.timers.sweep_at = now + SWEEP_EVERY;
+            self.sweep_lanes();
+            self.sweep_keys();
+        }
+        self.search_on();
+    }
+
+    fn lane_alarm(&mut self, uid: &muster_model::Uid) {
+        let is_due = |at: Instant| at <= self.now.instant;
+        let Some(lane) = self.lanes.get_mut(uid).filter(|lane| lane.due().is_some_and(is_due))
+        else {
+            return;
+        };
+        match lane.take_state() {
+            LaneState::Settling(batch, settling) => self.settle_alarm(batch, settling),
+            LaneState::Held(hold) => self.check_hold(uid, hold),
+            LaneState::BackingOff { .. } => {
+                self.throttle.free_slot();
+                self.get_in_line(uid);
+            }
+            _ => self.get_in_line(uid),
+        }
+    }
+}

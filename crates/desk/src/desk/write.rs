@@ -1,0 +1,192 @@
+//! One write: which tickets share it, its claim, and its reply.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use muster_model::{LAST_ALLOCATED, Receipts, Server, Text, Uid, WriteReceipt};
+use muster_selection::Actions;
+
+use super::{Desk, Owner, finish::Ending, queue::Judged};
+use crate::{
+    Call, Claim, Claimed, Intent, Reply, WriteError,
+    lane::{Batch, LaneState, Member},
+    ticket::{Refusals, Ticket},
+};
+
+impl Desk {
+    /// Gives the first lane in line its turn, if the throttle allows. Returns whether it did.
+    pub(super) fn start_next_write(&mut self) -> bool {
+        let is_in_line = |uid: &Uid| {
+            self.lanes.get(uid).is_some_and(|lane| matches!(lane.state, LaneState::InLine))
+        };
+        while self.throttle.line.pop_front_if(|uid| !is_in_line(uid)).is_some() {}
+        let now = self.now.instant;
+        let is_open = self.throttle.opens_at(now).is_some_and(|at| at <= now);
+        let Some(uid) = self.throttle.line.pop_front_if(|_| is_open) else { return false };
+        match self.gather(&uid) {
+            Some(batch) => {
+                self.throttle.take_slot(now);
+                if self.config.claims { self.claim(batch) } else { self.send(batch) }
+            }
+            None => self.get_in_line(&uid),
+        }
+        true
+    }
+
+    /// Takes from the head of a lane as many tickets as can share a write.
+    fn gather(&mut self, uid: &Uid) -> Option<Batch> {
+        let before = self.lanes.get(uid)?.base.clone()?;
+        let mut sharing = Sharing::new(self.config.share_writes);
+        let (mut members, mut evicted) = (Vec::<Member>::new(), 0);
+        let (mut any_ended, mut any_displaced) = (false, false);
+        while let Some(queued) =
+            self.lanes.get_mut(uid)?.queue.pop_front_if(|q| sharing.admits(&q.ticket))
+        {
+            match self.judge(queued, members.last().map_or(&before, |last| &last.server)) {
+                Judged::Fits(queued, seated) => {
+                    sharing.add(&queued.ticket);
+                    evicted += seated.evicted;
+                    members.push(Member { queued, server: seated.after });
+                }
+                Judged::Ended => any_ended = true,
+                Judged::Displaced => any_displaced = true,
+            }
+        }
+        let stamp = stamp(&before, self.now.time);
+        for member in &mut members {
+            member.server.meta.annotations.insert(Text::new_static(LAST_ALLOCATED), stamp.clone());
+        }
+        self.sequence += 1;
+        let receipt = WriteReceipt { replica: self.config.replica, sequence: self.sequence };
+        let after = members.last().map_or(before.clone(), |last| {
+            let mut after = last.server.clone();
+            after.receipts.add_write(receipt);
+            Arc::new(after)
+        });
+        // A displaced ticket would pick this server again, if the index still showed it as fitting.
+        if any_displaced {
+            self.project_from(uid, after.clone());
+        } else if any_ended || self.lanes.get(uid)?.outdated_since.is_some() {
+            self.project_soon_from(uid, after.clone());
+        }
+        let started = self.now.instant;
+        (!members.is_empty()).then_some(Batch {
+            before,
+            after,
+            receipt,
+            members,
+            evicted,
+            started,
+            is_orphaned: false,
+        })
+    }
+
+    fn claim(&mut self, batch: Batch) {
+        let uid = batch.before.meta.uid.clone();
+        let keys = batch.tickets().filter_map(|ticket| ticket.key.as_ref());
+        let keys = keys.map(|key| (key.receipt.hash, key.settled.clone())).collect();
+        self.call(
+            Owner::Lane(uid.clone()),
+            Call::Claim(Claim { server: batch.before.clone(), keys }),
+        );
+        self.set_state(&uid, LaneState::Claiming(batch));
+    }
+
+    fn send(&mut self, mut batch: Batch) {
+        let uid = batch.before.meta.uid.clone();
+        batch.started = self.now.instant;
+        batch.tickets_mut().for_each(|ticket| ticket.writes += 1);
+        self.call(Owner::Lane(uid.clone()), write_of(&batch));
+        self.set_state(&uid, LaneState::Writing(batch));
+    }
+
+    pub(super) fn lane_reply(&mut self, uid: &Uid, reply: Reply) {
+        let Some(lane) = self.lanes.get_mut(uid) else { return };
+        match (lane.take_state(), reply) {
+            (LaneState::Claiming(batch), Reply::Claimed(claimed)) => self.claimed(batch, claimed),
+            (LaneState::Writing(batch), Reply::Written(written)) => match written {
+                Ok(version) => self.finish(batch, Ending::Committed(version)),
+                Err(WriteError::Conflict) => self.finish(batch, Ending::Conflict),
+                Err(WriteError::Gone) => self.finish(batch, Ending::Gone),
+                Err(WriteError::Busy { why, retry_after }) => {
+                    self.finish(batch, Ending::Busy { why, retry_after })
+                }
+                Err(WriteError::Refused(why)) => self.finish(batch, Ending::Refused(why)),
+                Err(WriteError::Unknown(why)) => self.begin_settling(batch, why),
+            },
+            (LaneState::Settling(batch, settling), reply) => {
+                self.settle_reply(batch, settling, reply)
+            }
+            (state, reply) => {
+                lane.state = state;
+                self.held_server_read(uid, reply);
+            }
+        }
+    }
+
+    fn claimed(&mut self, mut batch: Batch, claimed: Claimed) {
+        match claimed {
+            Claimed::ByAnother(holder) => return self.finish(batch, Ending::Claimed(holder)),
+            Claimed::KeysTaken(taken) => return self.finish(batch, Ending::KeysTaken(taken)),
+            Claimed::Unknown => {}
+            // A ticket writes again only when this write is certain not to have landed.
+            Claimed::Yes => {
+                let intent = Intent::on(&batch.before);
+                for key in batch.tickets_mut().filter_map(|ticket| ticket.key.as_mut()) {
+                    key.settled = Some(intent.clone());
+                }
+            }
+        }
+        if batch.is_orphaned || batch.tickets().any(|ticket| self.left.contains(&ticket.id)) {
+            self.finish(batch, Ending::Withdrawn);
+        } else {
+            self.send(batch);
+        }
+    }
+}
+
+pub(super) fn write_of(batch: &Batch) -> Call {
+    Call::Write { before: batch.before.clone(), after: batch.after.clone() }
+}
+
+/// Which tickets may join a write that is being formed.
+struct Sharing {
+    is_allowed: bool,
+    members: usize,
+    /// The labels and annotations that its members set.
+    set: Actions,
+}
+
+impl Sharing {
+    fn new(is_allowed: bool) -> Self {
+        Self { is_allowed, members: 0, set: Actions::default() }
+    }
+
+    /// A write is never so large that one's key would push out another's.
+    fn admits(&self, ticket: &Ticket) -> bool {
+        let has_room = self.is_allowed && self.members < Receipts::MAX_KEYS;
+        self.members == 0
+            || (has_room && can_share(ticket) && !ticket.request.actions.clash(&self.set))
+    }
+
+    fn add(&mut self, ticket: &Ticket) {
+        self.members += 1;
+        self.is_allowed &= can_share(ticket);
+        self.set.labels.merge(&ticket.request.actions.labels);
+        self.set.annotations.merge(&ticket.request.actions.annotations);
+    }
+}
+
+fn can_share(ticket: &Ticket) -> bool {
+    ticket.refusals == Refusals::None && ticket.request.actions.change_tallies()
+}
+
+/// A game notices an allocation by a change in this, so it changes even if the clock has not.
+fn stamp(before: &Server, time: Timestamp) -> Text {
+    let text = |time: Timestamp| Text::from(format!("{time:.9}"));
+    let stamp = text(time);
+    if before.meta.annotations.get(LAST_ALLOCATED) != Some(&stamp) {
+        return stamp;
+    }
+    text(time.saturating_add(SignedDuration::from_nanos(1)).unwrap_or(time))
+}

@@ -1,0 +1,57 @@
+//! How long the desk bears each thing. Those that depend on each other are asserted to fit.
+
+use std::time::Duration;
+
+/// How often tickets in lanes and behind keys are checked for having expired or left.
+pub const SWEEP_EVERY: Duration = Duration::from_millis(500);
+
+/// A request whose write has not started by this age is turned away.
+pub const QUEUE_LIMIT: Duration = Duration::from_secs(10);
+/// A request that has lost this many races gives up at this age, so that its 409 comes within 5 s.
+/// The count keeps a slow API server from looking like contention.
+pub const MOST_LOSSES: u32 = 4;
+pub const CONTENTION_LIMIT: Duration = Duration::from_secs(4);
+/// For this long a request takes turns with other writers on its best selector's servers. After
+/// that it also considers its later selectors, so that a busier replica cannot starve it.
+pub const FIRST_SELECTOR_ONLY: Duration = Duration::from_secs(1);
+/// How long a request bears an API server that turns it away.
+pub const BUSY_LIMIT: Duration = Duration::from_secs(3);
+/// A healthy API server commits well within this.
+pub const STALL: Duration = Duration::from_secs(2);
+const _: () = assert!(rising(&[FIRST_SELECTOR_ONLY, CONTENTION_LIMIT, QUEUE_LIMIT]));
+const _: () = assert!(rising(&[LAST_BACKOFF, STALL, BUSY_LIMIT, QUEUE_LIMIT]));
+
+pub const FIRST_BACKOFF: Duration = Duration::from_millis(25);
+pub const LAST_BACKOFF: Duration = Duration::from_secs(1);
+/// Another replica's turn on a server is as long as the write just made, up to this.
+pub const LONGEST_TURN: Duration = Duration::from_millis(30);
+
+/// How long the watch has to show what a write conflicted with, before the server is read.
+pub const WATCH_GRACE: Duration = Duration::from_millis(100);
+/// How long to wait for another replica's claimed write before claiming again.
+pub const CLAIM_GRACE: Duration = Duration::from_millis(500);
+/// A read after a conflict is a shortcut, and must not eat the time for other servers.
+pub const READ_LIMIT: Duration = Duration::from_millis(500);
+/// A server that nobody is waiting for is left to the watch this long, which costs no read.
+pub const LONGEST_HOLD: Duration = Duration::from_secs(5);
+const _: () = assert!(rising(&[LONGEST_TURN, WATCH_GRACE, CLAIM_GRACE, FIRST_SELECTOR_ONLY]));
+
+/// How long a write whose reply was lost is pursued before its callers get 504.
+pub const SETTLE_LIMIT: Duration = Duration::from_secs(10);
+/// How long another attempt's recorded write is left to land before it is fenced off, and how long
+/// that is tried for.
+pub const FENCE_AFTER: Duration = Duration::from_millis(500);
+pub const FENCE_LIMIT: Duration = Duration::from_secs(5);
+/// How long a call bears other attempts with its key, beyond its own wait.
+pub const KEY_LIMIT: Duration = Duration::from_secs(15);
+/// Keyed writes in doubt are remembered this long, far past the API server's own time-out.
+pub const DOUBT_LIFE: Duration = Duration::from_secs(600);
+const _: () = assert!(rising(&[FENCE_AFTER, FENCE_LIMIT, SETTLE_LIMIT, KEY_LIMIT, DOUBT_LIFE]));
+
+const fn rising(durations: &[Duration]) -> bool {
+    match durations {
+        [first, second, ..] if first.as_nanos() >= second.as_nanos() => false,
+        [_, rest @ ..] => rising(rest),
+        [] => true,
+    }
+}

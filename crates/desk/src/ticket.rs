@@ -1,0 +1,87 @@
+//! A request at the desk.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use muster_model::{KeyReceipt, Problem, Server};
+use muster_selection::Request;
+
+use crate::{Intent, Order, TicketId, limits::KEY_LIMIT};
+
+/// It is in exactly one place at a time, and ends in `Desk::conclude`.
+pub(crate) struct Ticket {
+    pub id: TicketId,
+    pub request: Arc<Request>,
+    pub key: Option<Key>,
+    pub wait_until: Option<Instant>,
+    /// When it arrived, or last stopped waiting.
+    pub since: Instant,
+    pub writes: u32,
+    /// How often another writer has been in its way.
+    pub losses: u32,
+    pub refusals: Refusals,
+    /// How many of its selectors are known to have had no match. Any server that has come to match
+    /// since is offered to it, so they need no second search.
+    pub searched: usize,
+}
+
+pub(crate) struct Key {
+    pub receipt: KeyReceipt,
+    /// The key's record as last seen, which is known not to hold a server.
+    pub settled: Option<Intent>,
+    /// When it stops bearing other attempts with the key.
+    pub deadline: Instant,
+}
+
+/// What the API server has refused of a ticket's writes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Refusals {
+    None,
+    /// So it must have a write to itself.
+    Shared,
+    /// It gets one more try, on another server if there is one.
+    Own,
+}
+
+pub(crate) struct Seated {
+    pub after: Server,
+    /// Old keys that made way for this one.
+    pub evicted: usize,
+}
+
+impl Ticket {
+    pub fn new(id: TicketId, Order { request, key, wait_until }: Order, now: Instant) -> Self {
+        let deadline = wait_until.unwrap_or(now) + KEY_LIMIT;
+        Self {
+            id,
+            request,
+            key: key.map(|receipt| Key { receipt, settled: None, deadline }),
+            wait_until,
+            since: now,
+            writes: 0,
+            losses: 0,
+            refusals: Refusals::None,
+            searched: 0,
+        }
+    }
+
+    pub fn age(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.since)
+    }
+
+    /// Time spent waiting, for a server or for its key, does not count against it.
+    pub fn start_afresh(&mut self, now: Instant) {
+        self.since = now;
+        self.losses = 0;
+    }
+
+    /// The server with this request's actions and key on it.
+    pub fn seat(&self, server: &Server) -> Result<Seated, Problem> {
+        let mut after = self.request.actions.apply(server);
+        let evicted = self.key.as_ref().map_or(0, |key| after.receipts.add_key(key.receipt));
+        self.request.actions.check_size(&after)?;
+        Ok(Seated { after, evicted })
+    }
+}

@@ -1,0 +1,74 @@
+//! Several desks over a fake API server and Redis, on a virtual clock, with everything going wrong.
+//!
+//! One seed decides a whole run, so a failure replays: `SIM_SEED=17 tests/run no_invariant`.
+//! `SIM_GRANTS` sets how many grants the seeds must add up to.
+
+#![allow(clippy::unwrap_used, clippy::panic, clippy::print_stdout)]
+
+mod audit;
+mod callers;
+mod redis;
+mod store;
+mod weather;
+mod world;
+
+use audit::{Tally, Violation};
+use weather::Sabotage;
+use world::World;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap())
+}
+
+#[test]
+fn no_invariant_is_broken() {
+    let (wanted, only) = (setting("SIM_GRANTS").unwrap_or(20_000), setting("SIM_SEED"));
+    let mut total = Tally::default();
+    for seed in only.unwrap_or(0).. {
+        match World::new(seed, None).run() {
+            Ok(tally) => total.add(&tally),
+            Err(Violation(what)) => panic!("with SIM_SEED={seed}: {what}"),
+        }
+        total.count("seeds");
+        if only.is_some() || total.of("grants") >= wanted {
+            break;
+        }
+    }
+    println!("{total}");
+    let expected = [
+        "waiters served",
+        "replays",
+        "shared writes",
+        "fences",
+        "conflicts",
+        "lost replies",
+        "answers in doubt",
+        "callers who left",
+        "kills",
+        "restores",
+        "servers reserved",
+    ];
+    for what in expected.into_iter().filter(|_| only.is_none()) {
+        assert!(total.of(what) > 0, "the runs had no {what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let [first, second] = [3, 3].map(|seed| World::new(seed, None).run().unwrap().to_string());
+    assert_eq!(first, second);
+}
+
+#[test]
+fn faults_that_are_put_in_on_purpose_are_caught() {
+    for (sabotage, signs) in [
+        (Sabotage::WritesLoseTheirCondition, &["overwritten", "was written while", "twice"][..]),
+        (Sabotage::LostRepliesPassForRefusals, &["twice", "was told no"]),
+        (Sabotage::ReceiptsAreNotStored, &["twice", "was told no"]),
+        (Sabotage::RedisForgetsRecordsInSecret, &["holds two servers"]),
+    ] {
+        let caught = (0..60).find_map(|seed| World::new(seed, Some(sabotage)).run().err());
+        let Violation(what) = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));
+        assert!(signs.iter().any(|sign| what.contains(sign)), "{sabotage:?}: {what}");
+    }
+}

@@ -1,0 +1,98 @@
+//! The fake API server, and the games and other allocators that write to it too.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fastrand::Rng;
+use muster_desk::WriteError;
+use muster_model::{FLEET_LABEL, List, Map, Name, Server, State, Text, Uid, Version};
+
+pub const FLEETS: [&str; 2] = ["solo", "shared"];
+pub const SEATS: usize = 6;
+
+#[derive(Clone)]
+pub enum Change {
+    Seen(Arc<Server>),
+    Gone(Uid),
+}
+
+/// A server's name is also its uid.
+#[derive(Clone, Default)]
+pub struct Store {
+    pub servers: BTreeMap<Uid, Arc<Server>>,
+    pub version: Version,
+}
+
+pub fn players(server: &Server) -> &[Text] {
+    &server.status.lists[&"players".into()].values
+}
+
+impl Store {
+    pub fn put(&mut self, mut server: Server) -> Change {
+        self.version.0 += 1;
+        server.meta.version = self.version;
+        let server = Arc::new(server);
+        self.servers.insert(server.meta.uid.clone(), server.clone());
+        Change::Seen(server)
+    }
+
+    pub fn create(&mut self, rng: &mut Rng) -> Change {
+        let mut server = Server::default();
+        server.meta.name = format!("g{}", self.version).into();
+        server.meta.uid = server.meta.name.clone();
+        server.meta.labels = Map::from_iter([(FLEET_LABEL, *rng.choice(&FLEETS).unwrap())]);
+        server.status.state = State::Ready;
+        server.status.node_name = format!("n{}", rng.u8(..3)).into();
+        server.status.lists =
+            Map::from_iter([("players", List { capacity: SEATS as i64, values: Vec::new() })]);
+        self.put(server)
+    }
+
+    pub fn read(&self, name: &Name) -> Option<Arc<Server>> {
+        self.servers.get(&name.name).cloned()
+    }
+
+    /// The stored server, if a write that is conditional on `before` may replace it.
+    pub fn check(&self, before: &Server, is_conditional: bool) -> Result<Arc<Server>, WriteError> {
+        let stored = self.servers.get(&before.meta.uid).ok_or(WriteError::Gone)?;
+        if is_conditional && stored.meta.version != before.meta.version {
+            return Err(WriteError::Conflict);
+        }
+        Ok(stored.clone())
+    }
+
+    /// Goes back to a backup. New versions go on from the highest, as with `--bump-revision`.
+    pub fn restore(&mut self, backup: &Self) {
+        self.servers = backup.servers.clone();
+    }
+
+    /// One act of a game, of Agones' controller or of its allocator.
+    pub fn meddle(&mut self, size: usize, rng: &mut Rng) -> Option<Change> {
+        if self.servers.len() < size {
+            return Some(self.create(rng));
+        }
+        let mut server = Server::clone(rng.choice(self.servers.values())?);
+        let state = match (server.status.state, rng.u8(..10)) {
+            (State::Shutdown, _) | (State::Allocated, 0..=4) => {
+                self.servers.remove(&server.meta.uid);
+                return Some(Change::Gone(server.meta.uid));
+            }
+            (State::Allocated, 5..=7) => {
+                server.status.lists.get_mut("players")?.values.clear();
+                State::Ready
+            }
+            (State::Reserved, _) => State::Ready,
+            (State::Ready, 0) => State::Reserved,
+            (State::Ready | State::Allocated, 8) => State::Shutdown,
+            (State::Ready, 1) => {
+                server.receipts.clear_keys();
+                State::Allocated
+            }
+            (same, _) => {
+                server.meta.annotations.insert("beat".into(), self.version.to_string().into());
+                same
+            }
+        };
+        server.status.state = state;
+        Some(self.put(server))
+    }
+}

@@ -1,0 +1,76 @@
+//! What kind of run a seed makes. Each fault is off in some runs, so that it cannot mask the rest.
+
+use fastrand::Rng;
+use muster_desk::{Config, WriteRate};
+
+/// Virtual time, in microseconds.
+pub type Time = u64;
+
+pub const MILLI: Time = 1000;
+pub const SECOND: Time = 1000 * MILLI;
+
+/// A fault that the desk cannot survive, to show that the audit sees it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sabotage {
+    WritesLoseTheirCondition,
+    LostRepliesPassForRefusals,
+    ReceiptsAreNotStored,
+    RedisForgetsRecordsInSecret,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Mishap {
+    Kill,
+    WatchStalls,
+    WatchRelists,
+    ApiOutage,
+    RedisOutage,
+    RedisEmptied,
+    Restore,
+}
+
+pub struct Weather {
+    pub replicas: usize,
+    pub servers: usize,
+    pub config: Config,
+    /// The mean time between two parties, and between two acts of a game or another allocator.
+    pub party_gap: Time,
+    pub outside_gap: Time,
+    /// The share of calls that fail in some way.
+    pub fault_rate: f64,
+    pub mishaps: Vec<Mishap>,
+    pub sabotage: Option<Sabotage>,
+}
+
+impl Weather {
+    pub fn new(rng: &mut Rng, sabotage: Option<Sabotage>) -> Self {
+        use Mishap::*;
+        let rate = WriteRate { per_second: 30.try_into().unwrap(), burst: 5.try_into().unwrap() };
+        let config = Config {
+            replica: 0,
+            max_waiters: *rng.choice(&[3, 1000]).unwrap(),
+            max_writes: *rng.choice(&[1, 4, 64]).unwrap(),
+            write_rate: (rng.u8(..8) == 0).then_some(rate),
+            share_writes: rng.u8(..4) > 0,
+            claims: rng.u8(..4) > 0,
+            dry_run: false,
+        };
+        let all = [Kill, WatchStalls, WatchRelists, ApiOutage, RedisOutage, RedisEmptied, Restore];
+        Self {
+            replicas: rng.usize(1..=4),
+            servers: *rng.choice(&[3, 12, 50]).unwrap(),
+            config,
+            party_gap: *rng.choice(&[4 * MILLI, 15 * MILLI, 60 * MILLI]).unwrap(),
+            outside_gap: *rng.choice(&[8 * MILLI, 40 * MILLI]).unwrap(),
+            fault_rate: *rng.choice(&[0.0, 0.02, 0.2]).unwrap(),
+            mishaps: all.into_iter().filter(|_| rng.bool()).collect(),
+            sabotage,
+        }
+    }
+}
+
+/// A time around `mean`, with a long tail.
+pub fn around(mean: Time, rng: &mut Rng) -> Time {
+    let stretch = if rng.u8(..50) == 0 { 20.0 } else { 1.0 };
+    1 + (-(1.0 - rng.f64()).ln() * mean as f64 * stretch) as Time
+}

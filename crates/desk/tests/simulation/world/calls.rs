@@ -1,0 +1,166 @@
+//! Calls and watches on their way: late, lost, turned away, and out of order with each other.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_desk::{Call, CallId, Claimed, Event, Reply, WriteError};
+use muster_model::{ReplicaId, Server, Version};
+
+use super::{Happening, STORM, World};
+use crate::{
+    audit::{Checked, Violation},
+    store::Change,
+    weather::{MILLI, SECOND, Sabotage, Time, around},
+};
+
+/// How long the allocator waits for the API server.
+const CALL_TIMEOUT: Time = 5 * SECOND;
+
+pub(super) struct Sent {
+    replica: ReplicaId,
+    call: Call,
+    /// `None` when the caller has given up on its reply.
+    id: Option<CallId>,
+    epoch: u32,
+}
+
+impl World {
+    pub(super) fn is_sabotaged(&self, sabotage: Sabotage) -> bool {
+        self.weather.sabotage == Some(sabotage)
+    }
+
+    pub(super) fn send(&mut self, replica: ReplicaId, id: CallId, call: Call) {
+        let is_for_redis = matches!(call, Call::Claim(_) | Call::FindRecord(_));
+        let is_down =
+            self.now < if is_for_redis { self.redis.down_until } else { self.api_down_until };
+        let is_faulty =
+            self.now < STORM && !is_for_redis && self.rng.f64() < self.weather.fault_rate;
+        let sent = Sent { replica, call, id: Some(id), epoch: self.epoch };
+        if !is_down && !is_faulty {
+            return self
+                .after(if is_for_redis { MILLI / 4 } else { 3 * MILLI }, Happening::Arrive(sent));
+        }
+        let fate = self.rng.u8(..8);
+        let reply = match (&sent.call, fate) {
+            (Call::Write { .. }, 0..=1) => Reply::Written(Err(WriteError::Busy {
+                why: "throttled".into(),
+                retry_after: self.rng.bool().then_some(Duration::from_secs(1)),
+            })),
+            (Call::Write { .. }, 2) => Reply::Written(Err(WriteError::Refused("forbidden".into()))),
+            (call, _) => self.no_reply(call),
+        };
+        if is_for_redis {
+            self.audit.records_unsure_until =
+                self.audit.records_unsure_until.max(Some(self.now + 15 * SECOND));
+        }
+        let delay = if fate == 7 && !is_for_redis {
+            CALL_TIMEOUT
+        } else {
+            around(5 * MILLI, &mut self.rng)
+        };
+        self.at(self.now + delay, Happening::Deliver(replica, Event::Reply(id, reply)));
+        // It is carried out all the same: at once, or long after its sender has moved on.
+        if fate >= 4 {
+            let mean = if fate == 4 { 2 * SECOND } else { 3 * MILLI };
+            self.after(mean, Happening::Arrive(Sent { id: None, ..sent }));
+        }
+    }
+
+    fn no_reply(&self, call: &Call) -> Reply {
+        match call {
+            Call::Write { .. } if self.is_sabotaged(Sabotage::LostRepliesPassForRefusals) => {
+                Reply::Written(Err(WriteError::Busy { why: "cut".into(), retry_after: None }))
+            }
+            Call::Write { .. } => Reply::Written(Err(WriteError::Unknown("cut".into()))),
+            Call::Read(_) => Reply::ReadFailed,
+            Call::Claim(_) => Reply::Claimed(Claimed::Unknown),
+            Call::FindRecord(_) => Reply::Record(None),
+        }
+    }
+
+    pub(super) fn arrive(&mut self, Sent { replica, call, id, epoch }: Sent) -> Checked {
+        if self.is_sabotaged(Sabotage::RedisForgetsRecordsInSecret) {
+            self.redis.records.clear();
+        }
+        let reply = match &call {
+            Call::Claim(claim) => Reply::Claimed(self.redis.claim(replica, claim, self.now)),
+            Call::FindRecord(key) => Reply::Record(self.redis.records.get(key).cloned()),
+            _ if epoch != self.epoch => self.no_reply(&call),
+            Call::Read(name) => Reply::Read(self.store.read(name)),
+            Call::Write { before, after } => Reply::Written(self.write(replica, before, after)?),
+        };
+        if let Some(id) = id {
+            self.after(2 * MILLI, Happening::Deliver(replica, Event::Reply(id, reply)));
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        writer: ReplicaId,
+        before: &Server,
+        after: &Arc<Server>,
+    ) -> Result<Result<Version, WriteError>, Violation> {
+        let stored = match self
+            .store
+            .check(before, !self.is_sabotaged(Sabotage::WritesLoseTheirCondition))
+        {
+            Ok(stored) => stored,
+            Err(error) => {
+                self.audit.tally.count("conflicts");
+                return Ok(Err(error));
+            }
+        };
+        self.audit.write(&self.store, &stored, after, writer, &self.parties)?;
+        let mut after = Server::clone(after);
+        if self.is_sabotaged(Sabotage::ReceiptsAreNotStored) {
+            after.receipts = Default::default();
+        }
+        let change = self.store.put(after);
+        self.announce(&change);
+        Ok(Ok(self.store.version))
+    }
+
+    pub(super) fn announce(&mut self, change: &Change) {
+        for id in Vec::from_iter(self.replicas.keys().copied()) {
+            let watch = &mut self.replicas.get_mut(&id).unwrap().watch;
+            watch.busy_until = watch.busy_until.max(self.now + around(2 * MILLI, &mut self.rng));
+            let (at, generation) = (watch.busy_until, watch.generation);
+            if !watch.is_listing {
+                self.at(at, Happening::Watch(id, generation, change.clone()));
+            }
+        }
+    }
+
+    pub(super) fn tell(&mut self, id: ReplicaId, generation: u32, change: Change) -> Checked {
+        let watch = self.replicas.get_mut(&id).map(|replica| &mut replica.watch);
+        let Some(watch) = watch.filter(|watch| watch.generation == generation) else {
+            return Ok(());
+        };
+        match change {
+            Change::Seen(server) => {
+                watch.known.insert(server.meta.uid.clone(), server.meta.version);
+                self.step(id, Event::Seen(server))
+            }
+            Change::Gone(uid) if watch.known.remove(&uid).is_some() => {
+                self.step(id, Event::Gone(uid))
+            }
+            Change::Gone(_) => Ok(()),
+        }
+    }
+
+    /// What the real watcher does after a break: it withdraws what is gone, or after a restore all.
+    pub(super) fn relist(&mut self, id: ReplicaId) -> Checked {
+        let Some(watch) = self.replicas.get_mut(&id).map(|replica| &mut replica.watch) else {
+            return Ok(());
+        };
+        watch.generation += 1;
+        watch.is_listing = false;
+        let was_restored = std::mem::take(&mut watch.was_restored);
+        let gone =
+            watch.known.keys().filter(|uid| was_restored || !self.store.servers.contains_key(*uid));
+        let seen = self.store.servers.values().cloned().map(Change::Seen);
+        let (changes, generation) =
+            (Vec::from_iter(gone.cloned().map(Change::Gone).chain(seen)), watch.generation);
+        changes.into_iter().try_for_each(|change| self.tell(id, generation, change))
+    }
+}

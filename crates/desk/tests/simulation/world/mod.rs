@@ -1,0 +1,243 @@
+//! The virtual clock, and all that it moves. `calls` carries the desks' calls, `parties` their
+//! callers, and `mishaps` the larger faults.
+
+mod calls;
+mod mishaps;
+mod parties;
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use calls::Sent;
+use fastrand::Rng;
+use jiff::Timestamp;
+use muster_desk::{Config, Desk, Effect, Event, TicketId};
+use muster_model::{Now, ReplicaId, Server};
+use parties::Attempt;
+
+use crate::{
+    audit::{Audit, Checked, Tally, Violation, ensure},
+    callers::{Party, PartyId},
+    redis::Redis,
+    store::{Change, Store},
+    weather::{MILLI, SECOND, Sabotage, Time, Weather, around},
+};
+
+/// Parties come and faults happen for this long. Then the run goes on until all is quiet.
+const STORM: Time = 30 * SECOND;
+const LONGEST_CALM: Time = 400 * SECOND;
+
+enum Happening {
+    NewParty,
+    Attempt(PartyId),
+    Leave(ReplicaId, TicketId),
+    Meddle,
+    Mishap,
+    /// A call reaches the API server or Redis.
+    Arrive(Sent),
+    Release(Arc<Server>),
+    Deliver(ReplicaId, Event),
+    /// The same from a watch, which loses it if it has been started anew since.
+    Watch(ReplicaId, u32, Change),
+    Relist(ReplicaId),
+    Tick(ReplicaId),
+}
+
+struct Replica {
+    desk: Desk,
+    attempts: BTreeMap<TicketId, Attempt>,
+    tick_at: Option<Time>,
+    watch: Watch,
+}
+
+#[derive(Default)]
+struct Watch {
+    generation: u32,
+    /// When its last event is delivered. Later ones keep their order.
+    busy_until: Time,
+    /// What the desk has been told of, with each version.
+    known: BTreeMap<muster_model::Uid, muster_model::Version>,
+    is_listing: bool,
+    was_restored: bool,
+}
+
+pub struct World {
+    rng: Rng,
+    weather: Weather,
+    origin: Now,
+    now: Time,
+    agenda: BTreeMap<(Time, u64), Happening>,
+    /// Counts happenings, tickets and replicas.
+    sequence: u64,
+    replicas: BTreeMap<ReplicaId, Replica>,
+    parties: Vec<Party>,
+    store: Store,
+    backup: Store,
+    /// Counts restores. A call that was sent before one is lost.
+    epoch: u32,
+    api_down_until: Time,
+    redis: Redis,
+    audit: Audit,
+}
+
+impl World {
+    pub fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let weather = Weather::new(&mut rng, sabotage);
+        let mut store = Store::default();
+        (0..weather.servers).for_each(|_| _ = store.create(&mut rng));
+        let mut audit = Audit::default();
+        audit.records_unsure_until = (!weather.config.claims).then_some(Time::MAX);
+        Self {
+            rng,
+            weather,
+            origin: Now { instant: Instant::now(), time: Timestamp::UNIX_EPOCH },
+            now: 0,
+            agenda: BTreeMap::new(),
+            sequence: 0,
+            replicas: BTreeMap::new(),
+            parties: Vec::new(),
+            backup: store.clone(),
+            store,
+            epoch: 0,
+            api_down_until: 0,
+            redis: Redis::default(),
+            audit,
+        }
+    }
+
+    pub fn run(mut self) -> Result<Tally, Violation> {
+        (0..self.weather.replicas).for_each(|_| self.start_replica());
+        for first in [Happening::NewParty, Happening::Meddle, Happening::Mishap] {
+            self.after(10 * MILLI, first);
+        }
+        while let Some(((at, _), happening)) = self.agenda.pop_first() {
+            self.now = at;
+            ensure(at < STORM + LONGEST_CALM, || "the desks never came to rest".into())?;
+            self.happen(happening)
+                .map_err(|Violation(what)| Violation(format!("at {at} µs, {what}")))?;
+        }
+        self.check_rest()?;
+        Ok(self.audit.tally)
+    }
+
+    fn happen(&mut self, happening: Happening) -> Checked {
+        match happening {
+            Happening::NewParty => self.new_party(),
+            Happening::Attempt(party) => return self.attempt(party),
+            Happening::Leave(replica, ticket) => return self.leave(replica, ticket),
+            Happening::Meddle => self.meddle(),
+            Happening::Mishap => self.mishap(),
+            Happening::Arrive(sent) => return self.arrive(sent),
+            Happening::Release(server) => self.redis.release(&server),
+            Happening::Deliver(replica, event) => return self.step(replica, event),
+            Happening::Watch(replica, generation, change) => {
+                return self.tell(replica, generation, change);
+            }
+            Happening::Relist(replica) => return self.relist(replica),
+            Happening::Tick(id) => {
+                let due = self
+                    .replicas
+                    .get_mut(&id)
+                    .and_then(|r| r.tick_at.take_if(|at| *at == self.now));
+                return due.map_or(Ok(()), |_| self.step(id, Event::Tick));
+            }
+        }
+        Ok(())
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.sequence += 1;
+        self.sequence
+    }
+
+    fn at(&mut self, time: Time, happening: Happening) {
+        let number = self.next_number();
+        self.agenda.insert((time, number), happening);
+    }
+
+    /// After about `mean`.
+    fn after(&mut self, mean: Time, happening: Happening) {
+        let time = self.now + around(mean, &mut self.rng);
+        self.at(time, happening);
+    }
+
+    fn moment(&self, time: Time) -> Now {
+        self.origin.after(Duration::from_micros(time))
+    }
+
+    fn start_replica(&mut self) {
+        let replica = self.next_number();
+        let desk = Desk::new(Config { replica, ..self.weather.config }, self.moment(self.now));
+        let watch = Watch { is_listing: true, ..Watch::default() };
+        self.replicas
+            .insert(replica, Replica { desk, attempts: BTreeMap::new(), tick_at: None, watch });
+        self.after(2 * MILLI, Happening::Relist(replica));
+    }
+
+    /// Does nothing to a replica that has been killed.
+    fn step(&mut self, id: ReplicaId, event: Event) -> Checked {
+        let now = self.moment(self.now);
+        let Some(replica) = self.replicas.get_mut(&id) else { return Ok(()) };
+        let effects = replica.desk.step(event, now);
+        let wait = replica.desk.next_tick().map(|at| at.saturating_duration_since(now.instant));
+        let tick = wait.map(|wait| self.now + wait.as_micros() as Time + 1);
+        if let Some(tick) = tick.filter(|tick| replica.tick_at.is_none_or(|set| *tick < set)) {
+            replica.tick_at = Some(tick);
+            self.at(tick, Happening::Tick(id));
+        }
+        self.audit.tally.count("steps");
+        for effect in effects {
+            match effect {
+                Effect::Answer(ticket, answer) => self.answered(id, ticket, &answer)?,
+                Effect::Call(call_id, call) => self.send(id, call_id, call),
+                Effect::Release(server) => self.after(MILLI, Happening::Release(server)),
+                Effect::LostReply { .. } => self.audit.tally.count("lost replies"),
+                Effect::Wrote(_) | Effect::WaitersChanged => {}
+            }
+        }
+        self.check_waiters(id)
+    }
+
+    /// No ticket waits beside a server that would do for it.
+    fn check_waiters(&self, id: ReplicaId) -> Checked {
+        let Replica { desk, watch, .. } = &self.replicas[&id];
+        let waiting = desk.waiting_requests();
+        let shown = Vec::from_iter(
+            watch
+                .known
+                .keys()
+                .filter(|_| !waiting.is_empty())
+                .filter_map(|uid| desk.index().get(uid)),
+        );
+        for request in waiting.iter().take(2).chain(waiting.last()) {
+            if let Some(server) = shown.iter().find(|server| request.matches(server)) {
+                return Err(Violation(format!("a request waits beside {}", server.meta.name)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Once nothing more happens, every caller has an answer and every cache is true.
+    fn check_rest(&self) -> Checked {
+        for (id, Replica { desk, attempts, .. }) in &self.replicas {
+            ensure(attempts.is_empty(), || {
+                format!("replica {id} never answered {:?}", attempts.keys())
+            })?;
+            ensure(desk.is_idle(), || format!("replica {id} holds on to something"))?;
+            for (uid, stored) in &self.store.servers {
+                let is_true = desk.index().get(uid) == Some(stored);
+                ensure(is_true, || format!("replica {id} is wrong about {uid}"))?;
+            }
+            let census = desk.index().census(&Default::default(), None);
+            let known: u32 = census.iter().flat_map(|census| census.states()).map(|(_, n)| n).sum();
+            ensure(known as usize == self.store.servers.len(), || {
+                format!("replica {id} has ghosts")
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! Callers: they ask, give up, ask two replicas at once, and retry with their keys.
+
+use muster_desk::{Event, Grant, Order, Refusal, TicketId};
+use muster_model::ReplicaId;
+
+use super::{Happening, STORM, World};
+use crate::{
+    audit::{Checked, Violation, ensure},
+    callers::{Party, PartyId},
+    weather::{MILLI, SECOND, Time},
+};
+
+/// Beyond its wait, a request has this long for its key, its queue, and its write's settling.
+const LONGEST_ANSWER: Time = 65 * SECOND;
+
+pub(super) struct Attempt {
+    pub party: PartyId,
+    sent: Time,
+}
+
+impl World {
+    pub(super) fn new_party(&mut self) {
+        let id = self.parties.len();
+        self.parties.push(Party::new(id, self.now, &mut self.rng));
+        self.at(self.now, Happening::Attempt(id));
+        if self.rng.u8(..4) == 0 {
+            self.after(3 * MILLI, Happening::Attempt(id));
+        }
+        if self.now < STORM {
+            self.after(self.weather.party_gap, Happening::NewParty);
+        }
+    }
+
+    pub(super) fn attempt(&mut self, id: PartyId) -> Checked {
+        let Some(left) = self.parties[id].attempts_left.checked_sub(1) else { return Ok(()) };
+        self.parties[id].attempts_left = left;
+        let (ticket, replica) =
+            (TicketId(self.next_number()), *self.rng.choice(self.replicas.keys()).unwrap());
+        let Party { request, key, wait, .. } = &self.parties[id];
+        let wait_until = wait.map(|wait| self.moment(self.now + wait).instant);
+        let order = Order { request: request.clone(), key: *key, wait_until };
+        let attempt = Attempt { party: id, sent: self.now };
+        self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
+        if self.rng.u8(..10) == 0 {
+            self.after(6 * MILLI, Happening::Leave(replica, ticket));
+        }
+        self.step(replica, Event::Order(ticket, order))
+    }
+
+    pub(super) fn leave(&mut self, replica: ReplicaId, ticket: TicketId) -> Checked {
+        let attempt =
+            self.replicas.get_mut(&replica).and_then(|replica| replica.attempts.remove(&ticket));
+        let Some(attempt) = attempt else { return Ok(()) };
+        self.audit.tally.count("callers who left");
+        self.retry(attempt.party);
+        self.step(replica, Event::Left(ticket))
+    }
+
+    pub(super) fn retry(&mut self, party: PartyId) {
+        self.after(20 * MILLI, Happening::Attempt(party));
+    }
+
+    pub(super) fn answered(
+        &mut self,
+        replica: ReplicaId,
+        ticket: TicketId,
+        answer: &Result<Grant, Refusal>,
+    ) -> Checked {
+        let attempt = self.replicas.get_mut(&replica).unwrap().attempts.remove(&ticket);
+        let Attempt { party: id, sent } =
+            attempt.ok_or_else(|| Violation(format!("{ticket:?} was answered, and had ended")))?;
+        let (party, took) = (&self.parties[id], self.now - sent);
+        ensure(took <= party.wait.unwrap_or(0) + LONGEST_ANSWER, || {
+            format!("party {id} was answered after {took} µs")
+        })?;
+        self.audit.answer(id, party, answer)?;
+        if answer.is_ok() && party.wait.is_some() && took > 200 * MILLI {
+            self.audit.tally.count("waiters served");
+        }
+        let is_final = matches!(answer, Ok(_) | Err(Refusal::NoServer));
+        if !is_final || self.rng.u8(..8) == 0 {
+            self.retry(id);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,170 @@
+//! A desk whose calls wait to be answered by hand.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use muster_desk::{Order, *};
+use muster_model::*;
+use muster_selection::{Bounds, CounterAction, CounterTerm, Request, Selector, Wanted};
+
+pub const CONFIG: Config = Config {
+    replica: 5,
+    max_waiters: 2,
+    max_writes: 64,
+    write_rate: None,
+    share_writes: true,
+    claims: false,
+    dry_run: false,
+};
+
+pub struct Bench {
+    pub desk: Desk,
+    pub now: Now,
+    pub tickets: u64,
+    pub answers: BTreeMap<TicketId, String>,
+    /// The call that is in flight for each server.
+    pub calls: BTreeMap<Text, (CallId, Call)>,
+}
+
+pub fn server(name: &str, state: State, version: u64) -> Server {
+    let mut server = Server::default();
+    server.meta.name = name.into();
+    server.meta.uid = name.into();
+    server.meta.version = Version(version);
+    server.status.state = state;
+    server.status.counters = Map::from_iter([("seats", Counter { count: 0, capacity: 3 })]);
+    server
+}
+
+pub fn whole() -> Request {
+    Request { selectors: vec![Selector::default()], ..Request::default() }
+}
+
+pub fn seat() -> Request {
+    let free = CounterTerm { available: Bounds { min: 1, max: 0 }, ..CounterTerm::default() };
+    let selector = |state| Selector {
+        state,
+        counters: Map::from_iter([("seats", free)]),
+        ..Selector::default()
+    };
+    let mut request = Request {
+        selectors: [Wanted::Allocated, Wanted::Ready].map(selector).into(),
+        ..Request::default()
+    };
+    request.actions.counters =
+        Map::from_iter([("seats", CounterAction { capacity: None, change: Some(1) })]);
+    request
+}
+
+pub fn refused() -> Result<Version, WriteError> {
+    Err(WriteError::Refused("no".into()))
+}
+
+impl Bench {
+    pub fn new(config: Config, names: &[&str]) -> Self {
+        let now = Now { instant: Instant::now(), time: Timestamp::UNIX_EPOCH };
+        let mut bench = Self {
+            desk: Desk::new(config, now),
+            now,
+            tickets: 0,
+            answers: BTreeMap::new(),
+            calls: BTreeMap::new(),
+        };
+        names.iter().for_each(|name| bench.see(server(name, State::Ready, 1)));
+        bench
+    }
+
+    pub fn with(names: &[&str]) -> Self {
+        Self::new(CONFIG, names)
+    }
+
+    pub fn step(&mut self, event: Event) {
+        for effect in self.desk.step(event, self.now) {
+            match effect {
+                Effect::Answer(id, Ok(Grant { server, .. })) => {
+                    let seats = server.status.counters[&"seats".into()].count;
+                    self.answers.insert(id, format!("{}:{seats}", server.meta.name));
+                }
+                Effect::Answer(id, Err(refusal)) => {
+                    let text = format!("{refusal:?}");
+                    self.answers.insert(id, text.split('(').next().unwrap().to_owned());
+                }
+                Effect::Call(id, call) => {
+                    let name = match &call {
+                        Call::Write { before: server, .. } | Call::Claim(Claim { server, .. }) => {
+                            &server.meta.name
+                        }
+                        Call::Read(name) => &name.name,
+                        Call::FindRecord(_) => panic!("no test has keys"),
+                    };
+                    self.calls.insert(name.clone(), (id, call));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn see(&mut self, server: Server) {
+        self.step(Event::Seen(Arc::new(server)));
+    }
+
+    pub fn pass(&mut self, millis: u64) {
+        self.now = self.now.after(Duration::from_millis(millis));
+        self.step(Event::Tick);
+    }
+
+    pub fn order(&mut self, request: Request, wait_until: Option<Instant>) -> TicketId {
+        self.tickets += 1;
+        let id = TicketId(self.tickets);
+        self.step(Event::Order(id, Order { request: Arc::new(request), key: None, wait_until }));
+        id
+    }
+
+    pub fn ask(&mut self, request: Request) -> TicketId {
+        self.order(request, None)
+    }
+
+    pub fn wait(&mut self, request: Request) -> TicketId {
+        self.order(request, Some(self.now.instant + Duration::from_secs(60)))
+    }
+
+    pub fn reply(&mut self, name: &str, reply: Reply) -> Call {
+        let (id, call) = self.calls.remove(name).unwrap();
+        self.step(Event::Reply(id, reply));
+        call
+    }
+
+    /// Ends a server's write, and returns what it would have stored.
+    pub fn end_write(&mut self, name: &str, written: Result<Version, WriteError>) -> Arc<Server> {
+        let Call::Write { after, .. } = self.reply(name, Reply::Written(written)) else {
+            panic!("not a write")
+        };
+        after
+    }
+
+    /// Returns the seats that are taken after it.
+    pub fn commit(&mut self, name: &str, version: u64) -> i64 {
+        self.end_write(name, Ok(Version(version))).status.counters[&"seats".into()].count
+    }
+
+    /// Lets a hold end with a read that fails.
+    pub fn end_hold(&mut self, name: &str) {
+        self.pass(500);
+        self.reply(name, Reply::ReadFailed);
+    }
+
+    pub fn told<const N: usize>(&self, tickets: [TicketId; N]) -> [&str; N] {
+        tickets.map(|id| self.answers.get(&id).map_or("pending", String::as_str))
+    }
+
+    pub fn shown(&self, name: &str) -> Option<(State, u64)> {
+        self.desk
+            .index()
+            .get(&name.into())
+            .map(|server| (server.status.state, server.meta.version.0))
+    }
+}

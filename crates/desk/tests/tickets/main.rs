@@ -1,0 +1,293 @@
+//! Single situations at the desk, one event at a time.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod bench;
+
+use std::sync::Arc;
+
+use bench::*;
+use muster_desk::{Order, *};
+use muster_model::*;
+use muster_selection::{CounterAction, Request, Selector, Wanted};
+
+#[test]
+fn callers_who_come_during_a_write_share_the_next_and_each_sees_its_own_seat() {
+    let mut bench = Bench::with(&["a", "b"]);
+    let tickets = [(); 4].map(|()| bench.ask(seat()));
+    assert_eq!(bench.told(tickets), ["pending"; 4]);
+    assert_eq!([bench.commit("a", 2), bench.commit("a", 3), bench.commit("b", 4)], [1, 3, 1]);
+    assert_eq!(bench.told(tickets), ["a:1", "a:2", "a:3", "b:1"]);
+}
+
+#[test]
+fn each_request_has_its_own_write_when_sharing_is_off_or_it_has_no_tally_action() {
+    let uncounted = Request { actions: Default::default(), ..seat() };
+    for (share_writes, request) in [(false, seat()), (true, uncounted)] {
+        let mut bench = Bench::new(Config { share_writes, ..CONFIG }, &["a"]);
+        (0..3).for_each(|_| _ = bench.ask(request.clone()));
+        for writes in 1..=3 {
+            bench.commit("a", 1 + writes);
+            assert_eq!(bench.answers.len() as u64, writes);
+        }
+    }
+}
+
+#[test]
+fn a_caller_who_left_causes_no_write_and_those_behind_are_judged_again() {
+    let mut bench = Bench::new(Config { max_writes: 1, ..CONFIG }, &["a", "b"]);
+    let mut filler = seat();
+    filler.actions.counters =
+        Map::from_iter([("seats", CounterAction { capacity: None, change: Some(3) })]);
+    bench.ask(filler);
+    let (opener, joiner) = (bench.ask(seat()), bench.ask(seat()));
+    bench.step(Event::Left(opener));
+    bench.commit("a", 2);
+    bench.commit("b", 3);
+    assert_eq!(bench.told([opener, joiner]), ["pending", "b:1"]);
+    assert!(bench.desk.is_idle());
+}
+
+#[test]
+fn the_stamp_changes_even_when_the_clock_does_not() {
+    let mut bench = Bench::with(&["a"]);
+    let stamps = [2, 3].map(|version| {
+        bench.ask(seat());
+        bench.end_write("a", Ok(Version(version))).meta.annotations[&LAST_ALLOCATED.into()].clone()
+    });
+    assert_eq!(stamps, ["1970-01-01T00:00:00.000000000Z", "1970-01-01T00:00:00.000000001Z"]);
+}
+
+#[test]
+fn a_refused_shared_write_fails_only_the_request_that_is_refused_alone() {
+    let mut bench = Bench::with(&["a"]);
+    let tickets = [(); 3].map(|()| bench.ask(seat()));
+    bench.commit("a", 2);
+    bench.end_write("a", refused());
+    bench.end_write("a", refused());
+    bench.end_hold("a");
+    bench.end_write("a", refused());
+    bench.commit("a", 3);
+    assert_eq!(bench.told(tickets), ["a:1", "Refused", "a:2"]);
+}
+
+#[test]
+fn a_server_that_refuses_writes_is_passed_over() {
+    let mut bench = Bench::with(&["a", "b", "c"]);
+    let first = bench.ask(whole());
+    bench.end_write("a", refused());
+    let second = bench.ask(whole());
+    bench.commit("b", 2);
+    bench.commit("c", 3);
+    assert_eq!(bench.told([first, second]), ["b:0", "c:0"]);
+}
+
+#[test]
+fn late_news_never_undoes_newer_news() {
+    let mut bench = Bench::with(&["a", "b"]);
+    (0..2).for_each(|_| _ = bench.ask(whole()));
+    bench.see(server("a", State::Shutdown, 9));
+    bench.step(Event::Gone("b".into()));
+    bench.commit("a", 2);
+    bench.commit("b", 3);
+    bench.see(server("a", State::Ready, 1));
+    assert_eq!((bench.shown("a"), bench.shown("b")), (Some((State::Shutdown, 9)), None));
+}
+
+#[test]
+fn a_reply_from_before_a_restore_does_not_hide_the_restored_server() {
+    let mut bench = Bench::with(&["a"]);
+    bench.ask(whole());
+    bench.step(Event::Gone("a".into()));
+    bench.see(server("a", State::Ready, 1));
+    bench.commit("a", 50);
+    assert_eq!(bench.shown("a"), Some((State::Ready, 1)));
+}
+
+#[test]
+fn a_late_event_does_not_revive_a_server_that_a_write_found_gone() {
+    let mut bench = Bench::with(&["a"]);
+    let ticket = bench.ask(whole());
+    bench.end_write("a", Err(WriteError::Gone));
+    bench.see(server("a", State::Ready, 2));
+    assert_eq!((bench.told([ticket]), bench.shown("a")), (["NoServer"], None));
+}
+
+#[test]
+fn a_relist_keeps_pending_writes() {
+    let mut bench = Bench::with(&["a"]);
+    bench.ask(whole());
+    bench.see(server("a", State::Ready, 1));
+    let second = bench.ask(whole());
+    assert_eq!(bench.told([second]), ["NoServer"]);
+}
+
+#[test]
+fn a_server_that_another_replica_holds_is_waited_for_and_not_reported_missing() {
+    let mut bench = Bench::new(Config { claims: true, ..CONFIG }, &["a"]);
+    let ticket = bench.ask(seat());
+    bench.reply("a", Reply::Claimed(Claimed::ByAnother(Some(9))));
+    assert_eq!(bench.told([ticket]), ["pending"]);
+    bench.see(server("a", State::Allocated, 2));
+    bench.reply("a", Reply::Claimed(Claimed::Yes));
+    bench.commit("a", 3);
+    assert_eq!(bench.told([ticket]), ["a:1"]);
+}
+
+#[test]
+fn a_request_that_keeps_losing_ends_in_contention() {
+    let mut bench = Bench::with(&["a"]);
+    let ticket = bench.ask(whole());
+    bench.pass(4100);
+    for wanted in ["pending", "Contention"] {
+        bench.end_write("a", Err(WriteError::Conflict));
+        bench.end_hold("a");
+        assert_eq!(bench.told([ticket]), [wanted]);
+    }
+}
+
+#[test]
+fn waiters_are_bounded_and_served_oldest_first() {
+    let mut bench = Bench::with(&[]);
+    let [first, second, third] = [(); 3].map(|()| bench.wait(whole()));
+    bench.see(server("a", State::Ready, 1));
+    let later = bench.ask(whole());
+    bench.commit("a", 2);
+    assert_eq!(
+        bench.told([first, second, third, later]),
+        ["a:0", "pending", "Unavailable", "NoServer"]
+    );
+    bench.step(Event::Close);
+    assert_eq!(bench.told([second]), ["Unavailable"]);
+}
+
+#[test]
+fn a_waiter_that_loses_its_server_keeps_its_place() {
+    let mut bench = Bench::with(&[]);
+    let tickets = [(); 2].map(|()| bench.wait(whole()));
+    bench.see(server("a", State::Ready, 1));
+    bench.see(server("a", State::Reserved, 2));
+    bench.end_write("a", Err(WriteError::Conflict));
+    bench.see(server("b", State::Ready, 3));
+    bench.commit("b", 4);
+    assert_eq!(bench.told(tickets), ["b:0", "pending"]);
+}
+
+#[test]
+fn a_waiter_for_a_friend_wakes_when_the_friend_joins() {
+    let mut bench = Bench::with(&["a"]);
+    let mut request = whole();
+    request.selectors[0].state = Wanted::Allocated;
+    let term = muster_selection::ListTerm { contains: Some("ann".into()), ..Default::default() };
+    request.selectors[0].lists = Map::from_iter([("players", term)]);
+    let ticket = bench.wait(request);
+    let mut joined = server("a", State::Allocated, 2);
+    joined.status.lists =
+        Map::from_iter([("players", List { capacity: 2, values: vec!["ann".into()] })]);
+    bench.see(joined);
+    bench.commit("a", 3);
+    assert_eq!(bench.told([ticket]), ["a:0"]);
+}
+
+#[test]
+fn a_key_that_got_two_servers_still_holds_one_when_the_other_goes() {
+    let key = KeyReceipt { hash: 9, fingerprint: 1 };
+    for (gone, kept) in [("a", "b"), ("b", "a")] {
+        let mut bench = Bench::with(&["spare"]);
+        for name in ["a", "b"] {
+            let mut holder = server(name, State::Allocated, 1);
+            holder.receipts.add_key(key);
+            bench.see(holder);
+        }
+        bench.step(Event::Gone(gone.into()));
+        let retry = Order { request: Arc::new(whole()), key: Some(key), wait_until: None };
+        bench.step(Event::Order(TicketId(1), retry));
+        assert_eq!(bench.told([TicketId(1)]), [format!("{kept}:0")]);
+    }
+}
+
+/// Selectors with so many terms that a hundred servers are too many to search in one step. Each
+/// wants a server whose label `n` is its own number.
+fn costly(selectors: usize) -> Request {
+    let term = |key: &str, operator, values| LabelExpression { key: key.into(), operator, values };
+    let selector = |n: usize| {
+        let mut selector = Selector::default();
+        selector.labels.match_expressions = vec![term("x", Operator::DoesNotExist, vec![]); 1000];
+        selector
+            .labels
+            .match_expressions
+            .insert(0, term("n", Operator::In, vec![n.to_string().into(), "or this".into()]));
+        selector
+    };
+    Request { selectors: (0..selectors).map(selector).collect(), ..Request::default() }
+}
+
+fn numbered(name: &str, number: usize) -> Server {
+    let mut server = server(name, State::Ready, 1);
+    server.meta.labels = Map::from_iter([("n", number.to_string())]);
+    server
+}
+
+#[test]
+fn long_searches_take_turns_over_many_steps_and_miss_no_server_that_comes_meanwhile() {
+    let mut bench = Bench::with(&[]);
+    (0..100).for_each(|n| bench.see(server(&format!("g{n}"), State::Ready, 1)));
+    bench.see(numbered("second", 1));
+    let (long, short, plain) = (bench.wait(costly(1)), bench.ask(costly(2)), bench.ask(whole()));
+    bench.commit("g0", 2);
+    assert_eq!(bench.told([long, short, plain]), ["pending", "pending", "g0:0"]);
+    assert!(bench.calls.is_empty());
+    (0..20).for_each(|_| bench.pass(1));
+    bench.commit("second", 3);
+
+    let longest = bench.ask(costly(40));
+    (0..60).for_each(|_| bench.pass(1));
+    bench.see(numbered("for-long", 0));
+    bench.see(numbered("searched-for", 12));
+    bench.commit("for-long", 4);
+    bench.commit("searched-for", 5);
+    assert_eq!(bench.told([long, short, longest]), ["for-long:0", "second:0", "searched-for:0"]);
+}
+
+#[test]
+fn a_long_queue_is_written_in_order_and_leaves_when_its_server_does() {
+    let mut bench = Bench::with(&[]);
+    let mut roomy = server("a", State::Ready, 1);
+    roomy.status.counters = Map::from_iter([("seats", Counter { count: 0, capacity: 1000 })]);
+    bench.see(roomy);
+    let own_match = |n: u32| {
+        let mut request = seat();
+        request.actions.annotations = Map::from_iter([("match", n.to_string())]);
+        request
+    };
+    let tickets = Vec::from_iter((0..500).map(|n| bench.ask(own_match(n))));
+    bench.step(Event::Left(tickets[1]));
+    assert_eq!([bench.commit("a", 2), bench.commit("a", 3)], [1, 2]);
+    bench.see(server("a", State::Shutdown, 9));
+    bench.end_write("a", Err(WriteError::Conflict));
+    assert_eq!(bench.told([tickets[2], tickets[3], tickets[499]]), ["a:2", "NoServer", "NoServer"]);
+}
+
+#[test]
+fn replicas_spread_only_after_a_conflict_with_another_and_then_stay_apart() {
+    let names = Vec::from_iter((10..90).map(|n| format!("g{n}")));
+    let picks = |replica, other: Option<u64>| {
+        let mut bench = Bench::new(
+            Config { replica, ..CONFIG },
+            &Vec::from_iter(names.iter().map(String::as_str)),
+        );
+        bench.ask(whole());
+        let mut taken = server("g10", State::Allocated, 2);
+        if let Some(replica) = other {
+            taken.receipts.add_write(WriteReceipt { replica, sequence: 1 });
+        }
+        bench.see(taken);
+        bench.end_write("g10", Err(WriteError::Conflict));
+        (0..9).for_each(|_| _ = bench.ask(whole()));
+        Vec::from_iter(bench.calls.keys().map(Text::to_string))
+    };
+    assert_eq!(picks(1, None), names[1..11]);
+    let (one, other) = (picks(1, Some(2)), picks(2, Some(1)));
+    assert_eq!((one.len(), other.len()), (10, 10));
+    assert!(one.iter().all(|name| !other.contains(name)));
+}

@@ -1,0 +1,102 @@
+//! Making views, and making way for them.
+//!
+//! A group that is too large to scan at once gets its view a slice at a time, one view at a time.
+//! That is the *scratch* view, which the next replaces unless it has proved to be wanted again.
+
+use super::Index;
+use crate::{
+    Budget, Ranking, Selector,
+    groups::GroupId,
+    view::{Place, View, ViewId},
+};
+
+/// Every change to a server visits the views of its groups, so they are few.
+const VIEWS_PER_GROUP: usize = 32;
+/// A group with fewer views than this keeps one from its first use.
+const FEW_VIEWS: usize = 6;
+/// A view makes way only after this many picks without use, so that many selectors cannot thrash.
+pub(super) const IDLE_PICKS: u64 = 4096;
+/// Putting a server in a view costs about as much as this many looks at one.
+const COST_OF_A_MATCH: usize = 3;
+
+#[derive(Clone, Copy)]
+pub(super) struct Scratch {
+    pub group: GroupId,
+    pub view: ViewId,
+}
+
+impl Index {
+    /// Whether a view is waiting for [`Self::build`].
+    pub fn is_building(&self) -> bool {
+        self.scratch.is_some_and(|scratch| !self.views[scratch.view].is_whole())
+    }
+
+    /// Fills the view that is under way, as far as the budget goes.
+    pub fn build(&mut self, budget: &mut Budget) {
+        let Some(Scratch { group, view: id }) = self.scratch else { return };
+        let view = &mut self.views[id];
+        let weight = view.selector.weight();
+        while !view.is_whole() && !budget.is_spent() {
+            let slot = view.filled_below;
+            view.filled_below = if slot < self.entries.capacity() { slot + 1 } else { usize::MAX };
+            let member = self.entries.get(slot).filter(|entry| entry.groups.contains(&group));
+            budget.spend(if member.is_some() { weight } else { 1 });
+            if let Some(entry) = member.filter(|entry| view.selector.matches(&entry.server)) {
+                let node = &mut self.nodes[entry.node];
+                view.insert(&entry.server, Place { slot, node: entry.node, load: node.load });
+                node.views.insert(id);
+                budget.spend(COST_OF_A_MATCH);
+            }
+        }
+    }
+
+    pub(super) fn begin_scratch(&mut self, group: GroupId, selector: &Selector, ranking: &Ranking) {
+        if let Some(old) = self.scratch.take() {
+            self.groups[old.group].views.retain(|view| *view != old.view);
+            self.views.remove(old.view);
+        }
+        let mut view = View::new(selector, ranking, [].into_iter());
+        view.filled_below = 0;
+        let view = self.views.insert(view);
+        self.groups[group].views.push(view);
+        self.scratch = Some(Scratch { group, view });
+    }
+
+    /// The scratch view is being used: keeps it for good if it should be and can be.
+    pub(super) fn adopt_scratch(&mut self, Scratch { group, view }: Scratch, is_repeat: bool) {
+        let views = self.groups[group].views.len();
+        self.views[view].last_used = self.picks;
+        if views <= FEW_VIEWS || (is_repeat && (views <= VIEWS_PER_GROUP || self.evict_idle(group)))
+        {
+            self.scratch = None;
+        }
+    }
+
+    /// Makes a view at once, if its group has room for it.
+    pub(super) fn add_view(
+        &mut self,
+        group: GroupId,
+        selector: &Selector,
+        ranking: &Ranking,
+    ) -> Option<ViewId> {
+        if self.groups[group].views.len() >= VIEWS_PER_GROUP && !self.evict_idle(group) {
+            return None;
+        }
+        let members = self.groups[group].members();
+        let view = View::new(selector, ranking, self.matching(members, selector));
+        let id = self.views.vacant_key();
+        view.nodes().for_each(|node| _ = self.nodes[node].views.insert(id));
+        self.groups[group].views.push(id);
+        Some(self.views.insert(view))
+    }
+
+    /// Returns whether the group had an idle view.
+    fn evict_idle(&mut self, group: GroupId) -> bool {
+        let scratch = self.scratch.map(|scratch| scratch.view);
+        let is_idle = |view: &mut ViewId| {
+            Some(*view) != scratch && self.views[*view].last_used + IDLE_PICKS < self.picks
+        };
+        let evicted = self.groups[group].views.extract_if(.., is_idle).next();
+        evicted.map(|view| self.views.remove(view)).is_some()
+    }
+}

@@ -1,0 +1,117 @@
+//! One connection, from its handshake to its end.
+
+use std::{future, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::{sleep, timeout},
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower::ServiceExt;
+
+use super::Outbox;
+use crate::tls::{Acceptor, ClientName};
+
+/// From the end of the handshake to the end of the first request's headers.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a client may take none of its replies, and the same at shutdown.
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+const STALL_TIMEOUT_AT_SHUTDOWN: Duration = Duration::from_secs(2);
+const MAX_HEADER_BYTES: u32 = 64 * 1024;
+const MAX_STREAMS: u32 = 10_000;
+
+pub(super) struct Connection {
+    pub router: Router,
+    pub max_age: Option<Duration>,
+    pub idle_timeout: Duration,
+    pub stop: CancellationToken,
+}
+
+impl Connection {
+    pub async fn open(self, stream: TcpStream, peer: SocketAddr, tls: Option<Arc<Acceptor>>) {
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = tls else { return self.serve(stream, ClientName::default()).await };
+        if let Some(Some((stream, name))) =
+            self.stop.run_until_cancelled(tls.accept(stream, peer)).await
+        {
+            self.serve(stream, name).await;
+        }
+    }
+
+    async fn serve(
+        self,
+        io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        name: ClientName,
+    ) {
+        let (asked, outbox, handlers) =
+            (CancellationToken::new(), Outbox::default(), TaskTracker::new());
+        let service = service_fn(|mut request: http::Request<Incoming>| {
+            asked.cancel();
+            request.extensions_mut().insert(name.clone());
+            request.extensions_mut().insert(outbox.clone());
+            handlers.track_future(self.router.clone().oneshot(request))
+        });
+        let mut http = auto::Builder::new(TokioExecutor::new());
+        http.http1()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.idle_timeout)
+            .max_buf_size(MAX_HEADER_BYTES as usize);
+        // Each second's Date would stay in the header table, which every later reply searches.
+        http.http2()
+            .auto_date_header(false)
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_header_list_size(MAX_HEADER_BYTES);
+        let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(io), service));
+        let mut stall = pin!(async {
+            outbox.stall(STALL_TIMEOUT).await;
+            tracing::warn!(client = name.0.as_str(), "hung up on a client that reads no replies");
+        });
+
+        tokio::select! {
+            _ = connection.as_mut() => return,
+            () = stall.as_mut() => return,
+            _ = self.stop.run_until_cancelled(self.retirement(&asked)) => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        // A connection that has asked nothing is owed nothing but a moment to say goodbye.
+        if timeout(Duration::from_millis(500), connection.as_mut()).await.is_err()
+            && asked.is_cancelled()
+        {
+            tokio::select! {
+                _ = connection => {}
+                () = stall => {}
+                () = self.stall_at_shutdown(&outbox, &handlers) => {}
+            }
+        }
+    }
+
+    async fn retirement(&self, asked: &CancellationToken) {
+        if timeout(HEADER_TIMEOUT, asked.cancelled()).await.is_ok() {
+            match self.max_age {
+                Some(age) => sleep(age).await,
+                None => future::pending().await,
+            }
+        }
+    }
+
+    /// An HTTP/2 connection ends only when its client answers the goodbye, which it may never do.
+    async fn stall_at_shutdown(&self, outbox: &Outbox, handlers: &TaskTracker) {
+        self.stop.cancelled().await;
+        handlers.close();
+        let all_answered = async {
+            handlers.wait().await;
+            sleep(STALL_TIMEOUT_AT_SHUTDOWN).await;
+        };
+        tokio::select! {
+            () = all_answered => {}
+            () = outbox.stall(STALL_TIMEOUT_AT_SHUTDOWN) => {}
+        }
+    }
+}

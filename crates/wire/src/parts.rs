@@ -1,0 +1,78 @@
+//! Counts the parts of a request without building any, so that a body of very many is refused
+//! before it costs memory.
+
+use muster_model::Problem;
+use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost_reflect::{Kind, MessageDescriptor};
+
+use crate::{allocation::AllocationRequest, json};
+
+/// More than a request has that is at every other limit.
+const MAX_PARTS: usize = 50_000;
+
+/// A part is a member of an object or of an array.
+pub fn of_json(body: &[u8]) -> Result<usize, Problem> {
+    let (mut bytes, mut is_in_string, mut parts) = (body.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match (is_in_string, byte) {
+            (_, b'"') => is_in_string = !is_in_string,
+            (true, b'\\') => drop(bytes.next()),
+            (false, b'{' | b'[' | b',') => parts += 1,
+            _ => {}
+        }
+    }
+    check(parts)
+}
+
+/// A part is a field, each time that it is given.
+pub fn of_protobuf(message: &[u8]) -> Result<usize, Problem> {
+    let mut parts = 0;
+    count_fields(message, &json::descriptor::<AllocationRequest>(), &mut parts);
+    check(parts)
+}
+
+/// Stops at whatever is malformed, which decoding will name.
+fn count_fields(mut bytes: &[u8], message: &MessageDescriptor, parts: &mut usize) -> Option<()> {
+    while !bytes.is_empty() && *parts <= MAX_PARTS {
+        *parts += 1;
+        let (number, wire_type) = decode_key(&mut bytes).ok()?;
+        match (wire_type, message.get_field(number).map(|field| field.kind())) {
+            (WireType::LengthDelimited, Some(Kind::Message(inner))) => {
+                let length = decode_varint(&mut bytes).ok()?.try_into().ok()?;
+                count_fields(bytes.split_off(..length)?, &inner, parts)?;
+            }
+            _ => skip_field(wire_type, number, &mut bytes, DecodeContext::default()).ok()?,
+        }
+    }
+    Some(())
+}
+
+fn check(parts: usize) -> Result<usize, Problem> {
+    Problem::unless(parts <= MAX_PARTS, "", "the request has more than 50000 fields and values")?;
+    Ok(parts)
+}
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+
+    use super::*;
+    use crate::allocation::ListAction;
+
+    #[test]
+    fn punctuation_in_a_string_is_no_part() {
+        assert_eq!(of_json(br#"{"a": "{[,\",,\\", "b": [1, 2]}"#), Ok(4));
+    }
+
+    #[test]
+    fn too_many_parts_are_refused_at_any_depth() {
+        assert!(of_json(format!("[{}{{}}]", "{},".repeat(340_000)).as_bytes()).is_err());
+        let with_values = |count| {
+            let list = ListAction { add_values: vec![String::new(); count], ..Default::default() };
+            let lists = [("players".to_owned(), list)].into();
+            AllocationRequest { lists, ..Default::default() }.encode_to_vec()
+        };
+        assert_eq!(of_protobuf(&with_values(5)), Ok(8));
+        assert!(of_protobuf(&with_values(MAX_PARTS)).is_err());
+    }
+}

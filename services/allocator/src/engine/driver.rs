@@ -1,0 +1,177 @@
+//! Runs the desk: holds it behind the one lock, tells it the time, and carries out its effects.
+
+use std::{future, sync::Arc, time::Instant};
+
+use foldhash::HashMap;
+use muster_desk::{Config, Desk, Effect, Event, Grant, Order, Refusal, TicketId};
+use muster_model::Now;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{
+    sync::{Notify, oneshot},
+    task::yield_now,
+    time::sleep_until,
+};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::outside::Outside;
+
+type Answer = Result<Grant, Refusal>;
+
+pub(super) struct Driver {
+    shared: Mutex<Shared>,
+    outside: Outside,
+    /// Rung when the desk wants its next tick sooner than `alarm`.
+    sooner: Notify,
+    /// Cancelled once the desk has been closed, and has nothing left to do.
+    drained: CancellationToken,
+    releases: TaskTracker,
+    pub demand_changed: Notify,
+}
+
+struct Shared {
+    desk: Desk,
+    callers: HashMap<TicketId, oneshot::Sender<Answer>>,
+    last_ticket: TicketId,
+    /// When the clock task will next look.
+    alarm: Option<Instant>,
+    is_closed: bool,
+}
+
+impl Driver {
+    pub fn start(config: Config, outside: Outside) -> Arc<Self> {
+        let driver = Arc::new(Self {
+            shared: Mutex::new(Shared {
+                desk: Desk::new(config, Now::read()),
+                callers: HashMap::default(),
+                last_ticket: TicketId::default(),
+                alarm: None,
+                is_closed: false,
+            }),
+            outside,
+            sooner: Notify::new(),
+            drained: CancellationToken::new(),
+            releases: TaskTracker::new(),
+            demand_changed: Notify::new(),
+        });
+        tokio::spawn(driver.clone().keep_time());
+        driver
+    }
+
+    pub fn peek<R>(&self, look: impl FnOnce(&Desk) -> R) -> R {
+        look(&self.shared.lock().desk)
+    }
+
+    pub fn tell(self: &Arc<Self>, event: Event) {
+        self.step(self.shared.lock(), event);
+    }
+
+    /// Dropping the future tells the desk that the caller has left.
+    pub async fn submit(self: &Arc<Self>, order: Order) -> Answer {
+        struct Present<'a>(&'a Arc<Driver>, Option<TicketId>);
+        impl Drop for Present<'_> {
+            fn drop(&mut self) {
+                self.1.inspect(|ticket| self.0.leave(*ticket));
+            }
+        }
+
+        let (caller, answer) = oneshot::channel();
+        let mut present = Present(self, Some(self.enter(order, caller)));
+        let answer = answer.await;
+        present.1 = None;
+        answer.unwrap_or_else(|_| Err(Refusal::InDoubt("its answer was lost".into())))
+    }
+
+    /// Releases the waiters, and returns when the writes under way have ended.
+    pub async fn close(self: &Arc<Self>) {
+        self.shared.lock().is_closed = true;
+        self.tell(Event::Close);
+        self.drained.cancelled().await;
+        self.releases.close();
+        self.releases.wait().await;
+    }
+
+    fn enter(self: &Arc<Self>, order: Order, caller: oneshot::Sender<Answer>) -> TicketId {
+        let mut shared = self.shared.lock();
+        shared.last_ticket.0 += 1;
+        let ticket = shared.last_ticket;
+        shared.callers.insert(ticket, caller);
+        self.step(shared, Event::Order(ticket, order));
+        ticket
+    }
+
+    fn leave(self: &Arc<Self>, ticket: TicketId) {
+        let mut shared = self.shared.lock();
+        if shared.callers.remove(&ticket).is_some() {
+            self.step(shared, Event::Left(ticket));
+        }
+    }
+
+    /// The effects are carried out after the lock is let go.
+    fn step(self: &Arc<Self>, mut shared: MutexGuard<Shared>, event: Event) {
+        let effects = shared.desk.step(event, Now::read());
+        let answered = effects.iter().filter_map(|effect| match effect {
+            Effect::Answer(ticket, _) => Some(shared.callers.remove(ticket)),
+            _ => None,
+        });
+        let mut callers = Vec::from_iter(answered).into_iter();
+        if let Some(due) = shared.desk.next_tick()
+            && shared.alarm.is_none_or(|alarm| due < alarm)
+        {
+            shared.alarm = Some(due);
+            self.sooner.notify_one();
+        }
+        let is_drained = shared.is_closed && shared.desk.is_idle();
+        drop(shared);
+
+        for effect in effects {
+            match effect {
+                Effect::Answer(_, answer) => {
+                    let _ = callers.next().flatten().map(|caller| caller.send(answer));
+                }
+                Effect::Call(id, call) => {
+                    let driver = self.clone();
+                    tokio::spawn(async move {
+                        driver.tell(Event::Reply(id, driver.outside.call(call).await));
+                    });
+                }
+                Effect::Release(server) => {
+                    let driver = self.clone();
+                    self.releases.spawn(async move { driver.outside.release(&server).await });
+                }
+                Effect::Wrote(report) => self.outside.report(&report),
+                Effect::LostReply { server, why } => self.outside.report_lost_reply(&server, &why),
+                Effect::WaitersChanged => self.demand_changed.notify_one(),
+            }
+        }
+        if is_drained {
+            self.drained.cancel();
+        }
+    }
+
+    async fn keep_time(self: Arc<Self>) {
+        loop {
+            match self.set_alarm() {
+                Some(due) if due <= Instant::now() => {
+                    self.tell(Event::Tick);
+                    // A long search asks for one tick after another. Others get their turn here.
+                    yield_now().await;
+                }
+                alarm => {
+                    let rings = async {
+                        match alarm {
+                            Some(due) => sleep_until(due.into()).await,
+                            None => future::pending().await,
+                        }
+                    };
+                    tokio::select! { () = rings => {}, () = self.sooner.notified() => {} }
+                }
+            }
+        }
+    }
+
+    fn set_alarm(&self) -> Option<Instant> {
+        let mut shared = self.shared.lock();
+        shared.alarm = shared.desk.next_tick();
+        shared.alarm
+    }
+}

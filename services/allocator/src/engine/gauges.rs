@@ -1,0 +1,31 @@
+//! The metrics that mirror the engine.
+
+use std::collections::HashSet;
+
+use muster_desk::Desk;
+use muster_model::Text;
+use muster_serve::metrics::{counter, gauge, retain};
+
+use super::Engine;
+use crate::metrics::{GRANTING_FLEET, MISSED_FLEET};
+
+/// Also drops the series of deleted Fleets.
+pub(super) fn draw(engine: &Engine) {
+    let watch = &engine.watch;
+    let failing = f64::from(watch.check().is_err());
+    for check in ["allocator-agones-client", "allocationcache-workerqueue"] {
+        gauge!("agones_healthcheck_status", "check" => check).set(failing);
+    }
+    gauge!("muster_allocator_watch_stale").set(failing);
+    gauge!("muster_allocator_watch_silence_seconds").set(watch.silence());
+    counter!("muster_allocator_undecodable_objects_total").absolute(watch.undecodable());
+    gauge!("muster_allocator_queue_depth").set(engine.pending() as f64);
+    gauge!("muster_allocator_waiting_requests").set(engine.peek(Desk::waiting) as f64);
+
+    let mut fleets: HashSet<Text> = engine.peek(|desk| desk.index().fleets().cloned().collect());
+    fleets.extend(engine.fleets.all().iter().map(|fleet| fleet.meta.name.clone()));
+    retain(GRANTING_FLEET, |fleet| fleet.name == "none" || fleets.contains(&fleet.name));
+    retain(MISSED_FLEET, |fleet| {
+        fleet.namespace.is_empty() || engine.knows(&fleet.namespace, &fleet.name)
+    });
+}

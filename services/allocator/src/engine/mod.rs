@@ -1,0 +1,182 @@
+//! Allocation in this cluster: the desk, with the watch that feeds it and the limits before it.
+
+mod claims;
+mod driver;
+mod explain;
+mod gauges;
+mod misses;
+mod outside;
+
+use std::{
+    num::NonZeroU32,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+pub(crate) use claims::Claims;
+use driver::Driver;
+pub(crate) use explain::MOST_EXPLANATIONS;
+pub(crate) use misses::Misses;
+use muster_cluster::{Change, Mirror, Servers, Watch};
+use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, WriteRate};
+use muster_model::{Fleet, Now, ReplicaId, Text};
+use muster_selection::Request;
+use outside::Outside;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::{flags::Settings, metrics, outcome::Failure};
+
+pub(crate) struct Engine {
+    pub settings: Settings,
+    pub watch: Watch,
+    /// Only for demand and for naming fleets that have no servers; allocation does not wait for it.
+    pub fleets: Mirror<Fleet>,
+    driver: Arc<Driver>,
+    misses: Mutex<Misses>,
+    in_progress: AtomicUsize,
+}
+
+fn config(replica: ReplicaId, claims: bool, settings: &Settings) -> Config {
+    let rate = |per_second| {
+        let burst = NonZeroU32::new(settings.api_server_qps_burst).unwrap_or(per_second);
+        WriteRate { per_second, burst }
+    };
+    Config {
+        replica,
+        max_waiters: settings.max_waiting_requests as usize,
+        max_writes: settings.max_concurrent_writes.get().into(),
+        write_rate: NonZeroU32::new(settings.api_server_qps).map(rate),
+        share_writes: settings.share_writes,
+        claims,
+        dry_run: settings.dry_run,
+    }
+}
+
+impl Engine {
+    pub fn start(
+        replica: ReplicaId,
+        servers: Arc<dyn Servers>,
+        claims: Option<Arc<Claims>>,
+        settings: Settings,
+    ) -> Arc<Self> {
+        let config = config(replica, claims.is_some(), &settings);
+        let allocation_events = settings.allocation_events;
+        let outside = Outside { servers: servers.clone(), claims, allocation_events };
+        let driver = Driver::start(config, outside);
+        let watcher = driver.clone();
+        let watch = servers.watch_servers(Arc::new(move |change| {
+            watcher.tell(match change {
+                Change::Seen(server) => Event::Seen(server),
+                Change::Gone(uid) => Event::Gone(uid),
+            });
+        }));
+        let engine = Arc::new(Self {
+            settings,
+            watch,
+            fleets: Mirror::start(|sink| servers.watch_fleets(sink)),
+            driver,
+            misses: Mutex::default(),
+            in_progress: AtomicUsize::new(0),
+        });
+        let scraped = engine.clone();
+        muster_serve::metrics::on_scrape(move || gauges::draw(&scraped));
+        engine
+    }
+
+    pub fn peek<R>(&self, look: impl FnOnce(&Desk) -> R) -> R {
+        self.driver.peek(look)
+    }
+
+    /// Rung when the waiters change, and at the first miss since they were last taken.
+    pub fn demand_changed(&self) -> &Notify {
+        &self.driver.demand_changed
+    }
+
+    pub fn take_misses(&self) -> Misses {
+        std::mem::take(&mut self.misses.lock())
+    }
+
+    pub async fn close(&self) {
+        self.driver.close().await;
+    }
+
+    pub async fn allocate(&self, order: Order) -> Result<Grant, Failure> {
+        if !self.watch.is_listed() {
+            return Err(Failure::Unavailable("the servers are not listed yet".into()));
+        }
+        let _admitted = self.admit()?;
+        let (request, is_keyed) = (order.request.clone(), order.key.is_some());
+        match self.driver.submit(order).await {
+            Ok(grant) => {
+                metrics::granted(grant.writes, is_keyed && !self.settings.dry_run);
+                Ok(grant)
+            }
+            Err(Refusal::NoServer) => Err(self.miss(&request)),
+            Err(refusal) => Err(refusal.into()),
+        }
+    }
+
+    /// Requests in progress that are not waiting for a server.
+    fn pending(&self) -> usize {
+        self.in_progress.load(Relaxed).saturating_sub(self.peek(Desk::waiting))
+    }
+
+    /// Counts a request as in progress, unless too many are.
+    pub fn admit(&self) -> Result<impl Drop, Failure> {
+        struct Admitted<'a>(&'a AtomicUsize);
+        impl Drop for Admitted<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Relaxed);
+            }
+        }
+
+        let limit = self.settings.max_pending_requests.get() as usize;
+        let others = self.in_progress.fetch_add(1, Relaxed);
+        let admitted = Admitted(&self.in_progress);
+        if others >= limit && self.pending() > limit {
+            return Err(Failure::Unavailable(format!(
+                "overloaded: {limit} requests are in progress"
+            )));
+        }
+        Ok(admitted)
+    }
+
+    /// "No server" is said only from a cache that is up to date, and not on the strength of writes
+    /// that are getting nowhere.
+    fn miss(&self, request: &Arc<Request>) -> Failure {
+        if let Err(why) = self.watch.check() {
+            return Failure::Unavailable(format!("cannot tell whether a server is free: {why}"));
+        }
+        if self.peek(|desk| desk.is_stalled_for(request, Now::read())) {
+            return Failure::Unavailable(
+                "overloaded: the matching servers have writes that are held up".into(),
+            );
+        }
+        // A dry run sees copies of requests, which another allocator answers.
+        if !self.settings.dry_run && self.misses.lock().add(request) {
+            self.demand_changed().notify_one();
+        }
+        let names = request.fleets();
+        match names.first() {
+            Some(fleet) if self.knows(&request.namespace, fleet) => {
+                metrics::missed(&request.namespace, fleet)
+            }
+            Some(_) => metrics::missed("", "unknown"),
+            None => metrics::missed("", "none"),
+        }
+        let named =
+            |f: &Fleet| f.meta.namespace == request.namespace && names.contains(&&f.meta.name);
+        let fleets = self.fleets.filter(named);
+        Failure::NoServer(self.peek(|desk| explain::explain(desk.index(), request, &fleets)))
+    }
+
+    /// Whether the cluster has this fleet, so that its name is safe as a metric's label.
+    fn knows(&self, namespace: &Text, fleet: &Text) -> bool {
+        let named = |f: &Fleet| f.meta.name == *fleet && f.meta.namespace == *namespace;
+        self.peek(|desk| desk.index().census(namespace, Some(fleet)).is_some())
+            || !self.fleets.filter(named).is_empty()
+    }
+}

@@ -1,0 +1,91 @@
+//! What the desk asks of the world: calls to the cluster and to Redis, and news for people.
+
+use std::sync::Arc;
+
+use muster_cluster::{Error, Event, Kind, Servers};
+use muster_desk::{Call, Claimed, Reply, WriteError, WriteOutcome, WriteReport};
+use muster_model::{Name, Problem, Server, cut};
+
+use super::Claims;
+use crate::metrics;
+
+pub(super) struct Outside {
+    pub servers: Arc<dyn Servers>,
+    pub claims: Option<Arc<Claims>>,
+    pub allocation_events: bool,
+}
+
+impl Outside {
+    /// The calls to Redis are boxed, so that a write's task need not be as large as theirs.
+    pub async fn call(&self, call: Call) -> Reply {
+        match (call, &self.claims) {
+            (Call::Write { before, after }, _) => {
+                Reply::Written(self.servers.write(&before, &after).await.map_err(write_error))
+            }
+            (Call::Read(name), _) => match self.servers.read(&name).await {
+                Ok(server) => Reply::Read(server.map(Arc::new)),
+                Err(_) => Reply::ReadFailed,
+            },
+            (Call::Claim(claim), Some(claims)) => {
+                Reply::Claimed(Box::pin(claims.claim(&claim)).await)
+            }
+            (Call::FindRecord(key), Some(claims)) => {
+                Reply::Record(Box::pin(claims.record(key)).await)
+            }
+            (Call::Claim(_), None) => Reply::Claimed(Claimed::Unknown),
+            (Call::FindRecord(_), None) => Reply::Record(None),
+        }
+    }
+
+    pub async fn release(&self, server: &Server) {
+        if let Some(claims) = &self.claims {
+            claims.release(server).await;
+        }
+    }
+
+    pub fn report(&self, report: &WriteReport) {
+        metrics::wrote(report);
+        match &report.outcome {
+            WriteOutcome::Committed { .. } => self.record_events(report),
+            WriteOutcome::Refused(why) | WriteOutcome::InDoubt(why) => {
+                let server = report.before.meta.full_name();
+                tracing::error!(%server, why = %cut(why), "a write failed");
+            }
+            _ => {}
+        }
+    }
+
+    pub fn report_lost_reply(&self, server: &Name, why: &str) {
+        metrics::lost_reply();
+        tracing::warn!(%server, why = %cut(why), "a write's reply was lost");
+    }
+
+    fn record_events(&self, WriteReport { before, requests, .. }: &WriteReport) {
+        let record = |warning, reason, message| {
+            let subject = before.meta.clone();
+            self.servers.record(Event { kind: Kind::SERVER, subject, warning, reason, message });
+        };
+        for request in requests {
+            if self.allocation_events {
+                record(false, "Allocated", "Allocated".to_owned());
+            }
+            if let Some((kind, key)) = request.actions.skipped(before).next() {
+                let key = Problem::quote(key);
+                let why = format!("an allocation's action was skipped: there is no {kind} {key}");
+                record(true, "ActionSkipped", why);
+            }
+        }
+    }
+}
+
+fn write_error(error: Error) -> WriteError {
+    let why = error.to_string();
+    match error {
+        Error::Conflict => WriteError::Conflict,
+        Error::Gone => WriteError::Gone,
+        Error::Refused(_) => WriteError::Refused(why),
+        Error::Unknown(cause) => WriteError::Unknown(cause),
+        Error::Busy { retry_after, .. } => WriteError::Busy { why, retry_after },
+        Error::NoResource | Error::Expired => WriteError::Busy { why, retry_after: None },
+    }
+}

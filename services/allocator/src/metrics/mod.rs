@@ -1,0 +1,175 @@
+//! What is counted of requests and writes.
+//!
+//! A label is a constant, or a name that the cluster is known to have.
+
+mod families;
+
+use std::time::Duration;
+
+pub use families::METRICS;
+use muster_desk::{WriteOutcome, WriteReport};
+use muster_model::{Scheduling, Text};
+use muster_serve::metrics::{Subject, about, counter, histogram};
+
+/// The kinds of [`Subject`]. Agones' series name a Fleet without its namespace.
+pub(crate) const GRANTING_FLEET: &str = "granting fleet";
+pub(crate) const MISSED_FLEET: &str = "missed fleet";
+
+const GRPC_METHOD: [(&str, &str); 1] =
+    [("grpc_server_method", "allocation.AllocationService/Allocate")];
+/// Agones fills in only the last.
+const RETRY_LABELS: [(&str, &str); 5] = [
+    ("cluster_name", ""),
+    ("fleet_name", ""),
+    ("is_multicluster", ""),
+    ("scheduling_strategy", ""),
+    ("status", "Success"),
+];
+
+/// Every way that a request ends.
+const OUTCOMES: &[&str] = &[
+    "granted",
+    "no_server",
+    "invalid",
+    "misconfigured",
+    "contention",
+    "unavailable",
+    "refused",
+    "in_doubt",
+    "abandoned",
+];
+
+/// What is known of a request when it ends.
+pub(crate) struct Sample<'a> {
+    pub outcome: &'static str,
+    pub fleet: Option<&'a Text>,
+    pub multi_cluster: bool,
+    pub scheduling: Scheduling,
+    pub elapsed: Duration,
+}
+
+/// A series that is there from the start shows its first rise.
+pub(crate) fn start_at_zero() {
+    for outcome in OUTCOMES {
+        counter!("muster_allocator_requests_total", "outcome" => *outcome).increment(0);
+    }
+    for name in [
+        "muster_allocator_conflicts_total",
+        "muster_allocator_lost_replies_total",
+        "muster_allocator_untold_grants_total",
+        "muster_allocator_key_replays_total",
+        "muster_allocator_key_evictions_total",
+    ] {
+        counter!(name).increment(0);
+    }
+    let _ = [
+        histogram!("agones_gameserver_allocations_retry_total", &RETRY_LABELS),
+        histogram!("agones_grpc_io_server_server_latency", &GRPC_METHOD),
+        histogram!("agones_grpc_io_server_received_bytes_per_rpc", &GRPC_METHOD),
+        histogram!("agones_grpc_io_server_sent_bytes_per_rpc", &GRPC_METHOD),
+        histogram!("muster_allocator_grant_duration_seconds"),
+        histogram!("muster_allocator_write_duration_seconds"),
+        histogram!("muster_allocator_callers_per_write"),
+    ];
+}
+
+pub(crate) fn request(sample: &Sample) {
+    let status = match sample.outcome {
+        "granted" => "Allocated",
+        "no_server" => "UnAllocated",
+        "contention" => "Contention",
+        "invalid" => "none",
+        _ => "error",
+    };
+    let scheduling = match sample.scheduling {
+        Scheduling::Packed => "Packed",
+        Scheduling::Distributed => "Distributed",
+    };
+    let fleet = sample.fleet.map_or("none", Text::as_str);
+    let multi_cluster = if sample.multi_cluster { "true" } else { "false" };
+    about(Subject { kind: GRANTING_FLEET, namespace: Text::default(), name: fleet.into() }, || {
+        let duration = histogram!(
+            "agones_gameserver_allocations_duration_seconds",
+            "cluster_name" => "none",
+            "fleet_name" => fleet.to_owned(),
+            "is_multicluster" => multi_cluster,
+            "scheduling_strategy" => scheduling,
+            "status" => status,
+        );
+        duration.record(sample.elapsed);
+    });
+    counter!("muster_allocator_requests_total", "outcome" => sample.outcome).increment(1);
+    if status == "Allocated" {
+        histogram!("muster_allocator_grant_duration_seconds").record(sample.elapsed);
+    }
+}
+
+pub(crate) fn granted(writes: u32, is_keyed: bool) {
+    if writes > 0 {
+        histogram!("agones_gameserver_allocations_retry_total", &RETRY_LABELS).record(writes);
+    } else if is_keyed {
+        counter!("muster_allocator_key_replays_total").increment(1);
+    }
+}
+
+pub(crate) fn missed(namespace: &str, fleet: &str) {
+    let labels = [("fleet", fleet.to_owned()), ("namespace", namespace.to_owned())];
+    about(Subject { kind: MISSED_FLEET, namespace: namespace.into(), name: fleet.into() }, || {
+        counter!("muster_allocator_misses_total", &labels).increment(1);
+    });
+}
+
+pub(crate) fn rpc(code: tonic::Code, elapsed: Duration, received: usize, sent: usize) {
+    const NAMES: [&str; 17] = [
+        "OK",
+        "CANCELLED",
+        "UNKNOWN",
+        "INVALID_ARGUMENT",
+        "DEADLINE_EXCEEDED",
+        "NOT_FOUND",
+        "ALREADY_EXISTS",
+        "PERMISSION_DENIED",
+        "RESOURCE_EXHAUSTED",
+        "FAILED_PRECONDITION",
+        "ABORTED",
+        "OUT_OF_RANGE",
+        "UNIMPLEMENTED",
+        "INTERNAL",
+        "UNAVAILABLE",
+        "DATA_LOSS",
+        "UNAUTHENTICATED",
+    ];
+    let name = NAMES.get(code as usize).unwrap_or(&"UNKNOWN");
+    let labels = [GRPC_METHOD[0], ("grpc_server_status", name)];
+    counter!("agones_grpc_io_server_completed_rpcs", &labels).increment(1);
+    let milliseconds = elapsed.as_secs_f64() * 1e3;
+    histogram!("agones_grpc_io_server_server_latency", &GRPC_METHOD).record(milliseconds);
+    histogram!("agones_grpc_io_server_received_bytes_per_rpc", &GRPC_METHOD)
+        .record(received as f64);
+    histogram!("agones_grpc_io_server_sent_bytes_per_rpc", &GRPC_METHOD).record(sent as f64);
+}
+
+pub(crate) fn wrote(report: &WriteReport) {
+    let outcome = match report.outcome {
+        WriteOutcome::Committed { untold, evicted } => {
+            histogram!("muster_allocator_callers_per_write").record(report.requests.len() as f64);
+            counter!("muster_allocator_untold_grants_total").increment(untold as u64);
+            counter!("muster_allocator_key_evictions_total").increment(evicted as u64);
+            "committed"
+        }
+        WriteOutcome::Conflict => {
+            counter!("muster_allocator_conflicts_total").increment(1);
+            "conflict"
+        }
+        WriteOutcome::Gone => "gone",
+        WriteOutcome::Busy => "busy",
+        WriteOutcome::InDoubt(_) => "in_doubt",
+        WriteOutcome::Refused(_) => "refused",
+    };
+    counter!("muster_allocator_writes_total", "outcome" => outcome).increment(1);
+    histogram!("muster_allocator_write_duration_seconds").record(report.took);
+}
+
+pub(crate) fn lost_reply() {
+    counter!("muster_allocator_lost_replies_total").increment(1);
+}
