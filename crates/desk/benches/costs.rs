@@ -24,7 +24,8 @@ fn main() {
         println!("a player rejoins, {size} servers: {:.1?}", rejoin(size));
     }
     for size in SIZES {
-        println!("a strict list add, {size} servers, 90% full: {:.1?}", strict_add(size));
+        println!("a strict list add, {size} servers, 90% full: {:.1?}", strict_add(size, false));
+        println!("  with a value that every server has: {:.1?}", strict_add(size, true));
     }
     for _ in 0..5 {
         let [alone, beside] = [0, 10_000].map(beside_waiters);
@@ -153,10 +154,18 @@ fn rejoin(size: usize) -> Duration {
 }
 
 /// The full servers come first in Packed's order.
-fn strict_add(size: usize) -> Duration {
-    Rig::new((0..size).map(|n| server(n, if n < size * 9 / 10 { SEATS } else { 1 }))).median(|n| {
+fn strict_add(size: usize, with_host: bool) -> Duration {
+    let hosted = |n| {
+        let mut server = server(n, if n < size * 9 / 10 { SEATS } else { 1 });
+        if let Some(list) = server.status.lists.get_mut(&Text::from("players")) {
+            list.values[0] = "host".into();
+        }
+        server
+    };
+    Rig::new((0..size).map(hosted)).median(|n| {
         let mut request = Request { strict: true, ..request("arena", Wanted::Allocated) };
-        let add = vec![format!("new-{n}").into()];
+        let mut add = vec![format!("new-{n}").into()];
+        add.extend(with_host.then(|| "host".into()));
         request.actions.lists =
             Map::from_iter([("players", ListAction { add, ..ListAction::default() })]);
         request

@@ -11,6 +11,7 @@ mod lane;
 mod limits;
 mod protocol;
 mod replicas;
+mod searchers;
 mod throttle;
 mod ticket;
 mod waiters;

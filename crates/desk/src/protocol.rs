@@ -71,7 +71,7 @@ pub enum Effect {
     Answer(TicketId, Result<Grant, Refusal>),
     Call(CallId, Call),
     /// Gives up the claim on a version that was not written after all.
-    Release(Arc<Server>),
+    Unclaim(Arc<Server>),
     /// The rest is only news, for logs, metrics and the autoscaler.
     Wrote(WriteReport),
     LostReply {

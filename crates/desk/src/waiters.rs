@@ -17,14 +17,21 @@ use crate::{TicketId, ticket::Ticket};
 
 #[derive(Default)]
 pub(crate) struct Waiters {
-    /// In order of arrival, each with the end of its wait.
-    tickets: BTreeMap<TicketId, (Ticket, Instant)>,
+    /// In order of arrival.
+    tickets: BTreeMap<TicketId, Waiter>,
     deadlines: BTreeSet<(Instant, TicketId)>,
     /// By the hash of a hook. A collision costs only time.
     hooks: HashMap<u64, HashMap<Selector, BTreeSet<TicketId>>>,
     hasher: RandomState,
     /// How many selectors hang on a list value. With none, a server's lists need not be read.
     on_values: usize,
+}
+
+struct Waiter {
+    ticket: Ticket,
+    until: Instant,
+    /// How many of its selectors, from the first, hang on hooks.
+    hooked: usize,
 }
 
 #[derive(Hash)]
@@ -55,7 +62,7 @@ impl Waiters {
     }
 
     pub fn tickets(&self) -> impl Iterator<Item = &Ticket> {
-        self.tickets.values().map(|(ticket, _)| ticket)
+        self.tickets.values().map(|waiter| &waiter.ticket)
     }
 
     /// The ticket whose wait ends first, and when.
@@ -63,8 +70,8 @@ impl Waiters {
         self.deadlines.first().copied()
     }
 
-    pub fn insert(&mut self, ticket: Ticket, until: Instant) {
-        for selector in &ticket.request.selectors {
+    pub fn insert(&mut self, ticket: Ticket, until: Instant, hooked: usize) {
+        for selector in ticket.request.selectors.iter().take(hooked) {
             let need = Need::of(selector);
             self.on_values += usize::from(matches!(need, Need::Value(..)));
             let hook = self.hasher.hash_one((&ticket.request.namespace, selector.state, need));
@@ -76,13 +83,13 @@ impl Waiters {
                 .insert(ticket.id);
         }
         self.deadlines.insert((until, ticket.id));
-        self.tickets.insert(ticket.id, (ticket, until));
+        self.tickets.insert(ticket.id, Waiter { ticket, until, hooked });
     }
 
     pub fn remove(&mut self, id: TicketId) -> Option<Ticket> {
-        let (ticket, until) = self.tickets.remove(&id)?;
+        let Waiter { ticket, until, hooked } = self.tickets.remove(&id)?;
         self.deadlines.remove(&(until, id));
-        for selector in &ticket.request.selectors {
+        for selector in ticket.request.selectors.iter().take(hooked) {
             let need = Need::of(selector);
             self.on_values -= usize::from(matches!(need, Need::Value(..)));
             let hook = self.hasher.hash_one((&ticket.request.namespace, selector.state, need));
@@ -105,7 +112,7 @@ impl Waiters {
     /// The oldest ticket from `from` on that the server fits.
     pub fn first_for(&self, server: &Server, from: TicketId) -> Option<TicketId> {
         let fits = |id: &TicketId| {
-            self.tickets.get(id).is_some_and(|(Ticket { request, .. }, _)| {
+            self.tickets.get(id).is_some_and(|Waiter { ticket: Ticket { request, .. }, .. }| {
                 request.namespace == server.meta.namespace && request.fits(server)
             })
         };

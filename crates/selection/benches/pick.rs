@@ -41,9 +41,10 @@ fn run(bencher: Bencher, size: usize, request: &Request) {
     }
     let mut in_use = VecDeque::new();
     let mut pick = move || {
+        let search = index.search(request, &mut Budget::slice());
         let server = request.selectors.iter().find_map(|selector| {
             loop {
-                if let Ok(mut matches) = index.matches(request, selector, 0, &mut Budget::slice()) {
+                if let Ok(mut matches) = index.matches(&search, selector, 0, &mut Budget::slice()) {
                     break matches.next().cloned();
                 }
                 index.build(&mut Budget::slice());

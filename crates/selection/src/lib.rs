@@ -20,7 +20,7 @@ pub use budget::Budget;
 pub use census::Census;
 pub use clusters::draw_clusters;
 pub use demand::demand;
-pub use index::{Index, Later};
+pub use index::{Index, Later, Search};
 pub use request::{Ranking, Request};
 pub use room::Room;
 pub use selector::{Bounds, CounterTerm, ListTerm, Selector, Wanted};

@@ -74,6 +74,7 @@ prop_compose! {
         priorities in vec(priority(), 0..3),
         party in option::weighted(0.4, vec(text(&["ann", "bob", "cy"]), 0..4)),
         seats in option::weighted(0.2, -2..3i64),
+        repeats in select(&[1, 1, 400][..]),
         is_heavy in prop::bool::weighted(0.3),
     ) -> Request {
         let mut selector = Selector { state, ..Selector::default() };
@@ -93,6 +94,8 @@ prop_compose! {
         let ranking = Ranking { scheduling, priorities };
         let mut request = Request { namespace: "games".into(), selectors: vec![selector], ranking, ..Request::default() };
         request.strict = party.is_some() || seats.is_some();
+        // The more values a request adds, the fewer servers may have one before it counts as common.
+        let party = party.map(|party| vec![party; repeats].concat());
         request.actions.lists = Map::from_iter(party.map(|add| ("players", ListAction { add, ..ListAction::default() })));
         request.actions.counters = Map::from_iter(seats.map(|n| ("seats", CounterAction { capacity: None, change: Some(n) })));
         request
@@ -146,7 +149,8 @@ proptest! {
             // A view that is under way meets changes between its slices.
             let (request, mut budget) = (query.get(&queries), Budget::slice());
             index.build(&mut Budget::slice());
-            let Ok(matches) = index.matches(request, &request.selectors[0], 1, &mut budget) else { continue };
+            let search = index.search(request, &mut Budget::slice());
+            let Ok(matches) = index.matches(&search, &request.selectors[0], 1, &mut budget) else { continue };
             let mut found: Vec<_> = matches.map(|server| server.meta.name.clone()).collect();
             let ranking = &request.ranking;
             if ranking.scheduling == Scheduling::Distributed && ranking.priorities.is_empty() {
@@ -176,8 +180,9 @@ fn distributed_is_uniform_with_and_without_a_view() {
         let (mut seeds, mut picks) = (fastrand::Rng::with_seed(3), BTreeMap::<Text, u32>::new());
         for _ in 0..count * 400 {
             let seed = seeds.u64(..);
+            let search = index.search(&request, &mut Budget::slice());
             let pick = index
-                .matches(&request, &Selector::default(), seed, &mut Budget::slice())
+                .matches(&search, &Selector::default(), seed, &mut Budget::slice())
                 .unwrap()
                 .next();
             *picks.entry(pick.unwrap().meta.uid.clone()).or_default() += 1;

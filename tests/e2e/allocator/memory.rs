@@ -9,7 +9,7 @@ use super::relayed;
 #[tokio::test]
 async fn past_the_byte_budget_large_requests_get_503_and_small_ones_get_through() {
     let (_space, _relay, allocator) = relayed(3, json!({}), &[]).await;
-    let large = json!({"metadata": {"annotations": {"roster": "x".repeat(100_000)}}});
+    let large = json!({"metadata": {"annotations": {"roster": "x".repeat(250_000)}}});
     let is_refused = async || {
         let nowhere = merged(large.clone(), json!({"namespace": "nowhere"}));
         let sent = allocator.request(nowhere, &[]).send().await;
@@ -17,7 +17,7 @@ async fn past_the_byte_budget_large_requests_get_503_and_small_ones_get_through(
     };
 
     let mut waiters = hogs::large_waiters(&allocator, 100);
-    allocator.until_metric("muster_allocator_waiting_requests", 89.0).await;
+    allocator.until_metric("muster_allocator_waiting_requests", 88.0).await;
     assert_ne!(waiters.join_next().await.unwrap().unwrap(), Some(200));
     until("a refusal", is_refused).await;
     assert_eq!(allocator.allocate(whole()).await.status, 200);

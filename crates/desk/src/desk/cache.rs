@@ -74,7 +74,7 @@ impl Desk {
 
     /// Puts a server's latest look in the index.
     pub(super) fn show(&mut self, server: Arc<Server>) {
-        if self.waiters.may_want(&server) || self.searchers.may_want(&server) {
+        if self.waiters.may_want(&server) || self.searchers.tickets.may_want(&server) {
             self.changed.insert(server.meta.uid.clone());
         }
         self.index.insert(server);

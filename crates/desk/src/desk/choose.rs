@@ -30,12 +30,13 @@ impl Desk {
         if self.lanes.len() > 1 {
             self.replicas.still_busy(now);
         }
+        let search = self.index.search(request, &mut self.budget);
         let mut held = None;
         for (position, selector) in request.selectors.iter().enumerate() {
             let is_searched = position < ticket.searched;
             let budget = if is_searched { &mut Budget::none() } else { &mut self.budget };
             let (found, offered) =
-                match self.index.matches(request, selector, self.rng.u64(..), budget) {
+                match self.index.matches(&search, selector, self.rng.u64(..), budget) {
                     Ok(found) => (Some(found), None),
                     Err(Later) if is_searched => {
                         (None, offered.filter(|server| selector.matches(server)))

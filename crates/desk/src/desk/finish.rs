@@ -41,7 +41,7 @@ impl Desk {
             Ending::Withdrawn | Ending::Busy { .. } | Ending::Refused(_) | Ending::InDoubt(_)
         );
         if self.config.claims && is_unwritten {
-            self.effects.push(Effect::Release(batch.before.clone()));
+            self.effects.push(Effect::Unclaim(batch.before.clone()));
         }
         if !matches!(ending, Ending::Busy { .. }) {
             self.throttle.free_slot();

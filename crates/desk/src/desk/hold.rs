@@ -53,7 +53,7 @@ impl Desk {
         let now = self.now.instant;
         let name = self.confirmed(uid).map(|server| server.meta.full_name());
         let Some(name) = name.filter(|_| hold.read.is_none()) else {
-            return self.release(uid, hold);
+            return self.let_go(uid, hold);
         };
         if now >= hold.ends || !hold.parked.is_empty() || self.is_closed {
             hold.read = Some(self.call(Owner::Lane(uid.clone()), Call::Read(name)));
@@ -77,11 +77,11 @@ impl Desk {
     pub(super) fn end_hold(&mut self, uid: &Uid) {
         let lane = self.lanes.get_mut(uid).filter(|lane| lane.is_held());
         if let Some(LaneState::Held(hold)) = lane.map(|lane| lane.take_state()) {
-            self.release(uid, hold);
+            self.let_go(uid, hold);
         }
     }
 
-    fn release(&mut self, uid: &Uid, hold: Hold) {
+    fn let_go(&mut self, uid: &Uid, hold: Hold) {
         if let Some(read) = hold.read {
             self.calls.remove(&read);
         }

@@ -25,7 +25,7 @@ use timers::Timers;
 
 use crate::{
     Call, CallId, Config, Effect, Event, Grant, Refusal, Reply, SteadyMap, TicketId, lane::Lane,
-    replicas::Replicas, throttle::Throttle, ticket::Ticket, waiters::Waiters,
+    replicas::Replicas, searchers::Searchers, throttle::Throttle, ticket::Ticket, waiters::Waiters,
 };
 
 pub struct Desk {
@@ -37,9 +37,7 @@ pub struct Desk {
     buried: HashSet<Uid>,
     keys: Keys,
     waiters: Waiters,
-    /// Tickets whose search goes on in later steps, and the order in which they take turns.
-    searchers: Waiters,
-    search_line: VecDeque<TicketId>,
+    searchers: Searchers,
     /// The one that the index is building a view for.
     builder: Option<TicketId>,
     /// Tickets whose callers have gone, and that could not be withdrawn at once.
@@ -76,8 +74,7 @@ impl Desk {
             buried: HashSet::default(),
             keys: Keys::default(),
             waiters: Waiters::default(),
-            searchers: Waiters::default(),
-            search_line: VecDeque::new(),
+            searchers: Searchers::default(),
             builder: None,
             left: HashSet::default(),
             calls: HashMap::default(),
@@ -141,7 +138,7 @@ impl Desk {
     /// Whether it has no ticket, and nothing under way.
     pub fn is_idle(&self) -> bool {
         let no_tickets =
-            self.waiters.is_empty() && self.searchers.is_empty() && self.left.is_empty();
+            self.waiters.is_empty() && self.searchers.tickets.is_empty() && self.left.is_empty();
         no_tickets && self.lanes.is_empty() && self.keys.is_idle() && self.calls.is_empty()
     }
 
@@ -178,7 +175,7 @@ impl Desk {
 
     fn withdraw(&mut self, id: TicketId) {
         self.left.insert(id);
-        if let Some(ticket) = self.take_waiter(id) {
+        if let Some(ticket) = self.take_waiter(id).or_else(|| self.searchers.tickets.remove(id)) {
             self.refuse(ticket, Refusal::NoServer);
         }
     }

@@ -29,7 +29,7 @@ impl Desk {
             Choice::Free(server, selector) => self.join_lane(&server, selector, ticket),
             Choice::Held(uid) => self.park(&uid, ticket),
             Choice::Later(position) => {
-                self.search_later(Ticket { searched: searched.max(position), ..ticket })
+                self.searchers.insert(Ticket { searched: searched.max(position), ..ticket })
             }
             Choice::Nothing => self.wait(ticket),
         }
@@ -82,7 +82,8 @@ impl Desk {
                 format!("overloaded: {} requests are already waiting", self.config.max_waiters);
             self.refuse(ticket, Refusal::Unavailable(why));
         } else {
-            self.waiters.insert(ticket, until);
+            let selectors = ticket.request.selectors.len();
+            self.waiters.insert(ticket, until, selectors);
             self.note_waiters_changed();
         }
     }
@@ -103,24 +104,18 @@ impl Desk {
     pub(super) fn offer(&mut self, uid: &Uid) {
         let mut from = TicketId::default();
         while let Some(server) = self.index.get(uid).cloned() {
-            let firsts = [&self.waiters, &self.searchers].map(|set| set.first_for(&server, from));
+            let firsts =
+                [&self.waiters, &self.searchers.tickets].map(|set| set.first_for(&server, from));
             let Some(id) = firsts.into_iter().flatten().min() else { return };
             from = TicketId(id.0 + 1);
             if let Some(mut waiter) = self.take_waiter(id) {
                 waiter.start_afresh(self.now.instant);
                 waiter.searched = waiter.request.selectors.len();
                 self.place(waiter, Some(&server));
-            } else if let Some(searcher) = self.searchers.remove(id) {
-                self.search_line.retain(|other| *other != id);
+            } else if let Some(searcher) = self.searchers.tickets.remove(id) {
                 self.place(searcher, Some(&server));
             }
         }
-    }
-
-    fn search_later(&mut self, ticket: Ticket) {
-        self.search_line.push_back(ticket.id);
-        let until = ticket.since + QUEUE_LIMIT;
-        self.searchers.insert(ticket, until);
     }
 
     /// Does one step's share of the searches that were put off. Tickets take turns.
@@ -132,20 +127,17 @@ impl Desk {
         // The next view may replace the one just built, so the ticket that began it looks first.
         // It may not begin another at once, or no other ticket would ever get a view.
         if let Some(id) = self.builder.take()
-            && let Some(ticket) = self.searchers.remove(id)
+            && let Some(ticket) = self.searchers.tickets.remove(id)
         {
-            self.search_line.retain(|other| *other != id);
             let budget = std::mem::replace(&mut self.budget, Budget::none());
             self.place(ticket, None);
             self.budget = budget;
         }
-        let mut next = self.search_line.pop_front();
-        while let Some(id) = next {
-            if let Some(ticket) = self.searchers.remove(id) {
-                self.place(ticket, None);
+        while let Some(ticket) = self.searchers.take_next() {
+            self.place(ticket, None);
+            if !self.budget.spend(COST_OF_A_TURN) || self.index.is_building() {
+                return;
             }
-            let may_go_on = self.budget.spend(COST_OF_A_TURN) && !self.index.is_building();
-            next = may_go_on.then(|| self.search_line.pop_front()).flatten();
         }
     }
 }

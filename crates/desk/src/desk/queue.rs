@@ -3,7 +3,7 @@
 //! That look, the *projection*, only guides picks: each ticket is judged again when its write is
 //! formed. So a long queue is projected anew only now and then, and its length costs nothing.
 
-use std::{mem, sync::Arc};
+use std::{collections::VecDeque, mem, sync::Arc};
 
 use muster_model::{Server, Uid};
 
@@ -113,7 +113,20 @@ impl Desk {
         self.show(server);
     }
 
-    /// Lets go of the tickets that have expired or left while their lane could not write.
+    /// A request whose caller has gone is charged to no budget, so even a busy lane lets go of it.
+    pub(super) fn drop_those_who_left(&mut self) {
+        let has_left = |queued: &Queued| self.left.contains(&queued.ticket.id);
+        let mut gone = Vec::new();
+        for lane in self.lanes.values_mut().filter(|lane| lane.queue.iter().any(has_left)) {
+            let (left, stayed): (VecDeque<_>, _) = lane.queue.drain(..).partition(has_left);
+            lane.queue = stayed;
+            lane.outdated_since.get_or_insert(self.now.instant);
+            gone.extend(left);
+        }
+        gone.into_iter().for_each(|queued| self.refuse(queued.ticket, Refusal::NoServer));
+    }
+
+    /// Lets go of the tickets that have expired while their lane could not write.
     pub(super) fn sweep_lanes(&mut self) {
         let needs_sweep = |lane: &Lane| {
             let is_resting = matches!(lane.state, LaneState::InLine | LaneState::BackingOff { .. });

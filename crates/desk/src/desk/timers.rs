@@ -27,7 +27,7 @@ impl Desk {
         let now = self.now.instant;
         let needs_sweep = !self.lanes.is_empty() || !self.keys.is_idle();
         let times = [
-            (!self.search_line.is_empty() || self.index.is_building()).then_some(now),
+            (self.searchers.has_line() || self.index.is_building()).then_some(now),
             self.timers.alarms.peek().map(|Reverse((at, _))| *at),
             self.waiters.first_deadline().map(|(at, _)| at),
             self.throttle.line.front().and_then(|_| self.throttle.opens_at(now)),
@@ -51,14 +51,16 @@ impl Desk {
         {
             self.miss(ticket);
         }
-        while let Some((_, id)) = self.searchers.first_deadline().filter(|(at, _)| *at <= now)
-            && let Some(ticket) = self.searchers.remove(id)
+        while let Some((_, id)) =
+            self.searchers.tickets.first_deadline().filter(|(at, _)| *at <= now)
+            && let Some(ticket) = self.searchers.tickets.remove(id)
         {
             let why = "overloaded: too many requests need a search of every server";
             self.refuse(ticket, Refusal::Unavailable(why.into()));
         }
         if self.timers.sweep_at <= now {
             self.timers.sweep_at = now + SWEEP_EVERY;
+            self.drop_those_who_left();
             self.sweep_lanes();
             self.sweep_keys();
         }

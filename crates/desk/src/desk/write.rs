@@ -8,7 +8,7 @@ use muster_selection::Actions;
 
 use super::{Desk, Owner, finish::Ending, queue::Judged};
 use crate::{
-    Call, Claim, Claimed, Intent, Reply, WriteError,
+    Call, Claim, Claimed, Effect, Intent, Reply, WriteError,
     lane::{Batch, LaneState, Member},
     ticket::{Refusals, Ticket},
 };
@@ -83,6 +83,11 @@ impl Desk {
 
     fn claim(&mut self, batch: Batch) {
         let uid = batch.before.meta.uid.clone();
+        // The two would race, and this claim renews the one that was to be given up.
+        let is_same = |server: &Server| {
+            server.meta.uid == uid && server.meta.version == batch.before.meta.version
+        };
+        self.effects.retain(|effect| !matches!(effect, Effect::Unclaim(server) if is_same(server)));
         let keys = batch.tickets().filter_map(|ticket| ticket.key.as_ref());
         let keys = keys.map(|key| (key.receipt.hash, key.settled.clone())).collect();
         self.call(

@@ -48,7 +48,7 @@ impl Redis {
         Claimed::Yes
     }
 
-    pub fn release(&mut self, server: &Server) {
+    pub fn unclaim(&mut self, server: &Server) {
         self.claims.remove(&(server.meta.uid.clone(), server.meta.version));
     }
 

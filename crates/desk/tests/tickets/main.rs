@@ -3,13 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod bench;
+mod searches;
 
 use std::sync::Arc;
 
 use bench::*;
 use muster_desk::{Order, *};
 use muster_model::*;
-use muster_selection::{CounterAction, Request, Selector, Wanted};
+use muster_selection::{CounterAction, Request, Wanted};
 
 #[test]
 fn callers_who_come_during_a_write_share_the_next_and_each_sees_its_own_seat() {
@@ -206,49 +207,6 @@ fn a_key_that_got_two_servers_still_holds_one_when_the_other_goes() {
     }
 }
 
-/// Selectors with so many terms that a hundred servers are too many to search in one step. Each
-/// wants a server whose label `n` is its own number.
-fn costly(selectors: usize) -> Request {
-    let term = |key: &str, operator, values| LabelExpression { key: key.into(), operator, values };
-    let selector = |n: usize| {
-        let mut selector = Selector::default();
-        selector.labels.match_expressions = vec![term("x", Operator::DoesNotExist, vec![]); 1000];
-        selector
-            .labels
-            .match_expressions
-            .insert(0, term("n", Operator::In, vec![n.to_string().into(), "or this".into()]));
-        selector
-    };
-    Request { selectors: (0..selectors).map(selector).collect(), ..Request::default() }
-}
-
-fn numbered(name: &str, number: usize) -> Server {
-    let mut server = server(name, State::Ready, 1);
-    server.meta.labels = Map::from_iter([("n", number.to_string())]);
-    server
-}
-
-#[test]
-fn long_searches_take_turns_over_many_steps_and_miss_no_server_that_comes_meanwhile() {
-    let mut bench = Bench::with(&[]);
-    (0..100).for_each(|n| bench.see(server(&format!("g{n}"), State::Ready, 1)));
-    bench.see(numbered("second", 1));
-    let (long, short, plain) = (bench.wait(costly(1)), bench.ask(costly(2)), bench.ask(whole()));
-    bench.commit("g0", 2);
-    assert_eq!(bench.told([long, short, plain]), ["pending", "pending", "g0:0"]);
-    assert!(bench.calls.is_empty());
-    (0..20).for_each(|_| bench.pass(1));
-    bench.commit("second", 3);
-
-    let longest = bench.ask(costly(40));
-    (0..60).for_each(|_| bench.pass(1));
-    bench.see(numbered("for-long", 0));
-    bench.see(numbered("searched-for", 12));
-    bench.commit("for-long", 4);
-    bench.commit("searched-for", 5);
-    assert_eq!(bench.told([long, short, longest]), ["for-long:0", "second:0", "searched-for:0"]);
-}
-
 #[test]
 fn a_long_queue_is_written_in_order_and_leaves_when_its_server_does() {
     let mut bench = Bench::with(&[]);
@@ -290,4 +248,32 @@ fn replicas_spread_only_after_a_conflict_with_another_and_then_stay_apart() {
     let (one, other) = (picks(1, Some(2)), picks(2, Some(1)));
     assert_eq!((one.len(), other.len()), (10, 10));
     assert!(one.iter().all(|name| !other.contains(name)));
+}
+
+#[test]
+fn a_caller_who_leaves_is_let_go_of_while_the_write_before_it_hangs() {
+    let mut bench = Bench::with(&["a"]);
+    bench.ask(seat());
+    let request = Arc::new(seat());
+    let order = Order { request: request.clone(), key: None, wait_until: None };
+    bench.step(Event::Order(TicketId(9), order));
+    bench.step(Event::Left(TicketId(9)));
+    bench.pass(600);
+    assert_eq!(Arc::strong_count(&request), 1);
+    bench.commit("a", 2);
+    assert!(bench.desk.is_idle());
+    assert_eq!(
+        bench.desk.index().get(&"a".into()).unwrap().status.counters[&"seats".into()].count,
+        1
+    );
+}
+
+#[test]
+fn a_claim_that_is_needed_again_is_not_given_up() {
+    let mut bench = Bench::new(Config { claims: true, ..CONFIG }, &["a"]);
+    let [leaver, _] = [(); 2].map(|()| bench.ask(seat()));
+    bench.step(Event::Left(leaver));
+    let (claim, _) = bench.calls.remove("a").unwrap();
+    let effects = bench.desk.step(Event::Reply(claim, Reply::Claimed(Claimed::Yes)), bench.now);
+    assert!(matches!(effects[..], [Effect::Call(_, Call::Claim(_))]), "{effects:?}");
 }

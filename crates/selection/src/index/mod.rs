@@ -7,6 +7,7 @@
 
 mod building;
 mod query;
+mod search;
 mod values;
 
 use std::{mem, sync::Arc};
@@ -15,6 +16,7 @@ use building::Scratch;
 use foldhash::{HashMap, HashSet};
 use muster_model::{FLEET_LABEL, Map, Server, State, Text, Uid};
 pub use query::Later;
+pub use search::Search;
 use slab::Slab;
 use values::Values;
 

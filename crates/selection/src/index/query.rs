@@ -5,9 +5,9 @@ use std::{cmp::Reverse, collections::BinaryHeap, hash::BuildHasher, iter, sync::
 use foldhash::fast::FixedState;
 use muster_model::{Scheduling, Server, Text};
 
-use super::{Entry, Index, building::IDLE_PICKS, values::MOST_HOLDERS};
+use super::{Entry, Index, Search, building::IDLE_PICKS, values::MOST_HOLDERS};
 use crate::{
-    Actions, Budget, Ranking, Request, Room, Selector,
+    Budget, Ranking, Request, Selector,
     budget::SLICE,
     groups::GroupId,
     view::{Load, Place, Rank, Slot, View, ViewId, shuffled},
@@ -15,6 +15,8 @@ use crate::{
 
 /// Scanning a group this small is as quick as keeping a view of it.
 const SMALL_GROUP: usize = 32;
+/// Such a scan needs no budget, unless its selector makes it dearer than this.
+const SMALL_COST: usize = 8 * SMALL_GROUP;
 
 /// The search needs more than its budget. Ask again once [`Index::build`] has nothing left to do.
 #[derive(Debug, PartialEq)]
@@ -32,18 +34,14 @@ impl Index {
     /// `seed` decides a random order.
     pub fn matches<'a>(
         &'a mut self,
-        request: &'a Request,
+        search: &Search<'a>,
         selector: &Selector,
         seed: u64,
         budget: &mut Budget,
     ) -> Result<impl Iterator<Item = &'a Arc<Server>> + use<'a>, Later> {
         self.picks += 1;
-        let Request { namespace, ranking, actions, .. } = request;
-        // A server that has some of the values needs less room, so it may be missing from the view.
-        let holders = request.strict.then(|| self.holders_of_added(actions)).flatten();
-        let with_room = holders
-            .as_ref()
-            .map(|_| Selector { room: Room::for_actions(actions), ..selector.clone() });
+        let Request { namespace, ranking, .. } = search.request;
+        let with_room = search.room.clone().map(|room| Selector { room, ..selector.clone() });
         let searched = with_room.as_ref().unwrap_or(selector);
         let plan = self.plan(namespace, searched, ranking, budget)?;
         let index = &*self;
@@ -51,34 +49,11 @@ impl Index {
             Plan::Scan(slots) => index.sorted(slots, searched, ranking, seed),
             Plan::View(view) => index.views[view].slots(seed),
         };
-        if let Some(mut holders) = holders.filter(|holders| !holders.is_empty()) {
-            holders.retain(|slot| {
-                let server = &index.entries[*slot].server;
-                server.meta.namespace == *namespace && !searched.matches(server)
-            });
-            slots = index.merge(slots, index.sorted(holders, selector, ranking, seed), ranking);
+        if !search.holders.is_empty() {
+            let holders = index.sorted(search.holders.clone(), selector, ranking, seed);
+            slots = index.merge(slots, holders, ranking);
         }
-        Ok(slots.map(|slot| &index.entries[slot].server).filter(|server| request.fits(server)))
-    }
-
-    /// The servers that have any value which the actions add; `None` when they are too many.
-    fn holders_of_added(&self, actions: &Actions) -> Option<Vec<Slot>> {
-        let mut slots = Vec::new();
-        for (list, action) in actions.lists.iter() {
-            for value in &action.add {
-                slots.extend(self.values.holders(list, value)?);
-                if slots.len() > MOST_HOLDERS {
-                    slots.sort_unstable();
-                    slots.dedup();
-                }
-                if slots.len() > MOST_HOLDERS {
-                    return None;
-                }
-            }
-        }
-        slots.sort_unstable();
-        slots.dedup();
-        Some(slots)
+        Ok(slots.map(|slot| &index.entries[slot].server))
     }
 
     fn plan(
@@ -89,7 +64,8 @@ impl Index {
         budget: &mut Budget,
     ) -> Result<Plan, Later> {
         let mut wanted = selector.wanted_values();
-        if let Some(mut slots) = wanted.find_map(|(list, value)| self.values.holders(list, value)) {
+        let holders = |(list, value)| self.values.holders(list, value, MOST_HOLDERS);
+        if let Some(mut slots) = wanted.find_map(holders) {
             slots.retain(|slot| self.entries[*slot].server.meta.namespace == *namespace);
             return Ok(Plan::Scan(slots));
         }
@@ -109,8 +85,8 @@ impl Index {
             }
         }
         let Some((size, group)) = smallest else { return Ok(Plan::Scan(Vec::new())) };
-        if size > SMALL_GROUP {
-            let cost = size * selector.weight();
+        let cost = size * selector.weight();
+        if size > SMALL_GROUP || cost > SMALL_COST {
             if cost > SLICE && budget.may_build() && !self.is_building() {
                 self.begin_scratch(group, selector, ranking);
             }

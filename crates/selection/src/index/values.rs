@@ -23,12 +23,12 @@ pub(super) struct Values {
 }
 
 impl Values {
-    /// `None` when there are too many.
-    pub fn holders(&self, list: &Text, value: &Text) -> Option<Vec<Slot>> {
+    /// `None` when there are more than `most`.
+    pub fn holders(&self, list: &Text, value: &Text, most: usize) -> Option<Vec<Slot>> {
         let hash = self.hasher.hash_one((list, value));
-        let holders = self.counts.range((hash, 0)..=(hash, u32::MAX)).take(MOST_HOLDERS + 1);
+        let holders = self.counts.range((hash, 0)..=(hash, u32::MAX)).take(most + 1);
         let slots = Vec::from_iter(holders.map(|((_, slot), _)| *slot as Slot));
-        (slots.len() <= MOST_HOLDERS).then_some(slots)
+        (slots.len() <= most).then_some(slots)
     }
 
     pub fn replace(&mut self, slot: Slot, old: &Map<List>, new: &Map<List>) {

@@ -100,7 +100,7 @@ impl Claims {
     }
 
     /// Gives up the claim on a version that was not written after all.
-    pub async fn release(&self, server: &Server) {
+    pub async fn unclaim(&self, server: &Server) {
         self.query::<()>(&Cmd::del(claim_key(server))).await;
     }
 

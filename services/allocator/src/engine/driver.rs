@@ -24,7 +24,7 @@ pub(super) struct Driver {
     sooner: Notify,
     /// Cancelled once the desk has been closed, and has nothing left to do.
     drained: CancellationToken,
-    releases: TaskTracker,
+    unclaims: TaskTracker,
     pub demand_changed: Notify,
 }
 
@@ -50,7 +50,7 @@ impl Driver {
             outside,
             sooner: Notify::new(),
             drained: CancellationToken::new(),
-            releases: TaskTracker::new(),
+            unclaims: TaskTracker::new(),
             demand_changed: Notify::new(),
         });
         tokio::spawn(driver.clone().keep_time());
@@ -86,8 +86,8 @@ impl Driver {
         self.shared.lock().is_closed = true;
         self.tell(Event::Close);
         self.drained.cancelled().await;
-        self.releases.close();
-        self.releases.wait().await;
+        self.unclaims.close();
+        self.unclaims.wait().await;
     }
 
     fn enter(self: &Arc<Self>, order: Order, caller: oneshot::Sender<Answer>) -> TicketId {
@@ -134,9 +134,9 @@ impl Driver {
                         driver.tell(Event::Reply(id, driver.outside.call(call).await));
                     });
                 }
-                Effect::Release(server) => {
+                Effect::Unclaim(server) => {
                     let driver = self.clone();
-                    self.releases.spawn(async move { driver.outside.release(&server).await });
+                    self.unclaims.spawn(async move { driver.outside.unclaim(&server).await });
                 }
                 Effect::Wrote(report) => self.outside.report(&report),
                 Effect::LostReply { server, why } => self.outside.report_lost_reply(&server, &why),

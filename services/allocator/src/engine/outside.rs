@@ -37,9 +37,9 @@ impl Outside {
         }
     }
 
-    pub async fn release(&self, server: &Server) {
+    pub async fn unclaim(&self, server: &Server) {
         if let Some(claims) = &self.claims {
-            claims.release(server).await;
+            claims.unclaim(server).await;
         }
     }
 

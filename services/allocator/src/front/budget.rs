@@ -2,14 +2,22 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use http::HeaderMap;
+
+use super::headers::preferences;
 use crate::outcome::Failure;
 
 const BUDGET: usize = 128 << 20;
-/// Large requests stop here, so that the rest of the budget is always there for small ones.
+/// Requests that may wait stop here, and large ones there, so that others still get through.
+const BUDGET_FOR_WAITERS: usize = 96 << 20;
 const BUDGET_FOR_LARGE: usize = 64 << 20;
 const LARGE: usize = 32 << 10;
 
-/// A byte is held as it came, in the message, and in the valid request.
+/// What a request takes whatever its size: its task, its stream and its ticket.
+const BYTES_PER_REQUEST: usize = 4 << 10;
+/// A header's place in the map.
+const BYTES_PER_HEADER: usize = 100;
+/// A byte of the body is held as it came, in the message, and in the valid request.
 const COPIES: usize = 3;
 /// What a label, a value or a selector takes beyond its text, in those last two together.
 const BYTES_PER_PART: usize = 200;
@@ -20,23 +28,33 @@ pub(super) struct Budget(AtomicUsize);
 /// One request's share of the budget, which is given back when this is dropped.
 pub(super) struct Charge<'a> {
     budget: &'a Budget,
+    /// The cost without the body.
+    base: usize,
+    may_wait: bool,
     cost: usize,
 }
 
 impl Budget {
-    pub fn charge(&self) -> Charge<'_> {
-        Charge { budget: self, cost: 0 }
+    pub fn charge(&self, headers: &HeaderMap) -> Charge<'_> {
+        let sizes = headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        let base = BYTES_PER_REQUEST + headers.len() * BYTES_PER_HEADER + sizes.sum::<usize>();
+        let may_wait = preferences(headers).is_ok_and(|preferences| preferences.wait.is_some());
+        Charge { budget: self, base, may_wait, cost: 0 }
     }
 }
 
 impl Charge<'_> {
     /// Raises the charge to that of a body of this many bytes and parts.
     pub fn cover(&mut self, bytes: usize, parts: usize) -> Result<(), Failure> {
-        let cost = bytes * COPIES + parts * BYTES_PER_PART;
+        let cost = self.base + bytes * COPIES + parts * BYTES_PER_PART;
         let Some(more) = cost.checked_sub(self.cost).filter(|more| *more > 0) else {
             return Ok(());
         };
-        let limit = if cost > LARGE { BUDGET_FOR_LARGE } else { BUDGET };
+        let limit = match (cost > LARGE, self.may_wait) {
+            (true, _) => BUDGET_FOR_LARGE,
+            (false, true) => BUDGET_FOR_WAITERS,
+            (false, false) => BUDGET,
+        };
         let add = |used: usize| Some(used + more).filter(|used| *used <= limit);
         self.budget.0.try_update(Relaxed, Relaxed, add).map_err(|_| {
             let limit = limit >> 20;
@@ -57,19 +75,31 @@ impl Drop for Charge<'_> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn large_requests_leave_room_for_small_ones_and_all_is_given_back() {
-        let budget = Budget::default();
-        let fill = |bytes, parts| {
-            let admit = || {
-                let mut charge = budget.charge();
-                charge.cover(bytes, parts).ok().map(|()| charge)
-            };
-            Vec::from_iter(std::iter::from_fn(admit))
+    fn fill<'a>(budget: &'a Budget, header: (&str, &str), bytes: usize) -> Vec<Charge<'a>> {
+        let headers =
+            HeaderMap::from_iter([(header.0.parse().unwrap(), header.1.parse().unwrap())]);
+        let admit = || {
+            let mut charge = budget.charge(&headers);
+            charge.cover(bytes, 12).ok().map(|()| charge)
         };
-        let (large, small) = (fill(1 << 20, 0), fill(300, 12));
-        assert_eq!((large.len(), small.len()), (21, 20_653));
-        drop((large, small));
-        assert_eq!(fill(40_000, 5000).len(), 59);
+        std::iter::from_fn(admit).collect()
+    }
+
+    #[test]
+    fn large_and_waiting_requests_leave_room_for_others_and_all_is_given_back() {
+        let budget = Budget::default();
+        let large = fill(&budget, ("a", "b"), 1 << 20);
+        let waiting = fill(&budget, ("prefer", "wait=9"), 300);
+        let small = fill(&budget, ("a", "b"), 300);
+        assert_eq!(large.len(), 21);
+        assert!(waiting.len() > 4000 && small.len() > 4000);
+        drop((large, waiting, small));
+        assert!(fill(&budget, ("prefer", "wait=9"), 300).len() > 10_000);
+    }
+
+    #[test]
+    fn headers_are_charged() {
+        let budget = Budget::default();
+        assert_eq!(fill(&budget, ("a", &"b".repeat(60_000)), 0).len(), 1007);
     }
 }

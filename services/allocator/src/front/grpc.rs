@@ -54,29 +54,32 @@ pub(super) async fn unknown_method() -> Response {
 /// Not the generated service, which would drop unknown fields before they could be judged.
 async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response {
     let (arrived, (mut head, body)) = (Instant::now(), request.into_parts());
-    let (mut charge, mut received) = (front.budget.charge(), 0);
+    let (mut charge, mut received) = (front.budget.charge(&head.headers), 0);
     let message = body::grpc(body, &mut charge, &mut received).await;
     let framed = match front.answer(&head, message).await {
         Ok(reply) => {
             Ok(outbox(&mut head).admit(reply.size(), || frame::wrap(&reply.into_message())).await)
         }
         Err(failure) => match status::code(&failure, front.no_server_code) {
-            Code::Ok => Ok(frame::wrap(&AllocationResponse::default()).into()),
+            Code::Ok => Ok(vec![frame::wrap(&AllocationResponse::default()).into()]),
             code => Err(refusal(code, &failure)),
         },
     };
     let (code, sent, response) = match framed {
-        Ok(reply) => (Code::Ok, reply.len() - frame::PREFIX, success(reply)),
+        Ok(pieces) => {
+            let length: usize = pieces.iter().map(Bytes::len).sum();
+            (Code::Ok, length - frame::PREFIX, success(pieces))
+        }
         Err(status) => (status.code(), 0, status.into_http::<Body>().into_response()),
     };
     metrics::rpc(code, arrived.elapsed(), received, sent);
     response
 }
 
-fn success(reply: Bytes) -> Response {
+fn success(pieces: Vec<Bytes>) -> Response {
     let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
-    let frames = [Frame::data(reply), Frame::trailers(trailers)].map(Ok::<_, Infallible>);
-    let body = StreamBody::new(futures_util::stream::iter(frames));
+    let frames = pieces.into_iter().map(Frame::data).chain([Frame::trailers(trailers)]);
+    let body = StreamBody::new(futures_util::stream::iter(frames.map(Ok::<_, Infallible>)));
     let mut response = Response::new(axum::body::Body::new(body));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     response

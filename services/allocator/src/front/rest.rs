@@ -1,17 +1,21 @@
 //! `POST /gameserverallocation`.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Json, Router,
+    body::Body,
     extract::{Request, State},
     response::{IntoResponse, Response},
     routing::post,
 };
+use bytes::Bytes;
+use futures_util::stream;
 use http::{
     HeaderValue, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER},
 };
+use muster_serve::listener::Outbox;
 use muster_wire::{
     allocation::AllocationResponse,
     json::{Full, http_status},
@@ -25,29 +29,37 @@ use crate::outcome::{Explanation, Failure};
 const USAGE: &str = "allocate with POST /gameserverallocation";
 
 pub(super) fn routes(front: Arc<Front>) -> Router {
-    let wrong_method = async || error(405, Code::Unimplemented, USAGE, Vec::new());
+    let wrong_method = async || usage(StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented);
     let allocate = post(allocate).layer(body::deadline()).fallback(wrong_method);
     Router::new().route("/gameserverallocation", allocate).with_state(front)
 }
 
 pub(super) async fn unknown_path() -> Response {
-    error(404, Code::NotFound, USAGE, Vec::new())
+    usage(StatusCode::NOT_FOUND, Code::NotFound)
+}
+
+fn usage(status: StatusCode, code: Code) -> Response {
+    (status, Json(error(code, USAGE, Vec::new()))).into_response()
 }
 
 async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response {
-    let ((mut head, body), mut charge) = (request.into_parts(), front.budget.charge());
+    let (mut head, body) = request.into_parts();
+    let mut charge = front.budget.charge(&head.headers);
     let message = body::json(body, &mut charge).await;
-    let failure = match front.answer(&head, message).await {
+    let answer = front.answer(&head, message).await;
+    let outbox = outbox(&mut head);
+    match answer {
         Ok(reply) => {
             let size = reply.size();
             let encode = || serde_json::to_vec(&Full(&reply.into_message())).unwrap_or_default();
-            let json = outbox(&mut head).admit(size, encode).await;
-            return ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], json)
-                .into_response();
+            json_response(outbox.admit(size, encode).await)
         }
-        Err(failure) => failure,
-    };
-    let status = match (&failure, status::code(&failure, front.no_server_code)) {
+        Err(failure) => refusal(&outbox, &failure, front.no_server_code).await,
+    }
+}
+
+async fn refusal(outbox: &Outbox, failure: &Failure, no_server: Code) -> Response {
+    let (status, code) = match (failure, status::code(failure, no_server)) {
         (_, Code::Ok) => return Json(Full(&AllocationResponse::default())).into_response(),
         (Failure::TooLarge, code) => (413, code),
         (_, code) => (http_status(code), code),
@@ -56,15 +68,29 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
         let kind = tonic_types::ErrorInfo::TYPE_URL;
         json!({"@type": kind, "reason": reason, "domain": Explanation::DOMAIN, "metadata": facts})
     });
-    let mut response = error(status.0, status.1, &failure.to_string(), details.collect());
+    let text = error(code, &failure.to_string(), details.collect()).to_string();
+    let mut response = json_response(outbox.admit(text.len(), || text.into_bytes()).await);
+    *response.status_mut() =
+        StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     if matches!(failure, Failure::Unavailable(_)) {
         response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
     }
     response
 }
 
-fn error(status: u16, code: Code, message: &str, details: Vec<Value>) -> Response {
-    let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    (status, Json(json!({"code": code as i32, "message": message, "details": details})))
-        .into_response()
+fn error(code: Code, message: &str, details: Vec<Value>) -> Value {
+    json!({"code": code as i32, "message": message, "details": details})
+}
+
+fn json_response(pieces: Vec<Bytes>) -> Response {
+    let length: usize = pieces.iter().map(Bytes::len).sum();
+    let headers = [
+        (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+        (CONTENT_LENGTH, HeaderValue::from(length)),
+    ];
+    let body = match <[Bytes; 1]>::try_from(pieces) {
+        Ok([whole]) => Body::from(whole),
+        Err(pieces) => Body::from_stream(stream::iter(pieces.into_iter().map(Ok::<_, Infallible>))),
+    };
+    (headers, body).into_response()
 }

@@ -76,11 +76,10 @@ pub fn audit(evidence: &Evidence, history: &Vec<Value>) -> Findings {
         findings.granted += usize::from(!told.is_empty());
         if held.len() > usize::from(!told.is_empty()) {
             let overlaps = |fault: &&Range<_>| fault.start < during.end && during.start < fault.end;
-            // Each loss of Redis excuses one more server, and no more.
-            if held.len()
-                <= usize::from(!told.is_empty())
-                    + evidence.redis_faults.iter().filter(overlaps).count()
-            {
+            // While Redis is away, each replica can give the key one server, and no more.
+            let extra =
+                (super::REPLICAS - 1) * evidence.redis_faults.iter().filter(overlaps).count();
+            if held.len() <= usize::from(!told.is_empty()) + extra {
                 findings.excused += 1;
             } else {
                 findings.violations.push(format!("{key} took {held:?} and was told of {told:?}"));

@@ -17,6 +17,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 const SEATS: usize = 8;
+const REPLICAS: usize = 3;
 const CALLERS: u64 = 8;
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -73,7 +74,7 @@ impl Run {
                 assert!(began.elapsed() < Duration::from_secs(90), "{key} was never answered");
                 // Some callers give up early, and some ask two replicas at once.
                 let attempts = (0..1 + usize::from(rng.u8(..5) == 0))
-                    .map(|_| attempt(rng.usize(..3), [20, 20_000, 20_000][rng.usize(..3)]));
+                    .map(|_| attempt(rng.usize(..REPLICAS), [20, 20_000, 20_000][rng.usize(..3)]));
                 let replies = join_all(attempts).await;
                 told.extend(
                     replies
@@ -177,7 +178,7 @@ async fn chaos(usual: Fault, with_redis: bool, seconds: u64) -> audit::Findings 
             .collect(),
     );
 
-    let mut replicas = super::replicas::<3>(&space, with_redis.then_some(&redis)).await;
+    let mut replicas = super::replicas::<REPLICAS>(&space, with_redis.then_some(&redis)).await;
     for (relay, _) in &replicas {
         let mut rng = rng.fork();
         let faults = [

@@ -38,7 +38,7 @@ enum Happening {
     Mishap,
     /// A call reaches the API server or Redis.
     Arrive(Sent),
-    Release(Arc<Server>),
+    Unclaim(Arc<Server>),
     Deliver(ReplicaId, Event),
     /// The same from a watch, which loses it if it has been started anew since.
     Watch(ReplicaId, u32, Change),
@@ -132,7 +132,7 @@ impl World {
             Happening::Meddle => self.meddle(),
             Happening::Mishap => self.mishap(),
             Happening::Arrive(sent) => return self.arrive(sent),
-            Happening::Release(server) => self.redis.release(&server),
+            Happening::Unclaim(server) => self.redis.unclaim(&server),
             Happening::Deliver(replica, event) => return self.step(replica, event),
             Happening::Watch(replica, generation, change) => {
                 return self.tell(replica, generation, change);
@@ -194,7 +194,7 @@ impl World {
             match effect {
                 Effect::Answer(ticket, answer) => self.answered(id, ticket, &answer)?,
                 Effect::Call(call_id, call) => self.send(id, call_id, call),
-                Effect::Release(server) => self.after(MILLI, Happening::Release(server)),
+                Effect::Unclaim(server) => self.after(MILLI, Happening::Unclaim(server)),
                 Effect::LostReply { .. } => self.audit.tally.count("lost replies"),
                 Effect::Wrote(_) | Effect::WaitersChanged => {}
             }
