@@ -44,6 +44,33 @@ paths:
             Retry-After: {schema: {type: integer}}
           content: *error
         "504": {description: A server may have been allocated. Retry with the same key., content: *error}
+  /gameserverallocation/release:
+    post:
+      operationId: release
+      summary: Takes back what the same body was granted with the same key.
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          required: true
+          schema: {type: string, minLength: 1, maxLength: 255}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Request"}
+      responses:
+        "200":
+          description: Released, now or before.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  gameServerName: {type: string}
+                  shutDown: {type: boolean}
+                  repeated: {type: boolean}
+        "400": {description: The body is not the grant's or the grant left no record., content: *error}
+        "404": {description: No server holds the key., content: *error}
+        default: {description: As for an allocation. A retry is safe., content: *error}
 components:
   schemas:
     Int64:

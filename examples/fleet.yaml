@@ -21,6 +21,8 @@ spec:
       lists:
         players:
           capacity: 10
+        connected:
+          capacity: 10
       template:
         spec:
           containers:

@@ -3,6 +3,7 @@
 
     muster local examples/fleet.yaml examples/policies/zero.yaml
     examples/matchmaker.py ann bob
+    examples/matchmaker.py --cancel cy dee
 """
 
 import argparse
@@ -19,7 +20,8 @@ WAIT_SECONDS = 20
 WORTH_RETRYING = {409, 502, 503, 504}
 
 
-def seat(url, party):
+def call(url, party, key):
+    """An allocation and its release are the same request, sent to different paths."""
     arena = {"agones.dev/fleet": "arena"}
     body = {
         "namespace": "default",
@@ -31,11 +33,11 @@ def seat(url, party):
     }
     headers = {
         # One key for all attempts: if a reply is lost, the retry gets the same server.
-        "Idempotency-Key": str(uuid.uuid4()),
+        "Idempotency-Key": key,
         # Wait for the fleet to grow, and never split the party.
         "Prefer": f"wait={WAIT_SECONDS}, handling=strict",
     }
-    request = urllib.request.Request(f"{url}/gameserverallocation", json.dumps(body).encode(), headers)
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
     for attempt in range(6):
         try:
             with urllib.request.urlopen(request, timeout=WAIT_SECONDS + 20) as reply:
@@ -53,9 +55,14 @@ def seat(url, party):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--url", default="http://127.0.0.1:8000")
+    parser.add_argument("--cancel", action="store_true", help="then give the seats back")
     parser.add_argument("party", nargs="+", metavar="PLAYER")
     arguments = parser.parse_args()
-    grant = seat(arguments.url, arguments.party)
+    url, key = f"{arguments.url}/gameserverallocation", str(uuid.uuid4())
+    grant = call(url, arguments.party, key)
     players = grant["lists"]["players"]
     print(f"join {grant['address']}:{grant['ports'][0]['port']}", end=" ")
     print(f"({grant['gameServerName']}, {len(players['values'])} of {players['capacity']} seats taken)")
+    if arguments.cancel:
+        released = call(f"{url}/release", arguments.party, key)
+        print("cancelled;", "the server is shut down" if released["shutDown"] else "its other players stay")

@@ -19,8 +19,14 @@ logLevel: info
 drainSeconds: 15
 
 crd:
-  # The CRD is kept on uninstall, and marked so that Argo CD does not prune it.
+  # The CRDs are kept on uninstall, and marked so that Argo CD does not prune them.
   install: true
+
+rules:
+  # The FleetRule CRD, and the rights to act on FleetRules.
+  enabled: true
+  # With `namespaces` set, adds a cluster-wide right to watch Nodes, which `drainingNodes` needs.
+  watchNodes: false
 
 allocator:
   enabled: true

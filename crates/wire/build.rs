@@ -6,8 +6,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let folder = "../../proto";
     println!("cargo::rerun-if-changed={folder}");
     let out = env::var("OUT_DIR")?;
-    let protocols: [(_, &[_]); 2] =
-        [("allocation.bin", &["allocation.proto"]), ("sdk.bin", &["sdk.proto", "sdk_beta.proto"])];
+    let protocols: [(_, &[_]); 2] = [
+        ("allocation.bin", &["allocation.proto", "release.proto"]),
+        ("sdk.bin", &["sdk.proto", "sdk_beta.proto"]),
+    ];
     for (descriptor, files) in protocols {
         let files = protox::compile(files, [folder])?;
         fs::write(Path::new(&out).join(descriptor), files.encode_to_vec())?;

@@ -152,6 +152,17 @@ async fn it_installs_upgrades_and_runs_with_exactly_the_rights_that_it_grants() 
             assert!(!service.process.log().contains("HTTP 403"), "{}", service.process.log());
         }
 
+        games.create(RULES, rule("arena", json!({"drainingNodes": "Avoid"}))).await;
+        let summary = if limited { "cannot list and watch nodes" } else { "nothing to do" };
+        until(summary, async || {
+            games.get(RULES, "arena").await["status"]["summary"].to_string().contains(summary)
+        })
+        .await;
+        games.delete(RULES, "arena").await;
+        for lease in ["muster-allocator", "muster-autoscaler"] {
+            home.delete("/apis/coordination.k8s.io/v1/namespaces/*/leases", lease).await;
+        }
+
         let may = async |account: &str, namespace: &str, verb: &str, resource: &str| {
             let group = if resource == "secrets" { "" } else { "agones.dev" };
             let user = format!("system:serviceaccount:{}:muster-{account}", home.name);
@@ -187,11 +198,13 @@ async fn it_installs_upgrades_and_runs_with_exactly_the_rights_that_it_grants() 
 #[tokio::test]
 async fn it_lints_has_the_programs_crd_and_renders_the_same_bytes_twice() {
     run(&mut helm(&["lint", "--strict"], EXTRAS)).await.ok();
-    let printed = run(program("muster-autoscaler").arg("crd")).await.ok();
-    assert!(
-        printed == fs::read_to_string(root().join("charts/muster/files/crd.yaml")).unwrap(),
-        "write `muster-autoscaler crd` to files/crd.yaml"
-    );
+    for (service, file) in
+        [("muster-autoscaler", "crd.yaml"), ("muster-allocator", "fleetrule-crd.yaml")]
+    {
+        let printed = run(program(service).arg("crd")).await.ok();
+        let kept = fs::read_to_string(root().join("charts/muster/files").join(file)).unwrap();
+        assert!(printed == kept, "write `{service} crd` to files/{file}");
+    }
     for source in ["existing", "certManager"] {
         let values =
             format!("tls.source={source},redis.mode=bundled,redis.passwordSecret=mine,{EXTRAS}");

@@ -96,6 +96,7 @@ async fn every_panel_has_data_and_each_alert_matches_only_its_trouble() {
             local_fleet("learning", 1, game(json!({"name": "game", "image": "game:1"}))),
             scaler("learning", adaptive("1%", 3), json!({})),
             scaler("stuck", half, json!({})),
+            rule("demo", json!({"builds": "PreferCurrent", "reclaim": {"occupancy": {"counter": "seats"}, "emptyFor": "1s"}})),
         ],
         &[],
     )
@@ -146,6 +147,7 @@ async fn every_panel_has_data_and_each_alert_matches_only_its_trouble() {
             "MusterServersStuck",
             "MusterServersFailing",
             "MusterCertificateExpiring",
+            "MusterReclaimHeldBack",
         ];
         for rule in all(&rules, "rules").iter().flat_map(|rules| rules.as_array().unwrap()) {
             let (name, query) = (rule["alert"].as_str().unwrap(), rule["expr"].as_str().unwrap());

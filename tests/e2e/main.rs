@@ -10,3 +10,4 @@ mod local;
 mod manual;
 mod replay;
 mod replicas;
+mod rules;

@@ -47,6 +47,16 @@ pub fn scaler(name: &str, policy: Value, more: Value) -> Value {
     })
 }
 
+/// A FleetRule of the Fleet with the same name, with `more` merged into its spec.
+pub fn rule(name: &str, more: Value) -> Value {
+    json!({
+        "apiVersion": "allocation.muster.dev/v1",
+        "kind": "FleetRule",
+        "metadata": {"name": name},
+        "spec": crate::merged(json!({"fleetName": name}), more),
+    })
+}
+
 pub fn buffer(size: impl Into<Value>, max: u32) -> Value {
     json!({"type": "Buffer", "buffer": {"bufferSize": size.into(), "maxReplicas": max}})
 }

@@ -200,6 +200,7 @@ fn crds() -> Vec<Value> {
         json!({"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"});
     vec![
         open_crd("agones.dev", "GameServer", "gameservers", json!({})),
+        open_crd("agones.dev", "GameServerSet", "gameserversets", json!({})),
         open_crd("agones.dev", "Fleet", "fleets", json!({"status": {}, "scale": scale})),
         open_crd(
             "autoscaling.agones.dev",

@@ -26,7 +26,7 @@ pub use process::{Process, Ran, free_port, program, run};
 pub use redis::Redis;
 pub use relay::{Fault, Relay};
 pub use service::{Reply, Service, serve};
-pub use space::{FLEETS, POLICIES, SCALERS, SERVERS, Space, game_server, merged};
+pub use space::{FLEETS, POLICIES, RULES, SCALERS, SERVERS, SETS, Space, game_server, merged};
 
 /// The root of the checkout.
 pub fn root() -> PathBuf {

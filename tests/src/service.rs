@@ -130,7 +130,7 @@ impl Service {
 
     /// An autoscaler with a short Lease.
     pub async fn autoscaler(space: &Space, kubeconfig: &Path, flags: &[&str]) -> Self {
-        space.install_scalers().await;
+        space.install_crd_of("muster-autoscaler").await;
         let mut command = Self::command("muster-autoscaler", space, kubeconfig);
         Self::start(command.env("LEASE_DURATION", "6s").args(flags), &space.name).await
     }
@@ -190,6 +190,12 @@ impl Service {
 
     pub async fn allocate_with(&self, body: Value, headers: &[(&str, &str)]) -> Reply {
         Reply::of(self.request(body, headers)).await
+    }
+
+    pub async fn release(&self, body: Value, key: &str) -> Reply {
+        let body = merged(json!({"namespace": self.namespace}), body);
+        let request = self.http.post(self.url() + "/gameserverallocation/release");
+        Reply::of(request.header("idempotency-key", key).json(&body)).await
     }
 
     /// Waits until the allocator's counts of its namespace read `census`, as in "2 Ready".

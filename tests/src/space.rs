@@ -12,6 +12,8 @@ use crate::{Cluster, until};
 pub const SERVERS: &str = "/apis/agones.dev/v1/namespaces/*/gameservers";
 pub const FLEETS: &str = "/apis/agones.dev/v1/namespaces/*/fleets";
 pub const SCALERS: &str = "/apis/autoscaling.muster.dev/v1/namespaces/*/fleetscalers";
+pub const RULES: &str = "/apis/allocation.muster.dev/v1/namespaces/*/fleetrules";
+pub const SETS: &str = "/apis/agones.dev/v1/namespaces/*/gameserversets";
 pub const POLICIES: &str =
     "/apis/multicluster.agones.dev/v1/namespaces/*/gameserverallocationpolicies";
 
@@ -180,9 +182,9 @@ impl Space {
             .await;
     }
 
-    /// Installs the CRD that `muster-autoscaler crd` prints.
-    pub async fn install_scalers(&self) {
-        let printed = crate::run(crate::program("muster-autoscaler").arg("crd")).await.ok();
+    /// Installs the CRD that one of the services prints.
+    pub async fn install_crd_of(&self, service: &str) {
+        let printed = crate::run(crate::program(service).arg("crd")).await.ok();
         self.install(&serde_saphyr::from_str(&printed).unwrap()).await;
     }
 

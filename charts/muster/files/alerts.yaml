@@ -67,6 +67,27 @@ groups:
         annotations:
           summary: "A {{ $labels.certificate }} certificate of {{ $labels.instance }} expires within 14 days."
           action: Replace it in its Secret. No restart is needed.
+      - alert: MusterReclaimHeldBack
+        expr: muster_allocator_rule_condition{condition="ReclaimHeldBack"} == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Abandoned servers of {{ $labels.namespace }}/{{ $labels.fleet }} are not being reclaimed."
+          action: "`kubectl get fleetrules` gives the cause. If many look empty at once, check that the game still reports its players."
+      - alert: MusterRuleFailing
+        expr: muster_allocator_rule_condition{condition=~"Active|NodesKnown|BuildKnown"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The FleetRule of {{ $labels.namespace }}/{{ $labels.fleet }} is not in full effect: {{ $labels.condition }} is false."
+          action: "`kubectl get fleetrules` gives the cause. For Nodes, set the chart's rules.watchNodes."
+      - alert: MusterDrainStuck
+        expr: muster_allocator_rule_condition{condition="RetireHeldBack"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ready servers of {{ $labels.namespace }}/{{ $labels.fleet }} stay on a draining node."
+          action: No replacement is turning Ready, or the buffer is one server. Make room on other nodes, or raise the buffer to 2.
       - alert: MusterAllocatorAbsent
         expr: absent(muster_allocator_queue_depth)
         for: 5m

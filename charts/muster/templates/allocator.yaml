@@ -23,6 +23,7 @@
   (printf "--max-connection-age=%s" $values.maxConnectionAge)
   (printf "--idle-timeout=%s" (dig "idleTimeout" "120s" $values))
   (printf "--share-writes=%t" (dig "shareWrites" true $values))
+  (printf "--lease-name=%s-allocator" (include "muster.fullname" .))
   (printf "--dry-run=%t" $values.dryRun)
   (printf "--allocation-log=%t" $values.allocationLog)
   (printf "--allocation-events=%t" $values.allocationEvents) }}

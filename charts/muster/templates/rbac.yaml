@@ -2,6 +2,10 @@
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
 - {apiGroups: [agones.dev], resources: [fleets], verbs: [list, watch]}
 - {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
+{{- if dig "rules" "enabled" true .Values.AsMap }}
+{{ include "muster.rules.fleetRules" . }}
+- {apiGroups: [allocation.muster.dev], resources: [fleetrules/status], verbs: [patch]}
+{{- end }}
 {{- with .Values.allocator.peerSecrets }}
 - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
 {{- end }}
@@ -13,6 +17,14 @@
 - {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [list, watch]}
 - {apiGroups: [autoscaling.muster.dev], resources: [fleetscalers], verbs: [list, watch]}
 - {apiGroups: [autoscaling.muster.dev], resources: [fleetscalers/status], verbs: [patch]}
+{{- if dig "rules" "enabled" true .Values.AsMap }}
+{{ include "muster.rules.fleetRules" . }}
+{{- end }}
+{{- end }}
+
+{{- define "muster.rules.fleetRules" -}}
+- {apiGroups: [allocation.muster.dev], resources: [fleetrules], verbs: [list, watch]}
+- {apiGroups: [agones.dev], resources: [gameserversets], verbs: [list, watch]}
 {{- end }}
 
 {{- /* A role and its binding, from a dict of root, name, account, rules, and namespace or none. */}}
@@ -49,7 +61,13 @@ metadata:
 {{- range $.Values.namespaces | default (list "") | uniq }}
 {{- include "muster.role" (dict "root" $ "name" (printf "%s-%s" $account $.Release.Namespace) "account" $account "rules" $rules "namespace" .) }}
 {{- end }}
-{{- if eq $component "autoscaler" }}
+{{- $hasRules := and (eq $component "allocator") (dig "rules" "enabled" true $.Values.AsMap) }}
+{{- /* Nodes are in no namespace, so a release that keeps to some gets them only if it asks. */}}
+{{- if and $hasRules (or (empty $.Values.namespaces) (dig "rules" "watchNodes" false $.Values.AsMap)) }}
+{{- $rules := "- {apiGroups: [\"\"], resources: [nodes], verbs: [list, watch]}" }}
+{{- include "muster.role" (dict "root" $ "name" (printf "%s-%s-nodes" $account $.Release.Namespace) "account" $account "rules" $rules) }}
+{{- end }}
+{{- if or $hasRules (eq $component "autoscaler") }}
 {{- $leases := "- {apiGroups: [coordination.k8s.io], resources: [leases]" }}
 {{- $rules := printf "%s, verbs: [create]}\n%s, resourceNames: [%s], verbs: [get, update]}" $leases $leases $account }}
 {{- include "muster.role" (dict "root" $ "name" (print $account "-lease") "account" $account "rules" $rules "namespace" $.Release.Namespace) }}

@@ -1,4 +1,4 @@
-//! The one unary call, straight on an HTTP/2 connection. A general gRPC client takes about as much
+//! Unary calls, straight on an HTTP/2 connection. A general gRPC client takes about as much
 //! processor time per call as the allocator does, which would halve what a load test can show.
 
 use std::{io, time::Duration};
@@ -12,10 +12,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http2::{self, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use muster_serve::{causes, grpc::Dialer};
-use muster_wire::{
-    allocation::{AllocationRequest, AllocationResponse},
-    frame,
-};
+use muster_wire::{allocation::AllocationRequest, frame};
 use prost::Message;
 use tokio::sync::Mutex;
 use tonic::{Code, Status};
@@ -24,14 +21,16 @@ use crate::Refusal;
 
 pub(crate) struct Grpc {
     dialer: Dialer,
-    method: Uri,
+    pub allocate: Uri,
+    pub release: Uri,
     connection: Mutex<Option<SendRequest<Full<Bytes>>>>,
 }
 
 impl Grpc {
     pub fn new(dialer: Dialer) -> io::Result<Self> {
-        let method = dialer.url("/allocation.AllocationService/Allocate")?;
-        Ok(Self { dialer, method, connection: Mutex::default() })
+        let allocate = dialer.url("/allocation.AllocationService/Allocate")?;
+        let release = dialer.url("/muster.v1.ReleaseService/Release")?;
+        Ok(Self { dialer, allocate, release, connection: Mutex::default() })
     }
 
     async fn connection(&self) -> io::Result<SendRequest<Full<Bytes>>> {
@@ -46,12 +45,13 @@ impl Grpc {
         Ok(kept.insert(sender).clone())
     }
 
-    pub async fn allocate(
+    pub async fn send<R: Message + Default>(
         &self,
+        method: &Uri,
         message: &AllocationRequest,
         mut headers: HeaderMap,
         timeout: Duration,
-    ) -> Result<AllocationResponse, Refusal> {
+    ) -> Result<R, Refusal> {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         headers.insert(TE, HeaderValue::from_static("trailers"));
         headers.insert(
@@ -60,11 +60,14 @@ impl Grpc {
         );
         let mut request = Request::new(Full::new(frame::wrap(message).into()));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (http::Method::POST, self.method.clone(), headers);
+            (http::Method::POST, method.clone(), headers);
         tokio::time::timeout(timeout, self.call(request)).await.map_err(|error| lost(&error))?
     }
 
-    async fn call(&self, mut request: Request<Full<Bytes>>) -> Result<AllocationResponse, Refusal> {
+    async fn call<R: Message + Default>(
+        &self,
+        mut request: Request<Full<Bytes>>,
+    ) -> Result<R, Refusal> {
         // A connection that the allocator is retiring hands back, unsent, what it will not take.
         let response = loop {
             let mut connection = self.connection().await.map_err(|error| lost(&error))?;
@@ -80,7 +83,7 @@ impl Grpc {
         match Status::from_header_map(body.trailers().unwrap_or(&head.headers)) {
             Some(status) if status.code() == Code::Ok => {
                 let message = frame::open(body.to_bytes()).map_err(|error| lost(&error))?;
-                AllocationResponse::decode(&*message).map_err(|error| lost(&error))
+                R::decode(&*message).map_err(|error| lost(&error))
             }
             Some(status) => Err(status.into()),
             None => Err(Refusal::unanswered(format!(

@@ -14,6 +14,7 @@ use muster_serve::{
 use muster_wire::{
     allocation::{AllocationRequest, AllocationResponse},
     json,
+    muster::v1::ReleaseResponse,
 };
 use serde_json::Value;
 use tonic::{Code, Status};
@@ -137,13 +138,15 @@ impl Client {
         headers: HeaderMap,
         timeout: Duration,
     ) -> Result<AllocationResponse, Refusal> {
-        let reply = match &self.0 {
+        let reply: AllocationResponse = match &self.0 {
             Transport::Rest(http, url) => {
                 let sent =
                     http.post(url).headers(headers).timeout(timeout).json(&json::Full(request));
                 Box::pin(rest(sent)).await?
             }
-            Transport::Grpc(client) => client.allocate(request, headers, timeout).await?,
+            Transport::Grpc(client) => {
+                client.send(&client.allocate, request, headers, timeout).await?
+            }
         };
         // An allocator can be set to answer a miss with an empty success.
         if reply.game_server_name.is_empty() {
@@ -151,9 +154,27 @@ impl Client {
         }
         Ok(reply)
     }
+
+    /// Gives back what `request` was granted. `headers` must have the grant's key.
+    pub async fn release(
+        &self,
+        request: &AllocationRequest,
+        headers: HeaderMap,
+        timeout: Duration,
+    ) -> Result<ReleaseResponse, Refusal> {
+        match &self.0 {
+            Transport::Rest(http, url) => {
+                let sent = http.post(format!("{url}/release")).headers(headers).timeout(timeout);
+                rest(sent.json(&json::Full(request))).await
+            }
+            Transport::Grpc(client) => {
+                client.send(&client.release, request, headers, timeout).await
+            }
+        }
+    }
 }
 
-async fn rest(request: reqwest::RequestBuilder) -> Result<AllocationResponse, Refusal> {
+async fn rest<R: json::Json>(request: reqwest::RequestBuilder) -> Result<R, Refusal> {
     let unanswered = Refusal::unanswered;
     let response = request.send().await.map_err(|error| unanswered(causes(&error)))?;
     let status = response.status();

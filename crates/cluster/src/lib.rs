@@ -4,16 +4,19 @@
 //! `muster local` over processes on one machine.
 
 mod kubernetes;
+mod rules;
 mod watch;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use kubernetes::{ConnectError, Kube, Lease};
+pub use kubernetes::{ConnectError, Fitness, Kube, Lease};
 use muster_model::{
-    ClusterPolicy, Fleet, Map, Meta, Name, Server, Version,
+    ClusterPolicy, Fleet, Map, Meta, Name, Node, Server, ServerSet, Version,
+    rule::{Rule, RuleStatus},
     scaler::{AgonesScaler, Scaler, ScalerStatus},
 };
+pub use rules::{RuleNeeds, Rules};
 pub use watch::{Change, Mirror, Sink, Watch};
 
 /// What both services read.
@@ -21,6 +24,12 @@ pub trait Cluster: Send + Sync + 'static {
     fn watch_servers(&self, sink: Sink<Server>) -> Watch;
 
     fn watch_fleets(&self, sink: Sink<Fleet>) -> Watch;
+
+    fn watch_rules(&self, sink: Sink<Rule>) -> Watch;
+
+    fn watch_sets(&self, sink: Sink<ServerSet>) -> Watch;
+
+    fn watch_nodes(&self, sink: Sink<Node>) -> Watch;
 
     /// Tells people of something, as a Kubernetes Event does. It never blocks, and may be lost.
     fn record(&self, event: Event);
@@ -35,6 +44,9 @@ pub trait Servers: Cluster {
 
     /// The server as it is now, past every cache.
     async fn read(&self, name: &Name) -> Result<Option<Server>, Error>;
+
+    /// Stores the status if and only if the rule is still at this version.
+    async fn set_rule_status(&self, rule: &Meta, status: &RuleStatus) -> Result<Version, Error>;
 }
 
 /// What the allocator needs to forward requests to other clusters.
@@ -104,6 +116,9 @@ pub struct Kind {
 impl Kind {
     pub const SERVER: Self = Self::new("agones.dev/v1", "GameServer", "gameservers");
     pub const SCALER: Self = Self::new("autoscaling.muster.dev/v1", "FleetScaler", "fleetscalers");
+    pub const RULE: Self = Self::new("allocation.muster.dev/v1", "FleetRule", "fleetrules");
+    const SET: Self = Self::new("agones.dev/v1", "GameServerSet", "gameserversets");
+    const NODE: Self = Self::new("v1", "Node", "nodes");
     const AGONES_SCALER: Self =
         Self::new("autoscaling.agones.dev/v1", "FleetAutoscaler", "fleetautoscalers");
     const LEASE: Self = Self::new("coordination.k8s.io/v1", "Lease", "leases");

@@ -47,6 +47,11 @@ impl Watch {
         self.pulses().all(|pulse| pulse.heard.lock().is_some())
     }
 
+    /// Whether the first list has ended, or has been tried and failed.
+    pub fn is_settled(&self) -> bool {
+        self.pulses().all(|pulse| pulse.heard.lock().is_some() || pulse.failure.lock().is_some())
+    }
+
     /// Fails, with the reason, before the first list has ended and after too long a silence.
     pub fn check(&self) -> Result<(), String> {
         self.pulses().try_for_each(|pulse| {

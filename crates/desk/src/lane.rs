@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::{Server, WriteReceipt};
+use muster_model::{Server, Text, WriteReceipt};
 
 use crate::{
     CallId,
@@ -25,6 +25,8 @@ pub(crate) struct Lane {
     pub stalls_at: Instant,
     /// Since when the index has shown the server as something that the queue may not make of it.
     pub outdated_since: Option<Instant>,
+    /// The server's `last-allocated`, while every grant since it was Ready has gone untold.
+    pub untold_stamp: Option<Text>,
 }
 
 pub(crate) struct Queued {
@@ -115,6 +117,7 @@ impl Lane {
             backoff: Backoff::new(),
             stalls_at: now + STALL,
             outdated_since: None,
+            untold_stamp: None,
         }
     }
 

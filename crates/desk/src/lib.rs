@@ -10,10 +10,12 @@ mod desk;
 mod lane;
 mod limits;
 mod protocol;
+mod released;
 mod replicas;
 mod searchers;
 mod throttle;
 mod ticket;
+pub mod upkeep;
 mod waiters;
 
 pub use desk::Desk;

@@ -48,6 +48,13 @@ pub const KEY_LIMIT: Duration = Duration::from_secs(15);
 pub const DOUBT_LIFE: Duration = Duration::from_secs(600);
 const _: () = assert!(rising(&[FENCE_AFTER, FENCE_LIMIT, SETTLE_LIMIT, KEY_LIMIT, DOUBT_LIFE]));
 
+/// How long a release of a key that is not known waits for the watch to show its grant.
+pub const RELEASE_GRACE: Duration = Duration::from_millis(500);
+/// Nobody is waiting for a grant to be undone, so that outlasts an overload.
+pub const UNDO_LIMIT: Duration = Duration::from_secs(120);
+/// A released key is remembered this long after its server has forgotten it, or is gone.
+pub const RELEASE_LIFE: Duration = Duration::from_secs(15 * 60);
+
 const fn rising(durations: &[Duration]) -> bool {
     match durations {
         [first, second, ..] if first.as_nanos() >= second.as_nanos() => false,

@@ -8,7 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::{KeyHash, KeyReceipt, Name, Problem, ReplicaId, Server, Text, Uid, Version};
+use muster_model::{
+    KeyHash, KeyReceipt, Name, Problem, ReplicaId, Server, Text, Uid, Version, rule::Rulebook,
+};
 use muster_selection::Request;
 
 /// The writer that a fence is signed by. No replica has this id.
@@ -53,6 +55,10 @@ pub struct Order {
 #[derive(Debug)]
 pub enum Event {
     Order(TicketId, Order),
+    /// Takes back what this request was granted with this key. Its answer is the server as that
+    /// leaves it, with no writes if it was released before. An unknown key is `NoServer`.
+    Release(TicketId, Arc<Request>, KeyReceipt),
+    Rules(Arc<Rulebook>),
     /// The caller has gone, before it was answered. It gets no answer.
     Left(TicketId),
     /// From the watch, in its order.
@@ -149,6 +155,10 @@ pub struct Grant {
 pub enum Refusal {
     NoServer,
     Invalid(Problem),
+    /// The key was released, and gets no other server.
+    Released,
+    /// The key's grant left no record of what it added, so it cannot be released.
+    Unrecorded,
     Contention(&'static str),
     Unavailable(String),
     Refused(String),
@@ -158,6 +168,7 @@ pub enum Refusal {
 #[derive(Debug)]
 pub struct WriteReport {
     pub before: Arc<Server>,
+    /// Those that it grants. A write that takes something back has none.
     pub requests: Vec<Arc<Request>>,
     pub outcome: WriteOutcome,
     pub took: Duration,
@@ -170,6 +181,8 @@ pub enum WriteOutcome {
         untold: usize,
         /// Keys that it pushed off the server.
         evicted: usize,
+        /// Grants to callers with no key who had left, which it took back.
+        undone: usize,
     },
     Conflict,
     Gone,
@@ -186,6 +199,10 @@ pub struct Intent {
 }
 
 impl Refusal {
+    pub(crate) fn key_reused() -> Self {
+        Self::Invalid(Problem::new("Idempotency-Key", "was already used for a different request"))
+    }
+
     pub fn shutting_down() -> Self {
         Self::Unavailable("this allocator is shutting down; try again".into())
     }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::{KeyReceipt, Problem, Server};
+use muster_model::{Added, KeyReceipt, Problem, Server, Text, Uid, Version};
 use muster_selection::Request;
 
 use crate::{Intent, Order, TicketId, limits::KEY_LIMIT};
@@ -13,6 +13,7 @@ use crate::{Intent, Order, TicketId, limits::KEY_LIMIT};
 /// It is in exactly one place at a time, and ends in `Desk::conclude`.
 pub(crate) struct Ticket {
     pub id: TicketId,
+    pub errand: Errand,
     pub request: Arc<Request>,
     pub key: Option<Key>,
     pub wait_until: Option<Instant>,
@@ -25,6 +26,28 @@ pub(crate) struct Ticket {
     /// How many of its selectors are known to have had no match. Any server that has come to match
     /// since is offered to it, so they need no second search.
     pub searched: usize,
+    /// A server on a draining node that those selectors found, in case the rest find nothing.
+    pub fallback: Option<Uid>,
+    /// Decides among Fleets with weights. It is the same at every try, and for a key on every replica.
+    pub draw: u64,
+}
+
+pub(crate) enum Errand {
+    Allocate,
+    Release,
+    /// The desk's own, which is answered to nobody.
+    Undo(Box<Undo>),
+}
+
+/// Takes back grants that their callers will never hear of.
+pub(crate) struct Undo {
+    pub server: Uid,
+    /// The version and the `last-allocated` of their write.
+    pub version: Version,
+    pub stamp: Option<Text>,
+    pub grants: Vec<(Arc<Request>, Added)>,
+    /// Whether nobody else has been granted the server since it was Ready.
+    pub shuts_down: bool,
 }
 
 pub(crate) struct Key {
@@ -33,6 +56,8 @@ pub(crate) struct Key {
     pub settled: Option<Intent>,
     /// When it stops bearing other attempts with the key.
     pub deadline: Instant,
+    /// Whether it has looked past the cache, or given the watch time, for where its key is.
+    pub has_checked: bool,
 }
 
 /// What the API server has refused of a ticket's writes.
@@ -52,19 +77,40 @@ pub(crate) struct Seated {
 }
 
 impl Ticket {
-    pub fn new(id: TicketId, Order { request, key, wait_until }: Order, now: Instant) -> Self {
+    pub fn new(
+        id: TicketId,
+        Order { request, key, wait_until }: Order,
+        draw: u64,
+        now: Instant,
+    ) -> Self {
         let deadline = wait_until.unwrap_or(now) + KEY_LIMIT;
         Self {
             id,
+            errand: Errand::Allocate,
             request,
-            key: key.map(|receipt| Key { receipt, settled: None, deadline }),
+            key: key.map(|receipt| Key { receipt, settled: None, deadline, has_checked: false }),
             wait_until,
             since: now,
             writes: 0,
             losses: 0,
             refusals: Refusals::None,
             searched: 0,
+            fallback: None,
+            draw: key.map_or(draw, |key| key.hash as u64),
         }
+    }
+
+    pub fn allocates(&self) -> bool {
+        matches!(self.errand, Errand::Allocate)
+    }
+
+    pub fn is_undo(&self) -> bool {
+        matches!(self.errand, Errand::Undo(_))
+    }
+
+    /// The key that its write puts on a server.
+    pub fn granted_key(&self) -> Option<&Key> {
+        self.key.as_ref().filter(|_| self.allocates())
     }
 
     pub fn age(&self, now: Instant) -> Duration {
@@ -81,6 +127,8 @@ impl Ticket {
     pub fn seat(&self, server: &Server) -> Result<Seated, Problem> {
         let mut after = self.request.actions.apply(server);
         let evicted = self.key.as_ref().map_or(0, |key| after.receipts.add_key(key.receipt));
+        let key = self.key.as_ref().map(|key| key.receipt.hash);
+        self.request.actions.record(key, server, &mut after);
         self.request.actions.check_size(&after)?;
         Ok(Seated { after, evicted })
     }

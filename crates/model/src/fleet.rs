@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Counter, FLEET_LABEL, List, Map, Meta, Object, Server, State, Status, Text, or_default,
+    Counter, FLEET_LABEL, List, Map, Meta, Object, Server, State, Status, TemplateHash, Text,
+    or_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(from = "Stored")]
+#[serde(try_from = "Stored")]
 pub struct Fleet {
     pub meta: Meta,
     pub replicas: i32,
@@ -19,6 +20,7 @@ pub struct Fleet {
     pub scheduling: Scheduling,
     pub priorities: Vec<Priority>,
     pub template: Template,
+    pub template_hash: TemplateHash,
     pub status: FleetStatus,
 }
 
@@ -225,7 +227,7 @@ struct StoredSpec {
     scheduling: Scheduling,
     #[serde(deserialize_with = "or_default")]
     priorities: Vec<Priority>,
-    template: StoredTemplate,
+    template: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -236,13 +238,26 @@ struct StoredTemplate {
     spec: Template,
 }
 
-impl From<Stored> for Fleet {
-    fn from(Stored { metadata, spec, status }: Stored) -> Self {
+impl TryFrom<Stored> for Fleet {
+    type Error = serde_json::Error;
+
+    fn try_from(Stored { metadata, spec, status }: Stored) -> Result<Self, Self::Error> {
         let StoredMeta { meta, managers } = metadata;
         let owner = managers.into_iter().filter(Manager::owns_size).max_by_key(|owner| owner.time);
         let sized_by = owner.map(|owner| owner.manager);
         let StoredSpec { replicas, scheduling, priorities, template } = spec;
+        let template_hash = TemplateHash::of(&template);
+        let template: StoredTemplate = or_default(&template)?;
         let template = Template { labels: template.metadata.labels, ..template.spec };
-        Self { meta, replicas, sized_by, scheduling, priorities, template, status }
+        Ok(Self {
+            meta,
+            replicas,
+            sized_by,
+            scheduling,
+            priorities,
+            template,
+            template_hash,
+            status,
+        })
     }
 }

@@ -3,27 +3,34 @@
 //! Each type decodes from the resource's JSON and keeps only what a decision or a reply needs.
 //! No view holds a pod template.
 
+mod build;
 mod cluster_policy;
 mod demand;
 pub mod duration;
 mod fleet;
 mod labels;
+mod ledger;
 mod map;
 mod meta;
+mod node;
 mod now;
 mod problem;
 mod receipts;
+pub mod rule;
 pub mod scaler;
 mod server;
 
+pub use build::{ServerSet, TemplateHash};
 pub use cluster_policy::{ClusterPolicy, Connection};
 pub use demand::{Demand, DemandReport, FleetDemand};
 pub use fleet::{Fleet, FleetStatus, Order, Priority, Scheduling, Tally, TallyKind, Template};
 pub use labels::{
     LabelExpression, LabelSelector, Operator, check_annotation_key, check_label, check_name,
 };
+pub use ledger::{Added, Ledger, Mark};
 pub use map::Map;
 pub use meta::{Meta, Name, Object, Uid, Version, or_default};
+pub use node::Node;
 pub use now::Now;
 pub use problem::{Problem, cut};
 pub use receipts::{KeyHash, KeyReceipt, Receipts, ReplicaId, WriteReceipt};
@@ -34,6 +41,9 @@ pub type Text = smol_str::SmolStr;
 
 /// The label that ties a server to its Fleet.
 pub const FLEET_LABEL: &str = "agones.dev/fleet";
+
+/// The label that ties a server to its GameServerSet.
+pub const BUILD_LABEL: &str = "agones.dev/gameserverset";
 
 /// The annotation whose change tells a running game of another allocation.
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";

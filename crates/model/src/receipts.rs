@@ -8,6 +8,8 @@
 
 use std::{fmt, sync::Arc};
 
+use crate::Ledger;
+
 /// Random, and new each time an allocator starts.
 pub type ReplicaId = u64;
 
@@ -31,6 +33,8 @@ pub struct KeyReceipt {
 pub struct Receipts {
     writes: Vec<WriteReceipt>,
     keys: Arc<[KeyReceipt]>,
+    /// It has an annotation of its own.
+    pub ledger: Option<Arc<Ledger>>,
 }
 
 impl Receipts {
@@ -51,7 +55,7 @@ impl Receipts {
         let keys = pairs('k').filter_map(|(hash, fingerprint)| {
             Some(KeyReceipt { hash, fingerprint: fingerprint.try_into().ok()? })
         });
-        Self { writes: writes.collect(), keys: keys.collect() }
+        Self { writes: writes.collect(), keys: keys.collect(), ledger: None }
     }
 
     pub fn writes(&self) -> &[WriteReceipt] {
@@ -89,11 +93,26 @@ impl Receipts {
 
     pub fn clear_keys(&mut self) {
         self.keys = Arc::default();
+        self.ledger = None;
     }
 
-    /// No less than the size of the annotation once one more write is recorded.
+    pub fn release_key(&mut self, key: KeyReceipt) {
+        self.keys = self.keys.iter().copied().filter(|known| known.hash != key.hash).collect();
+        self.ledger_mut().add_release(key);
+    }
+
+    pub fn released(&self) -> &[KeyReceipt] {
+        self.ledger.as_ref().map_or(&[], |ledger| &ledger.released)
+    }
+
+    pub fn ledger_mut(&mut self) -> &mut Ledger {
+        Arc::make_mut(self.ledger.get_or_insert_default())
+    }
+
+    /// No less than the size of both annotations once one more write is recorded.
     pub fn size_bound(&self) -> usize {
-        Self::ANNOTATION.len() + 35 * (self.writes.len() + self.keys.len() + 2)
+        let ledger = self.ledger.as_deref().map_or(0, Ledger::size_bound);
+        Self::ANNOTATION.len() + 35 * (self.writes.len() + self.keys.len() + 2) + ledger
     }
 }
 

@@ -4,12 +4,15 @@ use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FLEET_LABEL, Map, Meta, Name, Object, Receipts, TallyKind, Text, or_default};
+use crate::{
+    BUILD_LABEL, FLEET_LABEL, LAST_ALLOCATED, Ledger, Map, Meta, Name, Object, Receipts, TallyKind,
+    Text, or_default,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(from = "Stored")]
 pub struct Server {
-    /// Its annotations leave out the one that `receipts` was read from.
+    /// Its annotations leave out those that `receipts` was read from.
     pub meta: Meta,
     pub status: Status,
     pub receipts: Receipts,
@@ -25,7 +28,10 @@ struct Stored {
 impl From<Stored> for Server {
     fn from(Stored { metadata: mut meta, status }: Stored) -> Self {
         let stored = meta.annotations.remove(Receipts::ANNOTATION);
-        Self { meta, status, receipts: stored.as_deref().map(Receipts::parse).unwrap_or_default() }
+        let mut receipts = stored.as_deref().map(Receipts::parse).unwrap_or_default();
+        let ledger = meta.annotations.remove(Ledger::ANNOTATION);
+        receipts.ledger = ledger.as_deref().map(Ledger::parse).map(Arc::new);
+        Self { meta, status, receipts }
     }
 }
 
@@ -168,6 +174,15 @@ impl Server {
 
     pub fn fleet(&self) -> Option<&Text> {
         self.meta.labels.get(FLEET_LABEL)
+    }
+
+    pub fn build(&self) -> Option<&Text> {
+        self.meta.labels.get(BUILD_LABEL)
+    }
+
+    /// It changes with each allocation, whoever makes it.
+    pub fn last_allocated(&self) -> Option<&Text> {
+        self.meta.annotations.get(LAST_ALLOCATED)
     }
 
     pub fn fleet_name(&self) -> Option<Name> {

@@ -141,7 +141,10 @@ impl Adaptive {
             (i128::from(sums.allocated_capacity) - i128::from(sums.allocated_count)).max(0)
                 / i128::from(*party)
         } else {
-            let allocated = situation.servers.iter().filter(|server| server.is(State::Allocated));
+            let allocated = situation
+                .servers
+                .iter()
+                .filter(|server| server.is(State::Allocated) && !situation.is_closing(server));
             allocated.map(|server| i128::from(self.unit.room(server))).sum()
         };
         let lasting = (in_matches - forecast.at_risk as i128).max(0);

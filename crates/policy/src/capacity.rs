@@ -119,6 +119,8 @@ impl Capacity {
                 stock.capacity -= self.stock_of(server).capacity;
             }
         }
+        let closing = situation.servers.iter().filter(|server| situation.is_closing(server));
+        stock.free -= closing.map(|server| self.stock_of(server).free).sum::<i128>();
         stock
     }
 

@@ -2,7 +2,10 @@
 
 use std::{fmt::Write, ops::RangeInclusive, time::Duration};
 
-use muster_model::{Fleet, FleetDemand, FleetStatus, Server, Text};
+use muster_model::{
+    Fleet, FleetDemand, FleetStatus, Server, State, Text,
+    rule::{Builds, FleetTerms},
+};
 
 use crate::learn::{Basis, Forecast, Knowledge};
 
@@ -16,6 +19,8 @@ pub struct Situation<'a> {
     /// Whether `servers` are only stand-ins for the idle ones, so that `status` is all that is known
     /// of those in use.
     pub servers_are_guessed: bool,
+    /// What the Fleet's rule comes to, if it has one.
+    pub terms: Option<&'a FleetTerms>,
     /// The Ready and Allocated servers on a node, of every fleet.
     pub node_load: &'a dyn Fn(&Text) -> u32,
     pub demand: &'a FleetDemand,
@@ -122,6 +127,15 @@ impl Situation<'_> {
     /// The servers that no scale-down removes.
     pub(crate) fn protected(&self) -> i128 {
         i128::from(self.status.allocated_replicas) + i128::from(self.status.reserved_replicas)
+    }
+
+    /// Whether the server's match is to end without new players. Its free seats are no buffer even
+    /// while they can still be given, or the current build would never get a server.
+    pub(crate) fn is_closing(&self, server: &Server) -> bool {
+        let is_old = |terms: &FleetTerms| {
+            terms.builds == Builds::CurrentOnly && terms.is_old(server.build())
+        };
+        server.is(State::Allocated) && self.terms.is_some_and(is_old)
     }
 
     /// Whether no server is starting or has failed, so that all the room counted is real.

@@ -136,6 +136,7 @@ impl Trial {
             status: &status,
             servers: &vec![&self.ready; idle],
             servers_are_guessed: true,
+            terms: None,
             node_load: &|_| 0,
             demand: &self.demand(if self.hears_demand { waiting } else { 0 }),
             knowledge: &knowledge.unwrap_or_default(),

@@ -6,7 +6,10 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use divan::Bencher;
-use muster_model::{Counter, FLEET_LABEL, Map, Order, Priority, Server, State, TallyKind};
+use muster_model::{
+    BUILD_LABEL, Counter, FLEET_LABEL, Map, Name, Order, Priority, Server, State, TallyKind,
+    rule::{Builds, FleetTerms},
+};
 use muster_selection::{
     Bounds, Budget, CounterAction, CounterTerm, Index, Request, Selector, Wanted,
 };
@@ -27,25 +30,37 @@ fn selector(state: Wanted, free_seats: Option<i64>) -> Selector {
 }
 
 fn run(bencher: Bencher, size: usize, request: &Request) {
-    let mut index = Index::default();
+    run_on(Index::default(), bencher, size, request, |_| ("arena", "arena-7xk2p"));
+}
+
+/// `home` gives the Fleet and the build of the server with each number.
+fn run_on(
+    mut index: Index,
+    bencher: Bencher,
+    size: usize,
+    request: &Request,
+    home: fn(usize) -> (&'static str, &'static str),
+) {
     for n in 0..size {
         let mut server = Server::default();
         server.meta.name = format!("arena-7xk2p-{:05x}", n * 7919 % size).into();
         server.meta.uid = format!("{n:036}").into();
+        let (fleet, build) = home(n);
         server.meta.labels =
-            Map::from_iter([(FLEET_LABEL, "arena"), ("agones.dev/gameserverset", "arena-7xk2p")]);
+            Map::from_iter([(FLEET_LABEL, fleet), (BUILD_LABEL, build), ("mode", "duel")]);
         server.status.node_name = format!("node-{}", n / 50).into();
         server.status.state = State::Ready;
         server.status.counters = Map::from_iter([("seats", Counter { count: 0, capacity: 4 })]);
         index.insert(Arc::new(server));
     }
+    let mut draws = fastrand::Rng::with_seed(1);
     let mut in_use = VecDeque::new();
     let mut pick = move || {
-        let search = index.search(request, &mut Budget::slice());
+        let search = index.search(request, draws.u64(..), &mut Budget::slice());
         let server = request.selectors.iter().find_map(|selector| {
             loop {
                 if let Ok(mut matches) = index.matches(&search, selector, 0, &mut Budget::slice()) {
-                    break matches.next().cloned();
+                    break matches.next().map(|found| found.server.clone());
                 }
                 index.build(&mut Budget::slice());
             }
@@ -84,4 +99,25 @@ fn seat_with_priority(bencher: Bencher, size: usize) {
 fn no_match(bencher: Bencher, size: usize) {
     let selectors = vec![selector(Wanted::Ready, Some(5))];
     run(bencher, size, &Request { selectors, ..Request::default() });
+}
+
+/// Two Fleets with weights, each in a rollout, and a tenth of the nodes draining.
+#[divan::bench(args = SIZES, sample_count = 200, sample_size = 500)]
+fn every_rule(bencher: Bencher, size: usize) {
+    let terms = |weight| FleetTerms {
+        draining_nodes: (0..size / 50).step_by(10).map(|n| format!("node-{n}").into()).collect(),
+        builds: Builds::CurrentOnly,
+        current_builds: vec!["new".into()],
+        weight: Some(weight),
+        occupancy: None,
+    };
+    let mut index = Index::default();
+    let rules = [(Name::new("", "arena"), terms(90)), (Name::new("", "canary"), terms(10))];
+    index.set_rulebook(Arc::new(rules.into()));
+    let mut selector = Selector::default();
+    selector.labels.match_labels = Map::from_iter([("mode", "duel")]);
+    let request = Request { selectors: vec![selector], ..Request::default() };
+    let home =
+        |n| (if n % 5 == 0 { "canary" } else { "arena" }, if n % 3 == 0 { "old" } else { "new" });
+    run_on(index, bencher, size, &request, home);
 }

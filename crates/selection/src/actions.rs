@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 use muster_model::{
-    Counter, LAST_ALLOCATED, List, Map, Problem, Receipts, Server, State, TallyKind, Text,
+    Counter, LAST_ALLOCATED, Ledger, List, Map, Problem, Receipts, Server, State, TallyKind, Text,
     check_annotation_key, check_label,
 };
 
@@ -126,11 +126,13 @@ impl Actions {
         for key in self.annotations.keys() {
             check_annotation_key(key).map_err(|message| Problem::new("annotations", message))?;
         }
-        Problem::unless(
-            !self.annotations.contains_key(Receipts::ANNOTATION),
-            "annotations",
-            format_args!("{} is muster's own and cannot be set", Receipts::ANNOTATION),
-        )?;
+        for own in [Receipts::ANNOTATION, Ledger::ANNOTATION] {
+            Problem::unless(
+                !self.annotations.contains_key(own),
+                "annotations",
+                format_args!("{own} is muster's own and cannot be set"),
+            )?;
+        }
         let small = self.annotations.bytes() <= Server::MAX_ANNOTATION_BYTES;
         Problem::unless(small, "annotations", "must not pass 256 KiB in all")
     }

@@ -2,7 +2,7 @@
 
 use muster_model::{FLEET_LABEL, Priority, Scheduling, Server, Text};
 
-use crate::{Actions, Selector};
+use crate::{Actions, Selector, Wanted};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Request {
@@ -30,6 +30,16 @@ impl Request {
 
     pub fn matches(&self, server: &Server) -> bool {
         self.selectors.iter().any(|selector| selector.matches(server)) && self.fits(server)
+    }
+
+    /// Whether the selector looks for the running match that has a player, and nobody else is seated.
+    pub(crate) fn is_rejoin(&self, selector: &Selector) -> bool {
+        let Actions { counters, lists, .. } = &self.actions;
+        let is_wanted = |value| selector.wanted_values().any(|(_, wanted)| wanted == value);
+        selector.state == Wanted::Allocated
+            && selector.wanted_values().next().is_some()
+            && counters.values().all(|action| action.change.is_none_or(|change| change <= 0))
+            && lists.values().flat_map(|action| &action.add).all(is_wanted)
     }
 
     /// The fleets that the selectors name, in order and once each.

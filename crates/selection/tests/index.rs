@@ -149,9 +149,9 @@ proptest! {
             // A view that is under way meets changes between its slices.
             let (request, mut budget) = (query.get(&queries), Budget::slice());
             index.build(&mut Budget::slice());
-            let search = index.search(request, &mut Budget::slice());
+            let search = index.search(request, 0, &mut Budget::slice());
             let Ok(matches) = index.matches(&search, &request.selectors[0], 1, &mut budget) else { continue };
-            let mut found: Vec<_> = matches.map(|server| server.meta.name.clone()).collect();
+            let mut found: Vec<_> = matches.map(|found| found.server.meta.name.clone()).collect();
             let ranking = &request.ranking;
             if ranking.scheduling == Scheduling::Distributed && ranking.priorities.is_empty() {
                 found.sort();
@@ -180,12 +180,12 @@ fn distributed_is_uniform_with_and_without_a_view() {
         let (mut seeds, mut picks) = (fastrand::Rng::with_seed(3), BTreeMap::<Text, u32>::new());
         for _ in 0..count * 400 {
             let seed = seeds.u64(..);
-            let search = index.search(&request, &mut Budget::slice());
+            let search = index.search(&request, 0, &mut Budget::slice());
             let pick = index
                 .matches(&search, &Selector::default(), seed, &mut Budget::slice())
                 .unwrap()
                 .next();
-            *picks.entry(pick.unwrap().meta.uid.clone()).or_default() += 1;
+            *picks.entry(pick.unwrap().server.meta.uid.clone()).or_default() += 1;
         }
         assert_eq!(picks.len(), count);
         assert!(picks.values().all(|n| (320..480).contains(n)), "{picks:?}");

@@ -34,6 +34,14 @@ pub struct ServiceFlags {
     #[arg(long, default_value = "0s", value_parser = duration::parse)]
     pub readiness_shutdown_duration: Duration,
 
+    /// The namespace of the Lease [default: that of the pod or the kubeconfig]
+    #[arg(long)]
+    pub pod_namespace: Option<Text>,
+
+    /// How long a leader that has died holds up the next
+    #[arg(long, default_value = "15s", value_parser = lease_duration)]
+    pub lease_duration: Duration,
+
     #[command(flatten)]
     pub redis: RedisFlags,
 }
@@ -88,4 +96,13 @@ fn namespace(name: &str) -> Result<Text, String> {
 fn watch_silence(text: &str) -> Result<Duration, String> {
     let silence = duration::parse(text)?;
     if silence < Duration::from_secs(3) { Err("must be at least 3s".into()) } else { Ok(silence) }
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let duration = duration::parse(text)?;
+    if (1..=3600).contains(&duration.as_secs()) {
+        Ok(duration)
+    } else {
+        Err("must be from 1s to 1h".into())
+    }
 }

@@ -19,6 +19,13 @@ pub mod allocation {
     pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/allocation.bin"));
 }
 
+/// It is nested as its package is, since its code names `allocation` by a relative path.
+pub mod muster {
+    pub mod v1 {
+        tonic::include_proto!("muster.v1");
+    }
+}
+
 pub mod sdk {
     tonic::include_proto!("agones.dev.sdk");
 
@@ -31,6 +38,9 @@ pub mod sdk {
 
 /// The message of a miss. Clients match on it, so it is exactly Agones'.
 pub const NO_SERVER: &str = "there is no available GameServer to allocate";
+
+/// The message for a key that was released, by which one cluster knows it from another.
+pub const KEY_RELEASED: &str = "this Idempotency-Key was released; a new request needs a new key";
 
 /// The value of a request's `Prefer` header.
 pub fn prefer(strict: bool, wait_seconds: u64) -> String {

@@ -3,9 +3,12 @@
 use std::{sync::Arc, time::Instant};
 
 use muster_desk::{Grant, Order};
-use muster_model::Text;
+use muster_model::{KeyReceipt, Problem, State, Text};
 use muster_selection::Request;
-use muster_wire::allocation::{AllocationRequest, AllocationResponse};
+use muster_wire::{
+    allocation::{AllocationRequest, AllocationResponse},
+    muster::v1::ReleaseResponse,
+};
 use prost::Message;
 
 use crate::keys;
@@ -30,6 +33,12 @@ impl Call {
     pub fn order(&self, request: Arc<Request>, wait_until: Option<Instant>) -> Order {
         let key = self.key.as_ref().map(|key| keys::receipt(key, &request, &self.message));
         Order { request, key, wait_until }
+    }
+
+    /// The key that a release is for, in the namespace of `request`.
+    pub fn key_to_release(&self, request: &Request) -> Result<KeyReceipt, Problem> {
+        let missing = || Problem::new("Idempotency-Key", "a release needs the key of its grant");
+        Ok(keys::receipt(self.key.as_ref().ok_or_else(missing)?, request, &self.message))
     }
 
     pub fn is_multi_cluster(&self) -> bool {
@@ -63,5 +72,14 @@ impl Reply {
             Self::Local(grant) => muster_wire::reply(&grant.server),
             Self::Remote(message) => *message,
         }
+    }
+}
+
+/// The answer to a release that this cluster made.
+pub(crate) fn released(Grant { server, writes, .. }: Grant) -> ReleaseResponse {
+    ReleaseResponse {
+        game_server_name: server.meta.name.to_string(),
+        shut_down: server.status.state == State::Shutdown,
+        repeated: writes == 0 && !server.meta.name.is_empty(),
     }
 }

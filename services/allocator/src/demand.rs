@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_desk::Desk;
-use muster_model::{Demand, DemandReport, Fleet, ReplicaId};
+use muster_model::{Demand, DemandReport, Fleet, ReplicaId, rule::RuleSpec};
 use muster_selection::Request;
 use tokio::{
     sync::mpsc,
@@ -40,6 +40,14 @@ fn count(fleets: &[Arc<Fleet>], requests: &[Arc<Request>]) -> Demand {
     muster_selection::demand(fleets.iter().map(|f| &**f), requests.iter().map(|r| &**r))
 }
 
+/// Of the Fleets that a request could use, the first is the one that grows for it.
+fn heaviest_first(engine: &Engine) -> Vec<Arc<Fleet>> {
+    let (mut fleets, book) = (engine.fleets.all(), engine.rules.book().unwrap_or_default());
+    let weight = |fleet: &Fleet| book.get(&fleet.meta.full_name())?.weight;
+    fleets.sort_by_cached_key(|f| std::cmp::Reverse(weight(f).unwrap_or(RuleSpec::DEFAULT_WEIGHT)));
+    fleets
+}
+
 pub(crate) async fn report(engine: Arc<Engine>, replica: ReplicaId, audience: Audience) {
     let mut fleets_changed = engine.fleets.changes();
     let (mut reported, mut repeat_at, mut has_warned) = (Demand::new(), Instant::now(), false);
@@ -47,7 +55,7 @@ pub(crate) async fn report(engine: Arc<Engine>, replica: ReplicaId, audience: Au
         let (waiters, misses) = (engine.peek(Desk::waiting_requests), engine.take_misses());
         fleets_changed.mark_unchanged();
         let is_idle = waiters.is_empty() && misses.count == 0;
-        let fleets = if is_idle { Vec::new() } else { engine.fleets.all() };
+        let fleets = if is_idle { Vec::new() } else { heaviest_first(&engine) };
         let (waiting, missed) = (count(&fleets, &waiters), count_misses(&fleets, &misses));
         let is_repeat_due = !waiters.is_empty() && repeat_at <= Instant::now();
         if waiting != reported || !missed.is_empty() || is_repeat_due {

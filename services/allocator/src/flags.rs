@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use clap::{Args, Parser};
-use muster_model::duration;
+use clap::{Args, Parser, Subcommand};
+use muster_model::{Mark, Text, duration};
 use muster_serve::flags::ServiceFlags;
 
 /// Grants game servers over gRPC and REST, in place of Agones' allocator service.
@@ -16,6 +16,9 @@ use muster_serve::flags::ServiceFlags;
 #[derive(Parser)]
 #[command(name = "muster-allocator", version)]
 pub struct Flags {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+
     /// The port for REST; -1 is off
     #[arg(long, default_value = "8443", allow_negative_numbers = true, value_parser = port)]
     pub(crate) http_port: Port,
@@ -48,6 +51,10 @@ pub struct Flags {
     #[arg(long, default_value = "120s", value_parser = idle_timeout)]
     pub(crate) idle_timeout: Duration,
 
+    /// The Lease that picks the replica which acts on FleetRules [default: one for these namespaces]
+    #[arg(long)]
+    lease_name: Option<Text>,
+
     #[command(flatten)]
     pub(crate) settings: Settings,
 
@@ -56,6 +63,25 @@ pub struct Flags {
 
     #[command(flatten)]
     pub(crate) unused: Unused,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Print the FleetRule CRD
+    Crd,
+}
+
+impl Flags {
+    /// Allocators that serve different namespaces must each have a leader.
+    pub(crate) fn lease_name(&self) -> Text {
+        let mut namespaces = Vec::from_iter(self.service.namespaces.iter().map(Text::as_str));
+        namespaces.sort_unstable();
+        match &self.lease_name {
+            Some(name) => name.clone(),
+            None if namespaces.is_empty() => "muster-allocator".into(),
+            None => format!("muster-allocator-{:x}", Mark::of(&namespaces).bits()).into(),
+        }
+    }
 }
 
 /// How an allocator behaves, wherever it runs.

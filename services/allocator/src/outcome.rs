@@ -2,7 +2,7 @@
 
 use muster_desk::Refusal;
 use muster_model::Problem;
-use muster_wire::NO_SERVER;
+use muster_wire::{KEY_RELEASED, NO_SERVER};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Failure {
@@ -12,6 +12,10 @@ pub(crate) enum Failure {
     Invalid(#[from] Problem),
     #[error("the request is larger than the limit of 1 MiB")]
     TooLarge,
+    #[error("no server holds this Idempotency-Key: it was never granted, or its match has ended")]
+    UnknownKey,
+    #[error("{KEY_RELEASED}")]
+    Released,
     #[error("{0}")]
     Misconfigured(String),
     #[error("{0}; nothing was allocated, so try again")]
@@ -45,7 +49,8 @@ impl Failure {
     pub fn name(&self) -> &'static str {
         match self {
             Self::NoServer(_) => "no_server",
-            Self::Invalid(_) | Self::TooLarge => "invalid",
+            Self::Invalid(_) | Self::TooLarge | Self::Released => "invalid",
+            Self::UnknownKey => "unknown_key",
             Self::Misconfigured(_) => "misconfigured",
             Self::Contention(_) => "contention",
             Self::Unavailable(_) => "unavailable",
@@ -60,6 +65,12 @@ impl From<Refusal> for Failure {
         match refusal {
             Refusal::NoServer => Self::NoServer(Vec::new()),
             Refusal::Invalid(problem) => Self::Invalid(problem),
+            Refusal::Released => Self::Released,
+            Refusal::Unrecorded => Self::Misconfigured(
+                "this grant cannot be released, since its server has no record of what it added: \
+                 a replica without release made it, or many newer grants have followed"
+                    .into(),
+            ),
             Refusal::Contention(why) => Self::Contention(why),
             Refusal::Unavailable(why) => Self::Unavailable(why),
             Refusal::Refused(why) => Self::Refused(why),

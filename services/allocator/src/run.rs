@@ -1,6 +1,6 @@
 //! The `muster-allocator` process, from its flags to its last answer.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{error::Error, io::Write, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use muster_cluster::Kube;
@@ -9,7 +9,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    flags::Flags,
+    crd::crd,
+    flags::{Command, Flags},
     front::Front,
     metrics::METRICS,
     service::{Allocator, Parts},
@@ -17,8 +18,12 @@ use crate::{
 
 /// Longer than a write can stay in doubt.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
+    if let Some(Command::Crd) = flags.command {
+        return Ok(std::io::stdout().write_all(serde_saphyr::to_string(&crd())?.as_bytes())?);
+    }
     panics::end_the_process();
     let service = &flags.service;
     logs::init(service.log_level);
@@ -44,6 +49,8 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let kube =
         Kube::connect(None, "muster-allocator", &service.namespaces, service.max_watch_silence);
     let kube = Arc::new(kube.await?);
+    let mut lease =
+        kube.lease(service.pod_namespace.clone(), flags.lease_name(), service.lease_duration);
     let parts = Parts { servers: kube.clone(), peers: Some(kube), redis, autoscaler: None };
     let allocator = Allocator::start(parts, flags.settings.clone()).await;
 
@@ -60,9 +67,12 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         Some(tokio::spawn(listener.serve(routes, stop.clone())))
     }));
 
-    signalled.cancelled().await;
+    signalled.run_until_cancelled(allocator.keep_rules(Some(&mut lease))).await;
     allocator.stop_being_ready();
-    sleep(service.readiness_shutdown_duration).await;
+    let _ = tokio::join!(
+        timeout(HANDOVER_TIMEOUT, lease.release()),
+        sleep(service.readiness_shutdown_duration)
+    );
     stop.cancel();
     let drained = async { tokio::join!(allocator.close(), serving) };
     if timeout(DRAIN_TIMEOUT, drained).await.is_err() {

@@ -2,20 +2,22 @@
 
 use std::sync::Arc;
 
-use muster_cluster::{Peers, Servers};
+use muster_cluster::{Lease, Peers, Servers};
 use muster_desk::FENCE;
 use muster_model::DemandReport;
+use muster_wire::muster::v1::ReleaseResponse;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    call::{Call, Reply},
+    call::{Call, Reply, released},
     clusters::Clusters,
     demand::{self, Audience},
     engine::{Claims, Engine},
     flags::Settings,
     metrics,
     outcome::Failure,
+    upkeep::Upkeep,
 };
 
 /// What an allocator works with.
@@ -30,6 +32,7 @@ pub struct Parts {
 
 pub struct Allocator {
     engine: Arc<Engine>,
+    upkeep: Arc<Upkeep>,
     pub(crate) closed: CancellationToken,
     clusters: Option<Arc<Clusters>>,
     draining: CancellationToken,
@@ -47,13 +50,14 @@ impl Allocator {
             Some(client) => Some(Claims::start(client, replica).await),
             None => None,
         };
-        let engine = Engine::start(replica, servers, claims.clone(), settings);
+        let engine = Engine::start(replica, servers.clone(), claims.clone(), settings);
         let audience = autoscaler.map(Audience::Autoscaler).or(claims.map(Audience::Redis));
         tokio::spawn(demand::report(engine.clone(), replica, audience.unwrap_or(Audience::Nobody)));
         Arc::new(Self {
             closed: CancellationToken::new(),
             clusters: peers.map(|peers| Clusters::start(peers, engine.clone())),
             draining: CancellationToken::new(),
+            upkeep: Upkeep::new(engine.clone(), servers),
             engine,
         })
     }
@@ -71,7 +75,25 @@ impl Allocator {
         if self.draining.is_cancelled() {
             return Err("shutting down".into());
         }
-        self.engine.watch.check()
+        self.engine.watch.check()?;
+        self.engine.check_listed().map_err(|failure| failure.to_string())
+    }
+
+    /// Returns once the first rules are in force.
+    pub async fn rules_known(&self) {
+        self.engine.rules.settled().await;
+    }
+
+    /// Retires and reclaims what FleetRules ask for, for as long as it is polled. Of several
+    /// replicas, the one that holds the Lease does. It is not touched until there is a rule.
+    pub async fn keep_rules(&self, lease: Option<&mut Lease>) {
+        self.upkeep.needed().await;
+        match lease {
+            Some(lease) => {
+                lease.campaign(|| self.upkeep.fitness(), async || self.upkeep.lead().await).await
+            }
+            None => self.upkeep.lead().await,
+        }
     }
 
     pub(crate) fn stop_being_ready(&self) {
@@ -89,11 +111,20 @@ impl Allocator {
             let order = call.order(call.request.clone(), call.wait_until);
             return self.engine.allocate(order).await.map(Reply::Local);
         }
-        let Some(clusters) = &self.clusters else {
-            let why = "multiClusterSetting needs Kubernetes: here there is only one cluster";
-            return Err(Failure::Misconfigured(why.into()));
-        };
         // Boxed, like the other rare paths, so that every request's future need not be as large.
-        Box::pin(clusters.allocate(call, &self.closed)).await
+        Box::pin(self.clusters()?.allocate(call, &self.closed)).await
+    }
+
+    pub(crate) async fn release(&self, call: &Call) -> Result<ReleaseResponse, Failure> {
+        let key = call.key_to_release(&call.request)?;
+        if call.is_multi_cluster() {
+            return self.clusters()?.release(call).await;
+        }
+        self.engine.release(call.request.clone(), key).await.map(released)
+    }
+
+    fn clusters(&self) -> Result<&Clusters, Failure> {
+        let why = "multiClusterSetting needs Kubernetes: here there is only one cluster";
+        self.clusters.as_deref().ok_or_else(|| Failure::Misconfigured(why.into()))
     }
 }

@@ -1,9 +1,9 @@
 //! The command line of `muster-autoscaler`.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use muster_model::{Text, duration};
+use muster_model::Text;
 use muster_serve::flags::ServiceFlags;
 
 /// Scales Agones Fleets: as the controller of FleetScalers, and as a FleetAutoscaler's webhook.
@@ -23,17 +23,9 @@ pub struct Flags {
     #[arg(long)]
     pub(crate) tls_dir: Option<PathBuf>,
 
-    /// The namespace of the Lease [default: that of the pod or the kubeconfig]
-    #[arg(long)]
-    pub(crate) pod_namespace: Option<Text>,
-
     /// The Lease that replicas compete for
     #[arg(long, default_value = "muster-autoscaler")]
     pub(crate) lease_name: Text,
-
-    /// How long a leader that has died holds up the next
-    #[arg(long, default_value = "15s", value_parser = lease_duration)]
-    pub(crate) lease_duration: Duration,
 
     #[command(flatten)]
     pub(crate) service: ServiceFlags,
@@ -43,13 +35,4 @@ pub struct Flags {
 pub(crate) enum Command {
     /// Print the FleetScaler CRD
     Crd,
-}
-
-fn lease_duration(text: &str) -> Result<Duration, String> {
-    let duration = duration::parse(text)?;
-    if (1..=3600).contains(&duration.as_secs()) {
-        Ok(duration)
-    } else {
-        Err("must be from 1s to 1h".into())
-    }
 }

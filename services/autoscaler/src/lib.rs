@@ -8,7 +8,6 @@ mod bell;
 mod crd;
 mod demand;
 mod flags;
-mod leadership;
 mod metrics;
 mod reporter;
 mod review;

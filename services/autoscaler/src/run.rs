@@ -1,6 +1,6 @@
 //! The `muster-autoscaler` process.
 
-use std::{env, error::Error, io::Write, sync::Arc, time::Duration};
+use std::{error::Error, io::Write, sync::Arc, time::Duration};
 
 use muster_cluster::Kube;
 use muster_serve::{admin, listener::Listener, logs, metrics, panics, shutdown, tls::Acceptor};
@@ -10,7 +10,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Autoscaler, Flags, METRICS, crd, demand, flags::Command, leadership};
+use crate::{Autoscaler, Flags, METRICS, crd, demand, flags::Command};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -44,10 +44,9 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     tracing::info!(address = %listener.address(), "listening");
     let serving = tokio::spawn(listener.serve(autoscaler.routes(), stop.clone()));
 
-    let identity = format!("{}_{}", env::var("HOSTNAME").unwrap_or_default(), uuid::Uuid::new_v4());
     let mut lease =
-        kube.lease(flags.pod_namespace, flags.lease_name, identity, flags.lease_duration);
-    let campaign = leadership::campaign(&autoscaler, &mut lease, flags.lease_duration);
+        kube.lease(service.pod_namespace.clone(), flags.lease_name, service.lease_duration);
+    let campaign = lease.campaign(|| autoscaler.fitness(), async || autoscaler.lead().await);
     signalled.run_until_cancelled(campaign).await;
     tokio::join!(lease.release(), sleep(service.readiness_shutdown_duration));
     stop.cancel();

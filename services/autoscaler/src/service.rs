@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use foldhash::HashMap;
-use muster_cluster::{Change, Error, Fleets, Sink, Watch};
-use muster_model::{DemandReport, Uid};
+use muster_cluster::{Change, Error, Fitness, Fleets, Mirror, RuleNeeds, Rules, Sink, Watch};
+use muster_model::{DemandReport, Fleet, Uid, rule::Builds};
 use muster_policy::{Cache, Now, Situation};
 use muster_serve::metrics::{gauge, on_scrape};
 use parking_lot::Mutex;
@@ -26,7 +26,7 @@ pub struct Autoscaler {
     pub(crate) world: Arc<Mutex<World>>,
     pub(crate) readings: Readings,
     servers: Watch,
-    fleets: Watch,
+    fleets: Arc<Mirror<Fleet>>,
     scalers: Watch,
     agones_scalers: Watch,
 }
@@ -39,9 +39,19 @@ fn sink<T: 'static>(world: &Arc<Mutex<World>>, apply: fn(&mut World, Change<T>, 
 impl Autoscaler {
     pub fn start(cluster: Arc<dyn Fleets>, reports: mpsc::Receiver<DemandReport>) -> Arc<Self> {
         let world = Arc::<Mutex<World>>::default();
+        let to_world = sink(&world, World::fleet);
+        let fleets = Arc::new(Mirror::start(|to_mirror| {
+            cluster.watch_fleets(Arc::new(move |change| {
+                to_world(change.clone());
+                to_mirror(change);
+            }))
+        }));
+        let needs = RuleNeeds { nodes: |_| false, sets: |rule| rule.builds == Builds::CurrentOnly };
+        let ruled = world.clone();
+        Rules::start(cluster.clone(), fleets.clone(), needs, move |book| ruled.lock().rules(book));
         let autoscaler = Arc::new(Self {
             servers: cluster.watch_servers(sink(&world, World::server)),
-            fleets: cluster.watch_fleets(sink(&world, World::fleet)),
+            fleets,
             scalers: cluster.watch_scalers(sink(&world, World::scaler)),
             agones_scalers: cluster.watch_agones_scalers(sink(&world, World::agones_scaler)),
             readings: Readings::default(),
@@ -76,7 +86,7 @@ impl Autoscaler {
             _ => named(name, watch),
         };
         named("GameServers", &self.servers)?;
-        named("Fleets", &self.fleets)?;
+        named("Fleets", &self.fleets.watch)?;
         optional("FleetScalers", &self.scalers)?;
         optional("FleetAutoscalers", &self.agones_scalers)
     }
@@ -84,16 +94,24 @@ impl Autoscaler {
     pub(crate) fn cache(&self) -> Cache {
         if self.ready().is_err() {
             Cache::Stale
-        } else if self.servers.failure().or(self.fleets.failure()).is_some() {
+        } else if self.servers.failure().or(self.fleets.watch.failure()).is_some() {
             Cache::Interrupted
         } else {
             Cache::Fresh
         }
     }
 
+    pub(crate) fn fitness(&self) -> Fitness {
+        match self.ready() {
+            Err(why) => Fitness::Stale { why, is_listed: self.is_listed() },
+            Ok(()) if self.cache() == Cache::Fresh => Fitness::Fresh,
+            Ok(()) => Fitness::Interrupted,
+        }
+    }
+
     /// Whether it has seen the whole cluster, however long ago.
     pub(crate) fn is_listed(&self) -> bool {
-        let watches = [&self.servers, &self.fleets, &self.scalers, &self.agones_scalers];
+        let watches = [&self.servers, &self.fleets.watch, &self.scalers, &self.agones_scalers];
         let is_absent = |watch: &Watch| watch.failure() == Some(Error::NoResource);
         watches.into_iter().all(|watch| watch.is_listed() || is_absent(watch))
     }
@@ -104,7 +122,7 @@ impl Autoscaler {
         snapshot: Option<&Snapshot>,
         look: impl FnOnce(Option<Situation>) -> R,
     ) -> R {
-        let Some(Snapshot { fleet, servers, demand, knowledge }) = snapshot else {
+        let Some(Snapshot { fleet, servers, demand, knowledge, terms }) = snapshot else {
             return look(None);
         };
         let servers = Vec::from_iter(servers.iter().map(|server| &**server));
@@ -113,6 +131,7 @@ impl Autoscaler {
             status: &fleet.count(servers.iter().copied()),
             servers: &servers,
             servers_are_guessed: false,
+            terms: terms.as_ref(),
             node_load: &|node| self.world.lock().node_load(node),
             demand,
             knowledge,

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Instant};
 use foldhash::HashMap;
 use muster_model::{
     Fleet, FleetDemand, Server, Uid,
+    rule::FleetTerms,
     scaler::{AgonesScaler, Scaler},
 };
 use muster_policy::{Knowledge, Learner, Now, Plan, Policy, Scaling};
@@ -35,6 +36,7 @@ pub(crate) struct Snapshot {
     pub servers: Vec<Arc<Server>>,
     pub demand: FleetDemand,
     pub knowledge: Knowledge,
+    pub terms: Option<FleetTerms>,
 }
 
 impl Site {

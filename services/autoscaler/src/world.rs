@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use muster_cluster::Change;
 use muster_model::{
     Demand, Fleet, FleetDemand, Name, Object, Server, Text, Uid,
+    rule::Rulebook,
     scaler::{AgonesScaler, Scaler},
 };
 use muster_policy::Now;
@@ -26,6 +27,7 @@ pub(crate) struct World {
     homes: HashMap<Uid, Name>,
     bells: HashMap<Uid, Arc<Bell>>,
     roster_changed: Arc<Notify>,
+    rulebook: Arc<Rulebook>,
 }
 
 /// An object's going from one site to another, which may be the same.
@@ -99,6 +101,14 @@ impl World {
         if let Some((site, new)) = self.shift(moved, |site| &mut site.scalers, now).zip(new) {
             site.study(old.as_deref(), &new, now);
         }
+    }
+
+    pub fn rules(&mut self, rulebook: Arc<Rulebook>) {
+        let is_changed = |name: &Name| self.rulebook.get(name) != rulebook.get(name);
+        for (_, site) in self.sites.iter().filter(|(name, _)| is_changed(name)) {
+            ring(site, &self.bells);
+        }
+        self.rulebook = rulebook;
     }
 
     /// All the requests that wait now.
@@ -185,6 +195,7 @@ impl World {
             servers: site.servers.values().cloned().collect(),
             demand: site.demand.clone(),
             knowledge: site.learner.know(lag, now),
+            terms: self.rulebook.get(fleet).cloned(),
         })
     }
 

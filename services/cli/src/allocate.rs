@@ -1,8 +1,8 @@
-//! `muster allocate`.
+//! `muster allocate` and `muster release`.
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use http::HeaderMap;
 use muster_client::{IDEMPOTENCY_KEY, Refusal, Target};
@@ -78,30 +78,53 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
-    let request = request(&flags)?;
+    let (request, client) = (request(&flags)?, flags.target.client()?);
+    let reply = client.allocate(&request, headers(&flags)?, flags.wait + TIMEOUT).await;
+    let reply = reply.map_err(|refusal| explain(refusal, &flags.target))?;
+    match flags.output {
+        Output::Json => print(serde_json::to_string_pretty(&Full(&reply))?),
+        Output::Text => print(describe(&reply)),
+    }
+    Ok(())
+}
+
+pub async fn release(flags: Flags) -> anyhow::Result<()> {
+    ensure!(
+        flags.idempotency_key.is_some(),
+        "give the --idempotency-key that the server was allocated with"
+    );
+    let (request, client) = (request(&flags)?, flags.target.client()?);
+    let reply = client.release(&request, headers(&flags)?, TIMEOUT).await;
+    let reply = reply.map_err(|refusal| explain(refusal, &flags.target))?;
+    let server = &reply.game_server_name;
+    match flags.output {
+        Output::Json => print(serde_json::to_string_pretty(&Full(&reply))?),
+        Output::Text if server.is_empty() => print("released; it had no server yet"),
+        Output::Text if reply.repeated => print(format_args!("already released from {server}")),
+        Output::Text if reply.shut_down => {
+            print(format_args!("released {server}, and shut it down"))
+        }
+        Output::Text => print(format_args!("released from {server}")),
+    }
+    Ok(())
+}
+
+fn headers(flags: &Flags) -> anyhow::Result<HeaderMap> {
     let prefer = muster_wire::prefer(flags.strict, flags.wait.as_secs_f64().ceil() as u64);
     let mut headers = HeaderMap::new();
     headers.insert("prefer", prefer.parse()?);
     if let Some(key) = &flags.idempotency_key {
-        headers.insert(
-            IDEMPOTENCY_KEY,
-            key.parse().context("--idempotency-key must be printable text")?,
-        );
+        let key = key.parse().context("--idempotency-key must be printable text")?;
+        headers.insert(IDEMPOTENCY_KEY, key);
     }
-    match (
-        flags.target.client()?.allocate(&request, headers, flags.wait + TIMEOUT).await,
-        flags.output,
-    ) {
-        (Ok(reply), Output::Json) => print(serde_json::to_string_pretty(&Full(&reply))?),
-        (Ok(reply), Output::Text) => print(describe(&reply)),
-        (Err(Refusal { code: None, message, .. }), _) => {
-            bail!("{message}\n  {}", flags.target.advice(&message))
-        }
-        (Err(Refusal { message, notes, .. }), _) => {
-            bail!("{}", [vec![message], notes].concat().join("\n  "))
-        }
+    Ok(headers)
+}
+
+fn explain(Refusal { code, message, notes }: Refusal, target: &Target) -> anyhow::Error {
+    match code {
+        None => anyhow!("{message}\n  {}", target.advice(&message)),
+        Some(_) => anyhow!("{}", [vec![message], notes].concat().join("\n  ")),
     }
-    Ok(())
 }
 
 fn request(flags: &Flags) -> anyhow::Result<AllocationRequest> {

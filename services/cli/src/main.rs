@@ -63,6 +63,13 @@ Examples:
     --cacert ca.crt --cert client.crt --key client.key")]
     Allocate(Box<allocate::Flags>),
 
+    /// Give back what an allocation took; the flags and the key must be that allocation's
+    #[command(after_help = "\
+Example:
+  muster allocate --fleet demo --seats seats=2 --idempotency-key party-7
+  muster release --fleet demo --seats seats=2 --idempotency-key party-7")]
+    Release(Box<allocate::Flags>),
+
     /// Show fleets, servers, scalers and what is stuck
     #[command(after_help = "\
 Examples:
@@ -125,6 +132,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Sweep { run } => muster_local::sweep(run),
         Command::Allocate(flags) => runtime()?.block_on(allocate::run(*flags))?,
+        Command::Release(flags) => runtime()?.block_on(allocate::release(*flags))?,
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
         Command::Check { files } => check::run(&files)?,
         Command::Replay(flags) => replay::run(&flags)?,

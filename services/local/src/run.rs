@@ -52,6 +52,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let parts =
         Parts { servers: store.clone(), peers: None, redis: None, autoscaler: Some(reports) };
     let allocator = Allocator::start(parts, settings).await;
+    allocator.rules_known().await;
     let autoscaler = Autoscaler::start(store.clone(), demand);
 
     let terminal = Terminal::start();
@@ -85,6 +86,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         tokio::join!(
             reconciler.run(edited),
             autoscaler.lead(),
+            allocator.keep_rules(None),
             follow(&flags, sources, edits),
             greet
         )

@@ -14,7 +14,7 @@ const SERVERS_EACH: usize = 20;
 
 pub async fn run() -> Value {
     let space = Cluster::start(&[]).await.space().await;
-    space.install_scalers().await;
+    space.install_crd_of("muster-autoscaler").await;
     let names: Vec<_> = (0..FLEET_COUNT).map(|n| format!("f{n}")).collect();
     let server = |fleet, n| {
         merged(

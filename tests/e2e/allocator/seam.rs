@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use muster_cluster::{Error, Fleets, Kube, Mirror, Servers};
 use muster_local::Store;
-use muster_model::{Counter, List, Name, Server, State, WriteReceipt};
+use muster_model::{Counter, KeyReceipt, List, Name, Server, State, WriteReceipt};
 use muster_tests::*;
 use serde_json::{Value, json};
 
@@ -26,6 +26,7 @@ async fn keeps_the_contract(side: &(impl Servers + Fleets), namespace: &str, del
     let mut after = before.clone();
     after.status.state = State::Allocated;
     after.receipts.add_write(WriteReceipt { replica: 7, sequence: 1 });
+    after.receipts.release_key(KeyReceipt { hash: 8, fingerprint: 1 });
     for map in [&mut after.meta.labels, &mut after.meta.annotations] {
         map.remove("old");
         map.insert("new".into(), "2".into());

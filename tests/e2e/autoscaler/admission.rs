@@ -13,7 +13,7 @@ async fn apply(space: &Space, scaler: Value) -> (u16, Value) {
 #[tokio::test]
 async fn a_bad_policy_is_refused_when_it_is_applied() {
     let space = Space::new().await;
-    space.install_scalers().await;
+    space.install_crd_of("muster-autoscaler").await;
     let chain = |entries: Value| json!({"type": "Chain", "chain": entries});
     let schedule = |more| json!({"type": "Schedule", "schedule": merged(json!({"policy": buffer(1, 1)}), more)});
     let period = |field: &str, value: &str| schedule(json!({"activePeriod": {field: value}}));
@@ -74,7 +74,7 @@ async fn a_bad_policy_is_refused_when_it_is_applied() {
 #[tokio::test]
 async fn the_examples_apply_and_so_do_agones_with_only_their_kind_changed() {
     let space = Space::new().await;
-    space.install_scalers().await;
+    space.install_crd_of("muster-autoscaler").await;
     let folders = agones_data()
         .map(|folder| folder.join("examples"))
         .into_iter()

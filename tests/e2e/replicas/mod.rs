@@ -4,7 +4,9 @@ mod chaos;
 mod claims;
 mod demand;
 mod keys;
+mod release;
 mod unfit_redis;
+mod upgrade;
 mod waiting;
 
 use futures_util::future::join_all;

@@ -79,7 +79,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
         Self { api, path, sink, pulse, known: HashMap::default(), version: None, restored: false }
     }
 
-    pub async fn run(mut self) {
+    pub async fn run(mut self, is_optional: bool) {
         let mut backoff = FIRST_BACKOFF;
         loop {
             let (started, listing) = (Instant::now(), self.version.is_none());
@@ -97,7 +97,11 @@ impl<T: Object + DeserializeOwned> Feed<T> {
                     sleep_until(started + FIRST_BACKOFF).await;
                 }
                 Err(error) => {
-                    if self.pulse.fail(&error) {
+                    let is_absent = matches!(error, Error::NoResource | Error::Refused(_));
+                    let is_news = self.pulse.fail(&error);
+                    if is_news && is_optional && is_absent {
+                        tracing::info!(path = self.path, %error, "going on without this resource");
+                    } else if is_news {
                         tracing::warn!(path = self.path, %error, "cannot watch; trying again");
                     }
                     if matches!(error, Error::Expired | Error::NoResource) {

@@ -2,6 +2,10 @@
 //!
 //! A candidate times the holder by its own clock, from when it last saw the Lease change, so
 //! clocks need not agree. A leader stops a third of the duration before anyone may take over.
+//!
+//! A leader whose watches hang gives way to a replica that can see. If none can, old knowledge is
+//! better than none, if only to say what is wrong. So a stale replica takes a Lease that nobody else
+//! wants, and offers it again after each duration.
 
 use std::time::Duration;
 
@@ -13,6 +17,19 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::api::{self, Api};
 use crate::{Error, Kind};
+
+const CHECK_EVERY: Duration = Duration::from_millis(100);
+
+/// How far a replica's watches can be trusted.
+pub enum Fitness {
+    Fresh,
+    /// A watch has just broken, and will probably resume at once.
+    Interrupted,
+    Stale {
+        why: String,
+        is_listed: bool,
+    },
+}
 
 pub struct Lease {
     api: Api,
@@ -29,9 +46,34 @@ impl Lease {
         Self { api, name, identity, duration, seen: None, renewed: Instant::now() }
     }
 
+    /// Runs `lead` during each of this replica's terms, for as long as it is polled.
+    pub async fn campaign(&mut self, fitness: impl Fn() -> Fitness, lead: impl AsyncFn()) {
+        // A healthy replica tries for the Lease five times in this.
+        let head_start = self.duration / 3;
+        loop {
+            let delay = || match fitness() {
+                Fitness::Fresh => Some(Duration::ZERO),
+                Fitness::Stale { is_listed: true, .. } => Some(head_start),
+                Fitness::Stale { .. } | Fitness::Interrupted => None,
+            };
+            self.acquire(delay).await;
+            tracing::info!("leading");
+            let is_stale = matches!(fitness(), Fitness::Stale { .. });
+            let least_term = if is_stale { self.duration } else { Duration::ZERO };
+            tokio::select! {
+                () = self.hold() => tracing::warn!("lost the Lease"),
+                why = until_stale(&fitness, least_term) => {
+                    tracing::warn!(why, "giving up the Lease, for a replica that can watch the cluster");
+                }
+                () = lead() => {}
+            }
+            self.release().await;
+        }
+    }
+
     /// Returns when this process is the leader. `delay` says how long it must leave a free Lease to
     /// others, or `None` while it may not stand at all.
-    pub async fn acquire(&mut self, delay: impl Fn() -> Option<Duration>) {
+    async fn acquire(&mut self, delay: impl Fn() -> Option<Duration>) {
         let mut last_error = None;
         loop {
             let Some(delay) = delay() else {
@@ -52,7 +94,7 @@ impl Lease {
     }
 
     /// Renews the Lease, and returns when this process may no longer act as the leader.
-    pub async fn hold(&mut self) {
+    async fn hold(&mut self) {
         let mut pause = self.duration / 5;
         loop {
             let deadline = self.renewed + self.duration * 2 / 3;
@@ -71,7 +113,8 @@ impl Lease {
     /// Lets another take over without waiting.
     pub async fn release(&self) {
         let path = api::object(Kind::LEASE, &self.name);
-        if let Ok(Some(mut lease)) = self.api.find::<Value>(&path).await
+        if self.seen.is_some()
+            && let Ok(Some(mut lease)) = self.api.find::<Value>(&path).await
             && lease["spec"]["holderIdentity"] == self.identity
         {
             lease["spec"]["holderIdentity"] = Value::Null;
@@ -109,5 +152,15 @@ impl Lease {
         self.api.call::<Value>(method, &path, Some(&lease)).await?;
         self.renewed = started;
         Ok(true)
+    }
+}
+
+async fn until_stale(fitness: impl Fn() -> Fitness, least_term: Duration) -> String {
+    sleep(least_term).await;
+    loop {
+        if let Fitness::Stale { why, .. } = fitness() {
+            return why;
+        }
+        sleep(CHECK_EVERY).await;
     }
 }

@@ -18,9 +18,10 @@ pub use api::ConnectError;
 use async_trait::async_trait;
 use http::Method;
 use k8s_openapi::api::core::v1::Secret;
-pub use lease::Lease;
+pub use lease::{Fitness, Lease};
 use muster_model::{
-    ClusterPolicy, Fleet, Map, Meta, Name, Object, Server, Text, Version,
+    ClusterPolicy, Fleet, Map, Meta, Name, Node, Object, Server, ServerSet, Text, Version,
+    rule::{Rule, RuleStatus},
     scaler::{AgonesScaler, Scaler, ScalerStatus},
 };
 use parking_lot::Mutex;
@@ -65,14 +66,10 @@ impl Kube {
     }
 
     /// No `namespace` is that of the pod or the kubeconfig.
-    pub fn lease(
-        &self,
-        namespace: Option<Text>,
-        name: Text,
-        identity: String,
-        duration: Duration,
-    ) -> Lease {
+    pub fn lease(&self, namespace: Option<Text>, name: Text, duration: Duration) -> Lease {
         let namespace = namespace.unwrap_or_else(|| self.api.default_namespace().into());
+        let host = std::env::var("HOSTNAME").unwrap_or_default();
+        let identity = format!("{host}_{}", uuid::Uuid::new_v4());
         Lease::new(self.api.clone(), Name { namespace, name }, identity, duration)
     }
 
@@ -87,13 +84,22 @@ impl Kube {
     }
 
     fn watch<T: Object + DeserializeOwned>(&self, kind: Kind, sink: Sink<T>) -> Watch {
-        let streams = self.scopes().map(|namespace| {
-            let pulse = Arc::new(Pulse::new(self.max_silence));
-            let path = api::collection(kind, namespace);
-            let feed = feed::Feed::new(self.api.clone(), path, sink.clone(), pulse.clone());
-            (pulse, AbortOnDropHandle::new(tokio::spawn(feed.run())))
-        });
-        Watch { streams: streams.collect() }
+        Watch {
+            streams: self.scopes().map(|scope| self.stream(kind, scope, sink.clone())).collect(),
+        }
+    }
+
+    fn stream<T: Object + DeserializeOwned>(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+        sink: Sink<T>,
+    ) -> (Arc<Pulse>, AbortOnDropHandle<()>) {
+        let pulse = Arc::new(Pulse::new(self.max_silence));
+        let path = api::collection(kind, namespace);
+        let feed = feed::Feed::new(self.api.clone(), path, sink, pulse.clone());
+        // A cluster that uses no rules needs neither their CRD nor the right to read them.
+        (pulse, AbortOnDropHandle::new(tokio::spawn(feed.run(kind == Kind::RULE))))
     }
 }
 
@@ -104,6 +110,18 @@ impl Cluster for Kube {
 
     fn watch_fleets(&self, sink: Sink<Fleet>) -> Watch {
         self.watch(Kind::FLEET, sink)
+    }
+
+    fn watch_rules(&self, sink: Sink<Rule>) -> Watch {
+        self.watch(Kind::RULE, sink)
+    }
+
+    fn watch_sets(&self, sink: Sink<ServerSet>) -> Watch {
+        self.watch(Kind::SET, sink)
+    }
+
+    fn watch_nodes(&self, sink: Sink<Node>) -> Watch {
+        Watch { streams: vec![self.stream(Kind::NODE, None, sink)] }
     }
 
     fn record(&self, event: Event) {
@@ -123,6 +141,12 @@ impl Servers for Kube {
 
     async fn read(&self, name: &Name) -> Result<Option<Server>, Error> {
         self.api.find(&api::object(Kind::SERVER, name)).await
+    }
+
+    async fn set_rule_status(&self, rule: &Meta, status: &RuleStatus) -> Result<Version, Error> {
+        let path = api::object(Kind::RULE, &rule.full_name()) + "/status";
+        let metadata = json!({"resourceVersion": rule.version.to_string()});
+        self.patch(&path, &json!({"metadata": metadata, "status": status})).await
     }
 }
 

@@ -3,7 +3,7 @@
 //! It names only what changed, so it cannot drop a field that muster does not know. Its
 //! `resourceVersion` is the condition that every guarantee rests on.
 
-use muster_model::{Map, Receipts, Server};
+use muster_model::{Ledger, Map, Receipts, Server};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -24,6 +24,10 @@ pub(super) fn between(before: &Server, after: &Server) -> Value {
     );
     differences(&mut patch, ["status", "lists"], &before.status.lists, &after.status.lists);
     patch["metadata"]["annotations"][Receipts::ANNOTATION] = after.receipts.to_string().into();
+    if before.receipts.ledger != after.receipts.ledger {
+        let ledger = after.receipts.ledger.as_ref().map(ToString::to_string);
+        patch["metadata"]["annotations"][Ledger::ANNOTATION] = ledger.into();
+    }
     patch["status"]["state"] = json!(after.status.state);
     patch
 }

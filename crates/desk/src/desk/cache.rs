@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use muster_model::{Server, Uid};
+use muster_model::{Server, State, Uid};
 
 use super::Desk;
+use crate::Reply;
 
 impl Desk {
     /// The latest committed state of a server, without pending writes.
@@ -29,6 +30,9 @@ impl Desk {
         self.note_keys(&uid, old.as_deref(), Some(&server));
         let is_newer = old_version < Some(server.meta.version);
         let Some(lane) = self.lanes.get_mut(&uid) else { return self.show(server) };
+        if !server.is(State::Allocated) {
+            self.reopened.insert(uid.clone(), server.meta.version);
+        }
         lane.base = Some(server);
         // While a write is in flight, its outcome decides what the queue stands on.
         if is_newer && lane.batch_mut().is_none() {
@@ -42,6 +46,15 @@ impl Desk {
         let known = self.confirmed(&server.meta.uid);
         if known.is_some_and(|known| known.meta.version < server.meta.version) {
             self.see(server);
+        }
+    }
+
+    /// Takes in the reply to a read of this server.
+    pub(super) fn learn_from(&mut self, uid: &Uid, reply: Reply) {
+        match reply {
+            Reply::Read(Some(server)) if server.meta.uid == *uid => self.refresh(server),
+            Reply::Read(_) => self.bury(uid),
+            _ => {}
         }
     }
 

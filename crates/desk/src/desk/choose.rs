@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_model::{Server, Uid};
-use muster_selection::{Budget, Later};
+use muster_selection::{Budget, Candidate, Later};
 
 use super::Desk;
 use crate::{limits::FIRST_SELECTOR_ONLY, ticket::Ticket};
@@ -17,47 +17,112 @@ pub(super) enum Choice {
     /// The only matches are being written by someone else; this is the best of them.
     Held(Uid),
     /// The selector at this position needs more searching than one step may do.
-    Later(usize),
+    Later {
+        position: usize,
+        fallback: Option<Uid>,
+    },
+    /// Nothing fits but servers of a closed build.
+    ShutOut,
     Nothing,
+}
+
+/// What the selectors so far have found, short of a server to take at once.
+#[derive(Default)]
+struct Findings {
+    held: Option<Uid>,
+    draining: Option<(Arc<Server>, usize)>,
+    held_draining: Option<Uid>,
+    any_closed: bool,
 }
 
 impl Desk {
     /// `offered` is a server that has just come to fit a ticket which was waiting.
-    pub(super) fn choose(&mut self, ticket: &Ticket, offered: Option<&Arc<Server>>) -> Choice {
+    pub(super) fn choose(&mut self, ticket: &Ticket, offered: Option<&Uid>) -> Choice {
         let (request, now) = (&*ticket.request, self.now.instant);
-        // Replicas that have not met yet can think that the same servers are theirs.
-        let skip = if ticket.losses > 1 { self.rng.usize(..SCATTER) } else { 0 };
         if self.lanes.len() > 1 {
             self.replicas.still_busy(now);
         }
-        let search = self.index.search(request, &mut self.budget);
-        let mut held = None;
+        let is_patient = ticket.age(now) < FIRST_SELECTOR_ONLY;
+        let search = self.index.search(request, ticket.draw, &mut self.budget);
+        let mut found = Findings::default();
         for (position, selector) in request.selectors.iter().enumerate() {
             let is_searched = position < ticket.searched;
             let budget = if is_searched { &mut Budget::none() } else { &mut self.budget };
-            let (found, offered) =
-                match self.index.matches(&search, selector, self.rng.u64(..), budget) {
-                    Ok(found) => (Some(found), None),
-                    Err(Later) if is_searched => {
-                        (None, offered.filter(|server| selector.matches(server)))
-                    }
-                    Err(Later) => return held.map_or(Choice::Later(position), Choice::Held),
-                };
-            let mut free = found.into_iter().flatten().chain(offered).filter(|server| {
-                let is_held = self.lanes.get(&server.meta.uid).is_some_and(|lane| lane.is_held());
-                if is_held {
-                    held.get_or_insert_with(|| server.meta.uid.clone());
+            // Replicas that have not met yet can think that the same servers are theirs.
+            let skip = if ticket.losses > 1 { self.rng.usize(..SCATTER) } else { 0 };
+            let best = match self.index.prepare(&search, selector, budget) {
+                Ok(route) => {
+                    let candidates = self.index.follow(route, &search, selector, self.rng.u64(..));
+                    self.best_of(candidates, ticket, skip, &mut found)
                 }
-                !is_held
-            });
-            if let Some(best) = free.next() {
-                let ties = free.take_while(|server| request.ranking.ties(best, server));
-                return Choice::Free(self.replicas.spread(best, ties, skip, now).clone(), position);
+                Err(Later) if is_searched => {
+                    let known = offered.into_iter().chain(&ticket.fallback);
+                    let known =
+                        known.filter_map(|uid| self.index.candidate(uid, &search, selector));
+                    let mut known = Vec::from_iter(known);
+                    known.sort_by_key(|candidate| candidate.tier);
+                    self.best_of(known.into_iter(), ticket, skip, &mut found)
+                }
+                Err(Later) => {
+                    let fallback = found.draining.map(|(server, _)| server.meta.uid.clone());
+                    return found.held.map_or(Choice::Later { position, fallback }, Choice::Held);
+                }
+            };
+            match best {
+                Some(Candidate { server, tier }) if tier.is_draining => {
+                    found.draining.get_or_insert((server.clone(), position));
+                }
+                Some(Candidate { server, .. }) => return Choice::Free(server.clone(), position),
+                None => {}
             }
-            if held.is_some() && ticket.age(now) < FIRST_SELECTOR_ONLY {
-                break;
+            if let Some(held) = found.held.take_if(|_| is_patient) {
+                return Choice::Held(held);
             }
         }
-        held.map_or(Choice::Nothing, Choice::Held)
+        match found {
+            Findings { draining: Some((server, position)), .. } => Choice::Free(server, position),
+            Findings { held: Some(held), .. } | Findings { held_draining: Some(held), .. } => {
+                Choice::Held(held)
+            }
+            Findings { any_closed: true, .. } => Choice::ShutOut,
+            _ => Choice::Nothing,
+        }
+    }
+
+    /// The first of one selector's candidates that can be written now, or one as good.
+    fn best_of<'a>(
+        &self,
+        mut candidates: impl Iterator<Item = Candidate<'a>>,
+        ticket: &Ticket,
+        skip: usize,
+        found: &mut Findings,
+    ) -> Option<Candidate<'a>> {
+        let now = self.now.instant;
+        let is_held =
+            |server: &Server| self.lanes.get(&server.meta.uid).is_some_and(|l| l.is_held());
+        let mut held_tier = None;
+        let best = loop {
+            let candidate = candidates.next()?;
+            found.any_closed |= candidate.tier.is_closed;
+            // A better tier is waited for, as a better selector is.
+            let is_worse = held_tier.is_some_and(|tier| tier < candidate.tier);
+            if candidate.tier.is_closed || (is_worse && ticket.age(now) < FIRST_SELECTOR_ONLY) {
+                return None;
+            } else if !is_held(candidate.server) {
+                break candidate;
+            }
+            // A draining server is not worth passing up later selectors for.
+            if !candidate.tier.is_draining {
+                held_tier.get_or_insert(candidate.tier);
+                found.held.get_or_insert_with(|| candidate.server.meta.uid.clone());
+            } else {
+                found.held_draining.get_or_insert_with(|| candidate.server.meta.uid.clone());
+            }
+        };
+        let equals = candidates.take_while(|other| {
+            other.tier == best.tier && ticket.request.ranking.ties(best.server, other.server)
+        });
+        let ties = equals.map(|other| other.server).filter(|server| !is_held(server));
+        Some(Candidate { server: self.replicas.spread(best.server, ties, skip, now), ..best })
     }
 }

@@ -8,16 +8,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::{KeyHash, Server, WriteReceipt};
+use muster_model::{KeyHash, Server, Uid, WriteReceipt};
 
 use super::{
     Desk, Owner,
     keys::{CROWDED, live_keys},
 };
 use crate::{
-    Call, FENCE, Intent, Refusal, Reply,
+    Call, CallId, FENCE, Intent, Refusal, Reply,
     lane::Pending,
-    limits::{FENCE_AFTER, FENCE_LIMIT},
+    limits::{FENCE_AFTER, FENCE_LIMIT, READ_LIMIT, RELEASE_GRACE},
     ticket::Ticket,
 };
 
@@ -27,6 +27,10 @@ pub(super) enum Inquiry {
     /// The ticket found no server, which may be because its key is getting the last one.
     FindingRecord(Ticket),
     Settling(Settlement),
+    /// The cache says that a server holds its key, which another replica may have released since.
+    Confirming(Ticket, Uid, CallId, Instant),
+    /// A release, whose grant the watch may not have shown yet.
+    Awaiting(Ticket, Instant),
 }
 
 pub(super) struct Settlement {
@@ -46,6 +50,35 @@ impl Desk {
         };
         self.call(Owner::Key(hash), Call::FindRecord(hash));
         self.keys.inquiries.insert(hash, Inquiry::FindingRecord(ticket));
+    }
+
+    /// Answers a ticket whose key the cache shows on `server`, once a read has had time to differ.
+    pub(super) fn confirm_replay(&mut self, mut ticket: Ticket, server: Arc<Server>) {
+        let Some(key) = ticket.key.as_mut().filter(|key| !key.has_checked) else {
+            return self.replay(ticket, server);
+        };
+        key.has_checked = true;
+        let (hash, until) = (key.receipt.hash, self.now.instant + READ_LIMIT);
+        let read = self.call(Owner::Key(hash), Call::Read(server.meta.full_name()));
+        self.timers.set(until, Owner::Key(hash));
+        let uid = server.meta.uid.clone();
+        self.keys.inquiries.insert(hash, Inquiry::Confirming(ticket, uid, read, until));
+    }
+
+    pub(super) fn await_key(&mut self, mut ticket: Ticket) {
+        let Some(key) = &mut ticket.key else { return };
+        key.has_checked = true;
+        let (hash, until) = (key.receipt.hash, self.now.instant + RELEASE_GRACE);
+        self.timers.set(until, Owner::Key(hash));
+        self.keys.inquiries.insert(hash, Inquiry::Awaiting(ticket, until));
+    }
+
+    pub(super) fn stop_awaiting(&mut self, hash: KeyHash) {
+        if matches!(self.keys.inquiries.get(&hash), Some(Inquiry::Awaiting(..)))
+            && let Some(Inquiry::Awaiting(ticket, _)) = self.keys.inquiries.remove(&hash)
+        {
+            self.unplaced.push_back(ticket);
+        }
     }
 
     pub(super) fn settle_key(&mut self, ticket: Ticket, intent: Intent) {
@@ -80,6 +113,11 @@ impl Desk {
             (Some(Inquiry::Settling(settlement)), reply) => {
                 self.settlement_reply(settlement, reply)
             }
+            (Some(Inquiry::Confirming(ticket, uid, ..)), reply) => {
+                self.learn_from(&uid, reply);
+                self.unplaced.push_back(ticket);
+            }
+            (Some(Inquiry::Awaiting(ticket, _)), _) => self.unplaced.push_back(ticket),
             (None, _) => {}
         }
     }
@@ -116,8 +154,11 @@ impl Desk {
         let holds_key = |server: &Arc<Server>| {
             live_keys(Some(server)).iter().any(|k| k.hash == key.receipt.hash)
         };
-        if let Some(server) = server.filter(holds_key) {
-            return self.replay(ticket, server);
+        if let Some(server) = server.clone().filter(holds_key) {
+            return self.found_key(ticket, server);
+        }
+        if let Some(server) = &server {
+            self.note_released(None, server);
         }
         self.keys.doubts.remove(&key.receipt.hash);
         key.settled = Some(intent);
@@ -128,13 +169,43 @@ impl Desk {
         self.unplaced.push_back(ticket);
     }
 
+    fn found_key(&mut self, ticket: Ticket, server: Arc<Server>) {
+        if ticket.allocates() {
+            return self.replay(ticket, server);
+        }
+        self.refresh(server);
+        if self.holder_of_key(&ticket).is_some() {
+            return self.unplaced.push_back(ticket);
+        }
+        let why = "this allocator has not seen the key's server yet; try again";
+        self.refuse(ticket, Refusal::Unavailable(why.into()));
+    }
+
     pub(super) fn key_alarm(&mut self, hash: KeyHash) {
         let now = self.now.instant;
-        let is_due = |inquiry: &Inquiry| matches!(inquiry, Inquiry::Settling(s) if s.pending.due(s.started + FENCE_LIMIT) <= now);
-        if !self.keys.inquiries.get(&hash).is_some_and(is_due) {
+        let due = |inquiry: &Inquiry| match inquiry {
+            Inquiry::FindingRecord(_) => None,
+            Inquiry::Settling(settling) => {
+                Some(settling.pending.due(settling.started + FENCE_LIMIT))
+            }
+            Inquiry::Confirming(.., until) | Inquiry::Awaiting(_, until) => Some(*until),
+        };
+        if self.keys.inquiries.get(&hash).and_then(due).is_none_or(|due| due > now) {
             return;
         }
-        let Some(Inquiry::Settling(settlement)) = self.keys.inquiries.remove(&hash) else { return };
+        match self.keys.inquiries.remove(&hash) {
+            Some(Inquiry::Settling(settlement)) => self.settlement_alarm(settlement),
+            Some(Inquiry::Confirming(ticket, _, read, _)) => {
+                self.calls.remove(&read);
+                self.unplaced.push_back(ticket);
+            }
+            Some(Inquiry::Awaiting(ticket, _)) => self.unplaced.push_back(ticket),
+            Some(Inquiry::FindingRecord(_)) | None => {}
+        }
+    }
+
+    fn settlement_alarm(&mut self, settlement: Settlement) {
+        let now = self.now.instant;
         if now < settlement.started + FENCE_LIMIT {
             let read = Call::Read(settlement.intent.server.clone());
             return self.inquire(settlement, Some(read));

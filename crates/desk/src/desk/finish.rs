@@ -7,9 +7,9 @@ use muster_model::{KeyHash, ReplicaId, Server, Uid, Version};
 use super::Desk;
 use crate::{
     Effect, Grant, Intent, Refusal, WriteOutcome, WriteReport,
-    lane::{Batch, LaneState, Member},
+    lane::{Batch, LaneState, Member, Queued},
     limits::{BUSY_LIMIT, CLAIM_GRACE, LONGEST_TURN, STALL, WATCH_GRACE},
-    ticket::Refusals,
+    ticket::{Errand, Refusals, Ticket},
 };
 
 pub(super) enum Ending {
@@ -96,6 +96,7 @@ impl Desk {
         let (uid, now) = (batch.before.meta.uid.clone(), self.now.instant);
         let is_shared = self.replicas.share(&stored, now);
         let is_latest = !batch.is_orphaned && self.adopt(&stored);
+        let must_undo = self.undo_untold(&batch, &stored);
         let fleet = batch.before.fleet();
         for Member { queued, server } in batch.members {
             let grant = Grant {
@@ -107,10 +108,10 @@ impl Desk {
         }
         let Some(lane) = self.lanes.get_mut(&uid) else { return };
         lane.stalls_at = now + STALL;
-        if !(is_as_sent && is_latest) {
+        if must_undo || !(is_as_sent && is_latest) {
             self.project_soon(&uid);
         }
-        if is_shared {
+        if is_shared && !must_undo {
             let until = now + (now - batch.started).min(LONGEST_TURN);
             self.set_state(&uid, LaneState::GivingTurn { until });
         } else {
@@ -132,7 +133,9 @@ impl Desk {
 
     fn back_off(&mut self, mut batch: Batch, why: &str, asked: Option<Duration>) {
         let (uid, now) = (batch.before.meta.uid.clone(), self.now.instant);
-        let is_spent = |member: &mut Member| member.queued.ticket.age(now) > BUSY_LIMIT;
+        let is_spent = |Member { queued: Queued { ticket, .. }, .. }: &mut Member| {
+            !ticket.is_undo() && ticket.age(now) > BUSY_LIMIT
+        };
         for member in batch.members.extract_if(.., is_spent) {
             self.refuse(member.queued.ticket, Refusal::Unavailable(why.to_owned()));
         }
@@ -170,9 +173,15 @@ impl Desk {
     }
 
     fn report(&mut self, batch: &Batch, ending: &Ending) {
+        let granting = || batch.tickets().filter(|ticket| ticket.allocates());
+        let undone = |ticket: &Ticket| match &ticket.errand {
+            Errand::Undo(undo) => undo.grants.len(),
+            _ => 0,
+        };
         let outcome = match ending {
             Ending::Committed(_) | Ending::Found(_) => WriteOutcome::Committed {
-                untold: batch.tickets().filter(|ticket| self.left.contains(&ticket.id)).count(),
+                untold: granting().filter(|ticket| self.left.contains(&ticket.id)).count(),
+                undone: batch.tickets().map(undone).sum(),
                 evicted: batch.evicted,
             },
             Ending::Conflict => WriteOutcome::Conflict,
@@ -184,7 +193,7 @@ impl Desk {
         };
         self.effects.push(Effect::Wrote(WriteReport {
             before: batch.before.clone(),
-            requests: batch.tickets().map(|ticket| ticket.request.clone()).collect(),
+            requests: granting().map(|ticket| ticket.request.clone()).collect(),
             outcome,
             took: self.now.instant - batch.started,
         }));

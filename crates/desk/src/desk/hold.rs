@@ -65,11 +65,7 @@ impl Desk {
     }
 
     pub(super) fn held_server_read(&mut self, uid: &Uid, reply: Reply) {
-        match reply {
-            Reply::Read(Some(server)) if server.meta.uid == *uid => self.refresh(server),
-            Reply::Read(_) => self.bury(uid),
-            _ => {}
-        }
+        self.learn_from(uid, reply);
         self.end_hold(uid);
     }
 

@@ -11,11 +11,12 @@ use std::{
 };
 
 use foldhash::HashMap;
-use muster_model::{KeyHash, KeyReceipt, Problem, Server, State, Uid};
+use muster_model::{KeyHash, KeyReceipt, Server, State, Uid};
 
 use super::{Desk, fence::Inquiry};
 use crate::{
-    Grant, Intent, Refusal, SteadyMap, TicketId, lane::Batch, limits::DOUBT_LIFE, ticket::Ticket,
+    Grant, Intent, Refusal, SteadyMap, TicketId, lane::Batch, limits::DOUBT_LIFE,
+    released::Released, ticket::Ticket,
 };
 
 pub(super) const CROWDED: Refusal =
@@ -31,6 +32,7 @@ pub(super) struct Keys {
     turns: SteadyMap<KeyHash, Turn>,
     /// Tickets that are finding out about another attempt with their key.
     pub inquiries: HashMap<KeyHash, Inquiry>,
+    pub released: Released,
 }
 
 struct Turn {
@@ -54,7 +56,12 @@ impl Desk {
         }
         let Some(key) = &ticket.key else { return self.unplaced.push_back(ticket) };
         match self.keys.turns.entry(key.receipt.hash) {
-            Entry::Occupied(mut turn) => turn.get_mut().next.push_back(ticket),
+            Entry::Occupied(mut turn) => {
+                // A release ends the wait of the request that it is for.
+                let waiter = (!ticket.allocates()).then_some(turn.get().ticket);
+                turn.get_mut().next.push_back(ticket);
+                waiter.into_iter().for_each(|waiter| self.wake(waiter));
+            }
             Entry::Vacant(free) => {
                 free.insert(Turn { ticket: ticket.id, next: VecDeque::new() });
                 self.take_turn(ticket);
@@ -100,6 +107,15 @@ impl Desk {
         over.into_iter().for_each(|ticket| self.refuse(ticket, CROWDED));
     }
 
+    /// The ticket's key, if a release of it is waiting for its turn.
+    pub(super) fn release_behind(&self, ticket: &Ticket) -> Option<KeyReceipt> {
+        let key = ticket.key.as_ref()?.receipt;
+        let is_release = |next: &Ticket| {
+            !next.allocates() && next.key.as_ref().is_some_and(|next| next.receipt == key)
+        };
+        self.keys.turns.get(&key.hash)?.next.iter().any(is_release).then_some(key)
+    }
+
     pub(super) fn holder_of_key(&self, ticket: &Ticket) -> Option<&Arc<Server>> {
         self.confirmed(self.keys.holders.get(&ticket.key.as_ref()?.receipt.hash)?.last()?)
     }
@@ -108,9 +124,7 @@ impl Desk {
     pub(super) fn replay(&mut self, ticket: Ticket, server: Arc<Server>) {
         let own = ticket.key.as_ref().map(|key| key.receipt);
         if own.and_then(|own| server.receipts.key(own.hash)) != own {
-            let reused =
-                Problem::new("Idempotency-Key", "was already used for a different request");
-            return self.refuse(ticket, Refusal::Invalid(reused));
+            return self.refuse(ticket, Refusal::key_reused());
         }
         self.conclude(ticket, Ok(Grant { fleet: server.fleet().cloned(), server, writes: 0 }));
     }
@@ -118,13 +132,16 @@ impl Desk {
     pub(super) fn note_doubts(&mut self, batch: &Batch) {
         let now = self.now.instant;
         self.keys.doubts.retain(|_, (_, since)| now - *since < DOUBT_LIFE);
-        for key in batch.tickets().filter_map(|ticket| ticket.key.as_ref()) {
+        for key in batch.tickets().filter_map(Ticket::granted_key) {
             self.keys.doubts.insert(key.receipt.hash, (Intent::on(&batch.before), now));
         }
     }
 
     /// A server's committed state has changed. A waiter whose key it now holds has been served.
     pub(super) fn note_keys(&mut self, uid: &Uid, old: Option<&Server>, new: Option<&Server>) {
+        if let Some(new) = new {
+            self.note_released(old, new);
+        }
         let (old, new) = (live_keys(old), live_keys(new));
         let shared = old.iter().zip(new).take_while(|(old, new)| old == new).count();
         for key in &old[shared..] {
@@ -141,10 +158,9 @@ impl Desk {
                 .entry(key.hash)
                 .or_insert_with(|| Vec::with_capacity(1))
                 .push(uid.clone());
-            let turn = self.keys.turns.get(&key.hash).map(|turn| turn.ticket);
-            if let Some(mut waiter) = turn.and_then(|id| self.take_waiter(id)) {
-                waiter.start_afresh(self.now.instant);
-                self.unplaced.push_back(waiter);
+            if let Some(turn) = self.keys.turns.get(&key.hash) {
+                self.wake(turn.ticket);
+                self.stop_awaiting(key.hash);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The desk's state, and the one way in. Its other files are the stages of a ticket's way:
 //! `keys`, `place`, `queue`, `write`, and when a write goes wrong, `settle` and `hold`. `cache` takes
-//! in the watch, and `timers` the passing of time.
+//! in the watch, `timers` the passing of time, and `release` takes grants back.
 
 mod cache;
 mod choose;
@@ -10,22 +10,32 @@ mod hold;
 mod keys;
 mod place;
 mod queue;
+mod release;
 mod settle;
 mod timers;
 mod write;
 
-use std::{collections::VecDeque, mem, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    mem,
+    sync::Arc,
+};
 
 use foldhash::{HashMap, HashSet, fast::RandomState};
 use indexmap::IndexSet;
 use keys::Keys;
-use muster_model::{KeyHash, Now, Uid};
+use muster_model::{KeyHash, Name, Now, Server, Uid, Version};
 use muster_selection::{Budget, Index, Request};
 use timers::Timers;
 
 use crate::{
-    Call, CallId, Config, Effect, Event, Grant, Refusal, Reply, SteadyMap, TicketId, lane::Lane,
-    replicas::Replicas, searchers::Searchers, throttle::Throttle, ticket::Ticket, waiters::Waiters,
+    Call, CallId, Config, Effect, Event, Grant, Order, Refusal, Reply, SteadyMap, TicketId,
+    lane::Lane,
+    replicas::Replicas,
+    searchers::Searchers,
+    throttle::Throttle,
+    ticket::{Errand, Ticket},
+    waiters::Waiters,
 };
 
 pub struct Desk {
@@ -35,8 +45,12 @@ pub struct Desk {
     lanes: SteadyMap<Uid, Lane>,
     /// Servers that a call found deleted before the watch said so.
     buried: HashSet<Uid>,
+    /// The last version at which each server with a lane was seen not to be Allocated.
+    reopened: HashMap<Uid, Version>,
     keys: Keys,
     waiters: Waiters,
+    /// The waiters that a closed build would have had room for.
+    shut_out: BTreeSet<TicketId>,
     searchers: Searchers,
     /// The one that the index is building a view for.
     builder: Option<TicketId>,
@@ -72,6 +86,8 @@ impl Desk {
             index: Index::default(),
             lanes: SteadyMap::default(),
             buried: HashSet::default(),
+            reopened: HashMap::default(),
+            shut_out: BTreeSet::new(),
             keys: Keys::default(),
             waiters: Waiters::default(),
             searchers: Searchers::default(),
@@ -97,7 +113,19 @@ impl Desk {
         self.now = now;
         self.budget = Budget::slice();
         match event {
-            Event::Order(id, order) => self.admit(Ticket::new(id, order, now.instant)),
+            Event::Order(id, order) => {
+                let ticket = Ticket::new(id, order, self.rng.u64(..), now.instant);
+                self.admit(ticket);
+            }
+            Event::Release(id, request, key) => {
+                let order = Order { request, key: Some(key), wait_until: None };
+                let ticket = Ticket::new(id, order, 0, now.instant);
+                self.admit(Ticket { errand: Errand::Release, ..ticket });
+            }
+            Event::Rules(rulebook) => {
+                self.index.set_rulebook(rulebook);
+                self.index.regroup(&mut self.budget);
+            }
             Event::Left(id) => self.withdraw(id),
             Event::Seen(server) => self.see(server),
             Event::Gone(uid) => self.forget(&uid),
@@ -110,6 +138,8 @@ impl Desk {
                 self.place(ticket, None);
             } else if let Some(uid) = self.changed.pop() {
                 self.offer(&uid);
+            } else if self.index.take_reopened() {
+                self.wake_shut_out();
             } else if !self.start_next_write() {
                 return mem::take(&mut self.effects);
             }
@@ -118,6 +148,15 @@ impl Desk {
 
     pub fn index(&self) -> &Index {
         &self.index
+    }
+
+    /// A Fleet's servers as they are committed.
+    pub fn servers_of(&self, fleet: &Name) -> Vec<Arc<Server>> {
+        let committed = |shown: &Arc<Server>| match self.lanes.get(&shown.meta.uid) {
+            Some(lane) => lane.base.clone(),
+            None => Some(shown.clone()),
+        };
+        self.index.servers_of(fleet).filter_map(committed).collect()
     }
 
     pub fn waiting(&self) -> usize {
@@ -161,7 +200,7 @@ impl Desk {
 
     /// The end of every ticket.
     fn conclude(&mut self, ticket: Ticket, answer: Result<Grant, Refusal>) {
-        if !self.left.remove(&ticket.id) {
+        if !self.left.remove(&ticket.id) && !ticket.is_undo() {
             self.effects.push(Effect::Answer(ticket.id, answer));
         }
         if let Some(key) = &ticket.key {

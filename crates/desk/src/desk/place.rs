@@ -1,6 +1,6 @@
 //! Where a ticket goes next: into a lane, to wait, to search on, or back to its caller.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use muster_model::{Server, Uid};
 use muster_selection::Budget;
@@ -8,37 +8,52 @@ use muster_selection::Budget;
 use super::{Desk, choose::Choice};
 use crate::{
     Effect, Grant, Refusal, TicketId,
-    limits::{CONTENTION_LIMIT, MOST_LOSSES, QUEUE_LIMIT},
-    ticket::Ticket,
+    limits::{CONTENTION_LIMIT, MOST_LOSSES, QUEUE_LIMIT, UNDO_LIMIT},
+    ticket::{Errand, Key, Ticket},
 };
 
 /// Placing a ticket costs about as much of a [`Budget`] as this.
 const COST_OF_A_TURN: usize = 64;
 
 impl Desk {
-    pub(super) fn place(&mut self, ticket: Ticket, offered: Option<&Arc<Server>>) {
+    pub(super) fn place(&mut self, ticket: Ticket, offered: Option<&Uid>) {
+        match &ticket.errand {
+            Errand::Allocate => {}
+            Errand::Release => return self.place_release(ticket),
+            Errand::Undo(undo) => return self.place_undo(&undo.server.clone(), ticket),
+        }
         let Some(mut ticket) = self.still_open(ticket) else { return };
         let was_building = self.index.is_building();
         let choice = self.choose(&ticket, offered);
         if self.index.is_building() && !was_building {
             self.builder = Some(ticket.id);
         }
-        let searched = std::mem::take(&mut ticket.searched);
+        let (searched, had_fallback) = (mem::take(&mut ticket.searched), ticket.fallback.take());
         match choice {
             Choice::Free(server, _) if self.config.dry_run => self.preview(ticket, &server),
             Choice::Free(server, selector) => self.join_lane(&server, selector, ticket),
             Choice::Held(uid) => self.park(&uid, ticket),
-            Choice::Later(position) => {
-                self.searchers.insert(Ticket { searched: searched.max(position), ..ticket })
+            Choice::Later { position, fallback } => self.searchers.insert(Ticket {
+                searched: searched.max(position),
+                fallback,
+                ..ticket
+            }),
+            // Its fallback has been taken, and there may be others.
+            Choice::ShutOut | Choice::Nothing if had_fallback.is_some() => {
+                self.unplaced.push_back(ticket)
             }
-            Choice::Nothing => self.wait(ticket),
+            Choice::ShutOut => self.wait(ticket, true),
+            Choice::Nothing => self.wait(ticket, false),
         }
     }
 
     /// Concludes a ticket that needs no server any more.
     pub(super) fn still_open(&mut self, ticket: Ticket) -> Option<Ticket> {
+        let is_released = |key: &Key| self.keys.released.get(key.receipt.hash).is_some();
         if let Some(server) = self.holder_of_key(&ticket).cloned() {
-            self.replay(ticket, server);
+            self.confirm_replay(ticket, server);
+        } else if ticket.key.as_ref().is_some_and(is_released) {
+            self.refuse(ticket, Refusal::Released);
         } else if let Some(refusal) = self.expiry(&ticket) {
             self.refuse(ticket, refusal);
         } else {
@@ -52,6 +67,8 @@ impl Desk {
         let age = ticket.age(self.now.instant);
         if self.left.contains(&ticket.id) {
             Some(Refusal::NoServer)
+        } else if ticket.is_undo() {
+            (age > UNDO_LIMIT).then_some(Refusal::NoServer)
         } else if ticket.losses >= MOST_LOSSES && age > CONTENTION_LIMIT {
             Some(Refusal::Contention("other writers kept changing the chosen servers"))
         } else if age > QUEUE_LIMIT {
@@ -71,17 +88,21 @@ impl Desk {
         self.conclude(ticket, grant.map_err(Refusal::Invalid));
     }
 
-    fn wait(&mut self, ticket: Ticket) {
+    fn wait(&mut self, ticket: Ticket, is_shut_out: bool) {
         let Some(until) = ticket.wait_until.filter(|until| *until > self.now.instant) else {
             return self.miss(ticket);
         };
-        if self.is_closed {
+        if let Some(key) = self.release_behind(&ticket) {
+            self.remember_release(key, &Server::default());
+            self.refuse(ticket, Refusal::Released);
+        } else if self.is_closed {
             self.refuse(ticket, Refusal::shutting_down());
         } else if self.waiters.len() >= self.config.max_waiters {
             let why =
                 format!("overloaded: {} requests are already waiting", self.config.max_waiters);
             self.refuse(ticket, Refusal::Unavailable(why));
         } else {
+            self.shut_out.extend(is_shut_out.then_some(ticket.id));
             let selectors = ticket.request.selectors.len();
             self.waiters.insert(ticket, until, selectors);
             self.note_waiters_changed();
@@ -90,8 +111,20 @@ impl Desk {
 
     pub(super) fn take_waiter(&mut self, id: TicketId) -> Option<Ticket> {
         let ticket = self.waiters.remove(id)?;
+        self.shut_out.remove(&id);
         self.note_waiters_changed();
         Some(ticket)
+    }
+
+    pub(super) fn wake(&mut self, id: TicketId) {
+        if let Some(mut waiter) = self.take_waiter(id) {
+            waiter.start_afresh(self.now.instant);
+            self.unplaced.push_back(waiter);
+        }
+    }
+
+    pub(super) fn wake_shut_out(&mut self) {
+        mem::take(&mut self.shut_out).into_iter().for_each(|id| self.wake(id));
     }
 
     fn note_waiters_changed(&mut self) {
@@ -108,12 +141,14 @@ impl Desk {
                 [&self.waiters, &self.searchers.tickets].map(|set| set.first_for(&server, from));
             let Some(id) = firsts.into_iter().flatten().min() else { return };
             from = TicketId(id.0 + 1);
+            // What shut a waiter out is in no view, perhaps, and must be searched for again.
+            let was_shut_out = self.shut_out.contains(&id);
             if let Some(mut waiter) = self.take_waiter(id) {
                 waiter.start_afresh(self.now.instant);
-                waiter.searched = waiter.request.selectors.len();
-                self.place(waiter, Some(&server));
+                waiter.searched = if was_shut_out { 0 } else { waiter.request.selectors.len() };
+                self.place(waiter, Some(uid));
             } else if let Some(searcher) = self.searchers.tickets.remove(id) {
-                self.place(searcher, Some(&server));
+                self.place(searcher, Some(uid));
             }
         }
     }
@@ -129,7 +164,7 @@ impl Desk {
         if let Some(id) = self.builder.take()
             && let Some(ticket) = self.searchers.tickets.remove(id)
         {
-            let budget = std::mem::replace(&mut self.budget, Budget::none());
+            let budget = mem::replace(&mut self.budget, Budget::none());
             self.place(ticket, None);
             self.budget = budget;
         }

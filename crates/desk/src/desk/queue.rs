@@ -34,12 +34,16 @@ impl Desk {
             Ok(seated) => seated.after,
             Err(problem) => return self.refuse(ticket, Refusal::Invalid(problem)),
         };
+        self.enqueue(server, Queued { ticket, selector });
+        self.show(Arc::new(after));
+    }
+
+    pub(super) fn enqueue(&mut self, server: &Arc<Server>, queued: Queued) {
         let lane = self.lanes.entry(server.meta.uid.clone()).or_insert_with_key(|uid| {
             self.throttle.line.push_back(uid.clone());
             Lane::new(server.clone(), self.now.instant)
         });
-        lane.queue.push_back(Queued { ticket, selector });
-        self.show(Arc::new(after));
+        lane.queue.push_back(queued);
     }
 
     pub(super) fn set_state(&mut self, uid: &Uid, state: LaneState) {
@@ -64,6 +68,9 @@ impl Desk {
 
     /// Seats a queued ticket on `server`, unless it has no place there any more.
     pub(super) fn judge(&mut self, Queued { ticket, selector }: Queued, server: &Server) -> Judged {
+        if !ticket.allocates() {
+            return self.judge_taking_back(ticket, server);
+        }
         let Some(ticket) = self.still_open(ticket) else { return Judged::Ended };
         let matches = ticket.request.selectors.get(selector).is_some_and(|s| s.matches(server));
         if !matches || !ticket.request.fits(server) {
@@ -77,6 +84,20 @@ impl Desk {
                 Judged::Ended
             }
         }
+    }
+
+    fn judge_taking_back(&mut self, ticket: Ticket, server: &Server) -> Judged {
+        if let Some(refusal) = self.expiry(&ticket) {
+            self.refuse(ticket, refusal);
+        } else if let Some(after) = self.taken_back(&ticket, server) {
+            return Judged::Fits(Queued { ticket, selector: 0 }, Seated { after, evicted: 0 });
+        } else if self.holder_of_key(&ticket).is_some_and(|held| held.meta.uid == server.meta.uid) {
+            // The writes before it push its key off the server.
+            self.refuse(ticket, Refusal::Unrecorded);
+        } else if ticket.key.is_some() {
+            self.unplaced.push_back(ticket);
+        }
+        Judged::Ended
     }
 
     /// The committed state has changed, and no write is in flight.

@@ -26,8 +26,10 @@ impl Desk {
     pub fn next_tick(&self) -> Option<Instant> {
         let now = self.now.instant;
         let needs_sweep = !self.lanes.is_empty() || !self.keys.is_idle();
+        let has_work =
+            self.searchers.has_line() || self.index.is_building() || self.index.is_regrouping();
         let times = [
-            (self.searchers.has_line() || self.index.is_building()).then_some(now),
+            has_work.then_some(now),
             self.timers.alarms.peek().map(|Reverse((at, _))| *at),
             self.waiters.first_deadline().map(|(at, _)| at),
             self.throttle.line.front().and_then(|_| self.throttle.opens_at(now)),
@@ -60,10 +62,12 @@ impl Desk {
         }
         if self.timers.sweep_at <= now {
             self.timers.sweep_at = now + SWEEP_EVERY;
+            self.reopened.retain(|uid, _| self.lanes.contains_key(uid));
             self.drop_those_who_left();
             self.sweep_lanes();
             self.sweep_keys();
         }
+        self.index.regroup(&mut self.budget);
         self.search_on();
     }
 

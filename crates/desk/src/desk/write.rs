@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use muster_model::{LAST_ALLOCATED, Receipts, Server, Text, Uid, WriteReceipt};
+use muster_model::{LAST_ALLOCATED, Mark, Receipts, Server, State, Text, Uid, WriteReceipt};
 use muster_selection::Actions;
 
 use super::{Desk, Owner, finish::Ending, queue::Judged};
@@ -52,10 +52,7 @@ impl Desk {
                 Judged::Displaced => any_displaced = true,
             }
         }
-        let stamp = stamp(&before, self.now.time);
-        for member in &mut members {
-            member.server.meta.annotations.insert(Text::new_static(LAST_ALLOCATED), stamp.clone());
-        }
+        self.stamp(&before, &mut members);
         self.sequence += 1;
         let receipt = WriteReceipt { replica: self.config.replica, sequence: self.sequence };
         let after = members.last().map_or(before.clone(), |last| {
@@ -81,6 +78,19 @@ impl Desk {
         })
     }
 
+    /// Tells the game of a write's grants, and the ledger of one that has a server to itself.
+    fn stamp(&self, before: &Server, members: &mut [Member]) {
+        let stamp = stamp(before, self.now.time);
+        for Member { server, .. } in members.iter_mut().filter(|m| m.queued.ticket.allocates()) {
+            server.meta.annotations.insert(Text::new_static(LAST_ALLOCATED), stamp.clone());
+        }
+        if let [Member { queued, server }] = members
+            && let Some(key) = queued.ticket.granted_key().filter(|_| before.is(State::Ready))
+        {
+            server.receipts.ledger_mut().opened = Some((key.receipt.hash, Mark::of(&[&stamp])));
+        }
+    }
+
     fn claim(&mut self, batch: Batch) {
         let uid = batch.before.meta.uid.clone();
         // The two would race, and this claim renews the one that was to be given up.
@@ -88,7 +98,7 @@ impl Desk {
             server.meta.uid == uid && server.meta.version == batch.before.meta.version
         };
         self.effects.retain(|effect| !matches!(effect, Effect::Unclaim(server) if is_same(server)));
-        let keys = batch.tickets().filter_map(|ticket| ticket.key.as_ref());
+        let keys = batch.tickets().filter_map(Ticket::granted_key);
         let keys = keys.map(|key| (key.receipt.hash, key.settled.clone())).collect();
         self.call(
             Owner::Lane(uid.clone()),
@@ -137,7 +147,8 @@ impl Desk {
             // A ticket writes again only when this write is certain not to have landed.
             Claimed::Yes => {
                 let intent = Intent::on(&batch.before);
-                for key in batch.tickets_mut().filter_map(|ticket| ticket.key.as_mut()) {
+                let granting = batch.tickets_mut().filter(|ticket| ticket.allocates());
+                for key in granting.filter_map(|ticket| ticket.key.as_mut()) {
                     key.settled = Some(intent.clone());
                 }
             }
@@ -183,7 +194,9 @@ impl Sharing {
 }
 
 fn can_share(ticket: &Ticket) -> bool {
-    ticket.refusals == Refusals::None && ticket.request.actions.change_tallies()
+    ticket.allocates()
+        && ticket.refusals == Refusals::None
+        && ticket.request.actions.change_tallies()
 }
 
 /// A game notices an allocation by a change in this, so it changes even if the clock has not.

@@ -1,13 +1,14 @@
 //! The invariants. Each write is checked as it is committed, and each answer as it is given.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use muster_desk::{FENCE, Grant, Refusal};
+use muster_desk::{FENCE, Grant, Refusal, upkeep::Cause};
 use muster_model::{ReplicaId, Server, State, Uid, Version};
 
 use crate::{
     callers::{Party, PartyId, party_of},
-    store::{SEATS, Store, players},
+    store::{SEATS, Store, players, present},
+    tally::Tally,
     weather::Time,
 };
 
@@ -20,10 +21,6 @@ pub fn ensure(holds: bool, what: impl FnOnce() -> String) -> Checked {
     if holds { Ok(()) } else { Err(Violation(what())) }
 }
 
-/// How often each thing happened.
-#[derive(Debug, Default)]
-pub struct Tally(BTreeMap<&'static str, u64>);
-
 #[derive(Default)]
 pub struct Audit {
     pub tally: Tally,
@@ -34,6 +31,8 @@ pub struct Audit {
     /// restore undid.
     pub records_unsure_until: Option<Time>,
     pub restored_until: Option<Time>,
+    /// Whether a rule says where games report their players.
+    pub knows_occupancy: bool,
 }
 
 struct Commit {
@@ -55,12 +54,18 @@ impl Audit {
     ) -> Checked {
         let (name, state) = (&stored.meta.name, stored.status.state);
         ensure(stored.is_allocatable(), || format!("{name} was written while {state}"))?;
+        if after.last_allocated() == stored.last_allocated() && after.status != stored.status {
+            return self.taking_back(stored, after, parties);
+        }
         let joined = players(after).strip_prefix(players(stored));
         let joined =
             joined.ok_or_else(|| Violation(format!("the players of {name} were overwritten")))?;
         if after.receipts.writes().last().is_some_and(|write| write.replica == FENCE) {
             self.tally.count("fences");
             return ensure(after.status == stored.status, || format!("a fence changed {name}"));
+        }
+        if after.receipts.released() != stored.receipts.released() && joined.is_empty() {
+            return Ok(());
         }
         ensure(after.is(State::Allocated) && !joined.is_empty(), || {
             format!("{name} was written twice, or for nobody")
@@ -81,6 +86,53 @@ impl Audit {
             self.commits.entry(id).or_default().push(commit);
         }
         Ok(())
+    }
+
+    fn taking_back(&mut self, stored: &Server, after: &Server, parties: &[Party]) -> Checked {
+        let name = &stored.meta.name;
+        self.tally.count("writes that took back");
+        ensure(stored.is(State::Allocated), || format!("{name} was written while Ready"))?;
+        for id in players(stored).iter().filter(|p| !players(after).contains(p)).map(party_of) {
+            ensure(parties[id].has_cancelled, || {
+                format!("the seat of party {id} was overwritten")
+            })?;
+        }
+        if after.status.state != State::Shutdown {
+            return Ok(());
+        }
+        self.tally.count("unused servers shut down");
+        let is_unused =
+            players(stored).iter().all(|player| parties[party_of(player)].has_cancelled);
+        ensure(is_unused, || format!("{name} was shut down under a party that wants it"))?;
+        self.check_shutdown(stored)
+    }
+
+    /// A rule's write is about to replace `stored`.
+    pub fn chore(&mut self, stored: &Server, after: &Server, cause: Cause) -> Checked {
+        let (name, state) = (&stored.meta.name, stored.status.state);
+        let wanted = if cause == Cause::Draining { State::Ready } else { State::Allocated };
+        ensure(state == wanted, || format!("{name} was written while {state}, for {cause:?}"))?;
+        self.tally.count(match cause {
+            Cause::Draining => "servers retired",
+            Cause::Empty => "empty servers reclaimed",
+            Cause::MaxAge => "old servers reclaimed",
+            Cause::Seats(_) => "servers with seats freed",
+        });
+        match cause {
+            Cause::MaxAge => Ok(()),
+            Cause::Draining | Cause::Empty => self.check_shutdown(stored),
+            Cause::Seats(_) => {
+                let seated = present(stored).iter().filter(|p| players(stored).contains(p));
+                let are_kept = seated.into_iter().all(|player| players(after).contains(player));
+                ensure(are_kept, || format!("{name} lost the seat of one who shows as a player"))
+            }
+        }
+    }
+
+    fn check_shutdown(&self, stored: &Server) -> Checked {
+        ensure(!self.knows_occupancy || present(stored).is_empty(), || {
+            format!("{} was shut down while it shows a player", stored.meta.name)
+        })
     }
 
     fn check_first_seat(
@@ -153,25 +205,5 @@ impl Audit {
         {
             commit.is_undone = true;
         }
-    }
-}
-
-impl Tally {
-    pub fn count(&mut self, what: &'static str) {
-        *self.0.entry(what).or_default() += 1;
-    }
-
-    pub fn of(&self, what: &str) -> u64 {
-        self.0.get(what).copied().unwrap_or(0)
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        other.0.iter().for_each(|(what, count)| *self.0.entry(what).or_default() += count);
-    }
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|(what, count)| writeln!(f, "{count:>10} {what}"))
     }
 }

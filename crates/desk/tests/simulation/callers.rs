@@ -19,6 +19,10 @@ pub struct Party {
     pub wait: Option<Time>,
     pub attempts_left: u32,
     pub began: Time,
+    /// Whether it has asked for a release or, having no key, hung up.
+    pub has_cancelled: bool,
+    /// When it was first told that this server was released.
+    pub released: Option<(Time, Text)>,
 }
 
 pub fn party_of(player: &Text) -> PartyId {
@@ -54,6 +58,8 @@ impl Party {
             wait: (rng.u8(..4) == 0).then(|| rng.u64(..5 * SECOND)),
             attempts_left: if key.is_some() { 6 } else { 1 },
             began: now,
+            has_cancelled: false,
+            released: None,
         }
     }
 }

@@ -9,10 +9,12 @@ mod audit;
 mod callers;
 mod redis;
 mod store;
+mod tally;
 mod weather;
 mod world;
 
-use audit::{Tally, Violation};
+use audit::Violation;
+use tally::Tally;
 use weather::Sabotage;
 use world::World;
 
@@ -47,6 +49,12 @@ fn no_invariant_is_broken() {
         "kills",
         "restores",
         "servers reserved",
+        "releases",
+        "unused servers shut down",
+        "servers retired",
+        "empty servers reclaimed",
+        "old servers reclaimed",
+        "servers with seats freed",
     ];
     for what in expected.into_iter().filter(|_| only.is_none()) {
         assert!(total.of(what) > 0, "the runs had no {what}");
@@ -66,6 +74,10 @@ fn faults_that_are_put_in_on_purpose_are_caught() {
         (Sabotage::LostRepliesPassForRefusals, &["twice", "was told no"]),
         (Sabotage::ReceiptsAreNotStored, &["twice", "was told no"]),
         (Sabotage::RedisForgetsRecordsInSecret, &["holds two servers"]),
+        (
+            Sabotage::ReclaimsLoseTheirCondition,
+            &["shows a player", "shows as a player", "was written while"],
+        ),
     ] {
         let caught = (0..60).find_map(|seed| World::new(seed, Some(sabotage)).run().err());
         let Violation(what) = caught.unwrap_or_else(|| panic!("{sabotage:?} went unnoticed"));

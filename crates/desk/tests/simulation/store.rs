@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use fastrand::Rng;
 use muster_desk::WriteError;
-use muster_model::{FLEET_LABEL, List, Map, Name, Server, State, Text, Uid, Version};
+use muster_model::{BUILD_LABEL, FLEET_LABEL, List, Map, Name, Server, State, Text, Uid, Version};
 
 pub const FLEETS: [&str; 2] = ["solo", "shared"];
+pub const BUILDS: [&str; 2] = ["blue", "green"];
 pub const SEATS: usize = 6;
 
 #[derive(Clone)]
@@ -26,6 +27,11 @@ pub fn players(server: &Server) -> &[Text] {
     &server.status.lists[&"players".into()].values
 }
 
+/// The game's own list: those of the players who have connected.
+pub fn present(server: &Server) -> &[Text] {
+    &server.status.lists[&"present".into()].values
+}
+
 impl Store {
     pub fn put(&mut self, mut server: Server) -> Change {
         self.version.0 += 1;
@@ -39,11 +45,14 @@ impl Store {
         let mut server = Server::default();
         server.meta.name = format!("g{}", self.version).into();
         server.meta.uid = server.meta.name.clone();
-        server.meta.labels = Map::from_iter([(FLEET_LABEL, *rng.choice(&FLEETS).unwrap())]);
+        server.meta.labels = Map::from_iter([
+            (FLEET_LABEL, *rng.choice(&FLEETS).unwrap()),
+            (BUILD_LABEL, *rng.choice(&BUILDS).unwrap()),
+        ]);
         server.status.state = State::Ready;
         server.status.node_name = format!("n{}", rng.u8(..3)).into();
-        server.status.lists =
-            Map::from_iter([("players", List { capacity: SEATS as i64, values: Vec::new() })]);
+        let empty = List { capacity: SEATS as i64, values: Vec::new() };
+        server.status.lists = Map::from_iter([("players", empty.clone()), ("present", empty)]);
         self.put(server)
     }
 
@@ -65,6 +74,15 @@ impl Store {
         self.servers = backup.servers.clone();
     }
 
+    /// A seated player connects to a game, or all leave it.
+    pub fn play(&mut self, rng: &mut Rng) -> Option<Change> {
+        let mut server = Server::clone(rng.choice(self.servers.values())?);
+        let player = rng.choice(players(&server)).filter(|_| server.is(State::Allocated))?.clone();
+        server.status.lists.get_mut("present")?.values =
+            Vec::from_iter(rng.bool().then_some(player));
+        Some(self.put(server))
+    }
+
     /// One act of a game, of Agones' controller or of its allocator.
     pub fn meddle(&mut self, size: usize, rng: &mut Rng) -> Option<Change> {
         if self.servers.len() < size {
@@ -78,6 +96,7 @@ impl Store {
             }
             (State::Allocated, 5..=7) => {
                 server.status.lists.get_mut("players")?.values.clear();
+                server.status.lists.get_mut("present")?.values.clear();
                 State::Ready
             }
             (State::Reserved, _) => State::Ready,

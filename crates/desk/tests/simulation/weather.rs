@@ -16,6 +16,7 @@ pub enum Sabotage {
     LostRepliesPassForRefusals,
     ReceiptsAreNotStored,
     RedisForgetsRecordsInSecret,
+    ReclaimsLoseTheirCondition,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +40,7 @@ pub struct Weather {
     /// The share of calls that fail in some way.
     pub fault_rate: f64,
     pub mishaps: Vec<Mishap>,
+    pub has_rules: bool,
     pub sabotage: Option<Sabotage>,
 }
 
@@ -56,16 +58,22 @@ impl Weather {
             dry_run: false,
         };
         let all = [Kill, WatchStalls, WatchRelists, ApiOutage, RedisOutage, RedisEmptied, Restore];
+        let is_calm = rng.u8(..4) == 0;
         Self {
             replicas: rng.usize(1..=4),
             servers: *rng.choice(&[3, 12, 50]).unwrap(),
             config,
             party_gap: *rng.choice(&[4 * MILLI, 15 * MILLI, 60 * MILLI]).unwrap(),
-            outside_gap: *rng.choice(&[8 * MILLI, 40 * MILLI]).unwrap(),
+            outside_gap: *rng.choice(&[8 * MILLI, 40 * MILLI, 200 * MILLI]).unwrap(),
             fault_rate: *rng.choice(&[0.0, 0.02, 0.2]).unwrap(),
-            mishaps: all.into_iter().filter(|_| rng.bool()).collect(),
+            mishaps: all.into_iter().filter(|_| !is_calm && rng.bool()).collect(),
+            has_rules: rng.bool(),
             sabotage,
         }
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.fault_rate == 0.0 && self.mishaps.is_empty() && self.sabotage.is_none()
     }
 }
 

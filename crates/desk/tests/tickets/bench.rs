@@ -86,7 +86,7 @@ impl Bench {
         for effect in self.desk.step(event, self.now) {
             match effect {
                 Effect::Answer(id, Ok(Grant { server, .. })) => {
-                    let seats = server.status.counters[&"seats".into()].count;
+                    let seats = server.status.counters.get("seats").map_or(0, |seats| seats.count);
                     self.answers.insert(id, format!("{}:{seats}", server.meta.name));
                 }
                 Effect::Answer(id, Err(refusal)) => {
@@ -122,6 +122,50 @@ impl Bench {
         let id = TicketId(self.tickets);
         self.step(Event::Order(id, Order { request: Arc::new(request), key: None, wait_until }));
         id
+    }
+
+    pub fn ask_with_key(
+        &mut self,
+        request: &Request,
+        key: u128,
+        wait_until: Option<Instant>,
+    ) -> TicketId {
+        let (request, key) =
+            (Arc::new(request.clone()), Some(KeyReceipt { hash: key, fingerprint: 1 }));
+        self.tickets += 1;
+        self.step(Event::Order(TicketId(self.tickets), Order { request, key, wait_until }));
+        TicketId(self.tickets)
+    }
+
+    pub fn release(&mut self, request: &Request, key: u128) -> TicketId {
+        let (request, key) = (Arc::new(request.clone()), KeyReceipt { hash: key, fingerprint: 1 });
+        self.tickets += 1;
+        self.step(Event::Release(TicketId(self.tickets), request, key));
+        TicketId(self.tickets)
+    }
+
+    pub fn rules<const N: usize>(&mut self, terms: [(&str, rule::FleetTerms); N]) {
+        self.step(Event::Rules(Arc::new(
+            terms.map(|(fleet, terms)| (Name::new("", fleet), terms)).into(),
+        )));
+    }
+
+    /// Commits every write, and those that follow from them.
+    pub fn commit_all(&mut self) {
+        while let Some((name, (_, Call::Write { before, .. }))) = self.calls.first_key_value() {
+            self.end_write(&name.clone(), Ok(Version(before.meta.version.0 + 1)));
+        }
+    }
+
+    /// The answer to a request whose write is committed at once.
+    pub fn grant(&mut self, request: Request) -> String {
+        let ticket = self.ask(request);
+        self.commit_all();
+        self.told([ticket])[0].to_owned()
+    }
+
+    pub fn stored(&self, name: &str) -> Server {
+        Server::clone(self.desk.index().get(&name.into()).unwrap())
     }
 
     pub fn ask(&mut self, request: Request) -> TicketId {

@@ -3,7 +3,10 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod bench;
+mod release;
+mod rules;
 mod searches;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -203,6 +206,7 @@ fn a_key_that_got_two_servers_still_holds_one_when_the_other_goes() {
         bench.step(Event::Gone(gone.into()));
         let retry = Order { request: Arc::new(whole()), key: Some(key), wait_until: None };
         bench.step(Event::Order(TicketId(1), retry));
+        bench.reply(kept, Reply::ReadFailed);
         assert_eq!(bench.told([TicketId(1)]), [format!("{kept}:0")]);
     }
 }

@@ -39,13 +39,16 @@ pub(super) fn answer(
         status: counts,
         servers: &vec![&idle_server; idle as usize],
         servers_are_guessed: true,
+        terms: None,
         node_load: &|_| 0,
         demand: watched.map_or(&no_demand, |watched| watched.demand),
         knowledge: watched.map_or(&no_knowledge, |watched| watched.knowledge),
     };
     // Single servers must not be mixed with sums that lag them.
     let with_watch = watched.map(|watched| {
-        let needs_own_counts = policy.looks_at_servers() || watched.demand.requests > 0;
+        let needs_own_counts = policy.looks_at_servers()
+            || watched.demand.requests > 0
+            || watched.servers.iter().any(|server| watched.is_closing(server));
         decide(&if needs_own_counts { watched } else { Situation { status: counts, ..watched } })
     });
     let (verdict, entry) = match (decide(&reviewed), with_watch) {

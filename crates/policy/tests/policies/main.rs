@@ -70,6 +70,7 @@ impl World {
             status: &status,
             servers: &servers,
             servers_are_guessed: false,
+            terms: None,
             knowledge: &Knowledge::default(),
             node_load: &|_| 0,
             demand: &self.demand,

@@ -224,6 +224,7 @@ impl Rig {
             status: &self.fleet.count(servers.iter().copied()),
             servers: &servers,
             servers_are_guessed: false,
+            terms: None,
             node_load: &|_| 0,
             demand: &self.demand(if is_heard_waiting { self.requests.len() } else { 0 }),
             knowledge: &self.learner.know(Duration::ZERO, now),

@@ -63,6 +63,7 @@ fn a_service_is_reached_at_its_cluster_name() {
             status: &world.fleet.status,
             servers: &[],
             servers_are_guessed: false,
+            terms: None,
             knowledge: &Knowledge::default(),
             node_load: &|_| 0,
             demand: &world.demand,

@@ -43,7 +43,8 @@ impl Index {
             budget.spend(if member.is_some() { weight } else { 1 });
             if let Some(entry) = member.filter(|entry| view.selector.matches(&entry.server)) {
                 let node = &mut self.nodes[entry.node];
-                view.insert(&entry.server, Place { slot, node: entry.node, load: node.load });
+                let place = Place { slot, cohort: entry.cohort, node: entry.node, load: node.load };
+                view.insert(&entry.server, place);
                 node.views.insert(id);
                 budget.spend(COST_OF_A_MATCH);
             }

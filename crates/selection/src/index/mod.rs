@@ -6,7 +6,9 @@
 //! [`crate::Budget`] allows.
 
 mod building;
+mod order;
 mod query;
+mod ruling;
 mod search;
 mod values;
 
@@ -15,13 +17,15 @@ use std::{mem, sync::Arc};
 use building::Scratch;
 use foldhash::{HashMap, HashSet};
 use muster_model::{FLEET_LABEL, Map, Server, State, Text, Uid};
-pub use query::Later;
+pub use order::Candidate;
+pub use query::{Later, Route};
 pub use search::Search;
 use slab::Slab;
 use values::Values;
 
 use crate::{
     Census,
+    cohorts::{CohortId, Cohorts},
     groups::{GroupId, Groups},
     view::{Load, NodeId, Place, Slot, View, ViewId},
 };
@@ -36,6 +40,9 @@ pub struct Index {
     views: Slab<View>,
     scratch: Option<Scratch>,
     values: Values,
+    cohorts: Cohorts,
+    /// Servers that new rules may have put in another cohort.
+    misplaced: Vec<Slot>,
     /// Hashes of the selectors that were scanned for lately.
     scanned: HashSet<u64>,
     picks: u64,
@@ -43,6 +50,7 @@ pub struct Index {
 
 struct Entry {
     server: Arc<Server>,
+    cohort: CohortId,
     node: NodeId,
     groups: Box<[GroupId]>,
 }
@@ -117,7 +125,8 @@ impl Index {
         let known = self.node_ids.entry(server.status.node_name.clone());
         let node = *known.or_insert_with(|| self.nodes.insert(Node::default()));
         let groups = self.groups.join(&server, self.entries.vacant_key());
-        let slot = self.entries.insert(Entry { server: server.clone(), node, groups });
+        let cohort = self.cohorts.find_or_add(&server);
+        let slot = self.entries.insert(Entry { server: server.clone(), cohort, node, groups });
         self.slots.insert(server.meta.uid.clone(), slot);
         self.refile(slot, None, Some(&server));
     }
@@ -141,7 +150,8 @@ impl Index {
         let load = node.load;
         old.into_iter().for_each(|old| node.count(old, -1));
         new.into_iter().for_each(|new| node.count(new, 1));
-        let place = Place { slot, node: entry.node, load: node.load };
+        self.cohorts.count(entry.cohort, old, new);
+        let place = Place { slot, cohort: entry.cohort, node: entry.node, load: node.load };
         for &group in &entry.groups {
             let group = &mut self.groups[group];
             old.into_iter().for_each(|old| group.census.remove(old));

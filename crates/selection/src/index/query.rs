@@ -1,16 +1,16 @@
 //! How a selector finds its matches: among the servers that have a value, by a scan, or in a view.
 
-use std::{cmp::Reverse, collections::BinaryHeap, hash::BuildHasher, iter, sync::Arc};
+use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
-use muster_model::{Scheduling, Server, Text};
+use muster_model::{Server, Text};
 
-use super::{Entry, Index, Search, building::IDLE_PICKS, values::MOST_HOLDERS};
+use super::{Candidate, Entry, Index, Search, building::IDLE_PICKS, values::MOST_HOLDERS};
 use crate::{
     Budget, Ranking, Request, Selector,
     budget::SLICE,
     groups::GroupId,
-    view::{Load, Place, Rank, Slot, View, ViewId, shuffled},
+    view::{Place, Slot, View, ViewId},
 };
 
 /// Scanning a group this small is as quick as keeping a view of it.
@@ -27,7 +27,11 @@ enum Plan {
     Scan(Vec<Slot>),
 }
 
-type Slots<'a> = Box<dyn Iterator<Item = Slot> + 'a>;
+/// Where a selector's matches are to be found. It holds only until the index next changes.
+pub struct Route {
+    plan: Plan,
+    with_room: Option<Selector>,
+}
 
 impl Index {
     /// The servers that match one of a request's selectors and can take its actions, best first.
@@ -38,22 +42,43 @@ impl Index {
         selector: &Selector,
         seed: u64,
         budget: &mut Budget,
-    ) -> Result<impl Iterator<Item = &'a Arc<Server>> + use<'a>, Later> {
+    ) -> Result<impl Iterator<Item = Candidate<'a>> + use<'a>, Later> {
+        let plan = self.prepare(search, selector, budget)?;
+        Ok(self.follow(plan, search, selector, seed))
+    }
+
+    /// The half of [`Self::matches`] that may change the index.
+    pub fn prepare(
+        &mut self,
+        search: &Search,
+        selector: &Selector,
+        budget: &mut Budget,
+    ) -> Result<Route, Later> {
         self.picks += 1;
         let Request { namespace, ranking, .. } = search.request;
         let with_room = search.room.clone().map(|room| Selector { room, ..selector.clone() });
-        let searched = with_room.as_ref().unwrap_or(selector);
-        let plan = self.plan(namespace, searched, ranking, budget)?;
-        let index = &*self;
-        let mut slots = match plan {
-            Plan::Scan(slots) => index.sorted(slots, searched, ranking, seed),
-            Plan::View(view) => index.views[view].slots(seed),
+        let plan = self.plan(namespace, with_room.as_ref().unwrap_or(selector), ranking, budget)?;
+        Ok(Route { plan, with_room })
+    }
+
+    /// The other half.
+    pub fn follow<'a>(
+        &'a self,
+        Route { plan, with_room }: Route,
+        search: &Search<'a>,
+        selector: &Selector,
+        seed: u64,
+    ) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+        let (ranking, searched) = (&search.request.ranking, with_room.as_ref().unwrap_or(selector));
+        let tiered = |(cohort, slots)| (self.tier(cohort, search, selector), slots);
+        let mut parts: Vec<_> = match plan {
+            Plan::Scan(slots) => self.sorted(slots, searched, ranking, seed).map(tiered).collect(),
+            Plan::View(view) => self.views[view].cohorts(seed).map(tiered).collect(),
         };
         if !search.holders.is_empty() {
-            let holders = index.sorted(search.holders.clone(), selector, ranking, seed);
-            slots = index.merge(slots, holders, ranking);
+            parts.extend(self.sorted(search.holders.clone(), selector, ranking, seed).map(tiered));
         }
-        Ok(slots.map(|slot| &index.entries[slot].server))
+        self.in_order(parts, ranking, seed)
     }
 
     fn plan(
@@ -122,47 +147,14 @@ impl Index {
         !self.scanned.insert(hash)
     }
 
-    /// Those of `slots` that match, best first.
-    fn sorted(
-        &self,
-        slots: Vec<Slot>,
-        selector: &Selector,
-        ranking: &Ranking,
-        seed: u64,
-    ) -> Slots<'static> {
-        let matches = self.matching(slots, selector).map(|(_, place)| place.slot);
-        if ranking.is_random() {
-            let slots = Vec::from_iter(matches);
-            return Box::new(shuffled(slots.len(), seed).map(move |n| slots[n]));
-        }
-        let mut heap = BinaryHeap::from_iter(matches.map(|slot| self.merit(slot, ranking)));
-        Box::new(iter::from_fn(move || heap.pop().map(|(_, Reverse(rank))| rank.slot)))
-    }
-
-    /// Both, which are each best first, as one such order.
-    fn merge<'a>(&'a self, many: Slots<'a>, few: Slots<'a>, ranking: &'a Ranking) -> Slots<'a> {
-        let (mut many, mut few) = (many.peekable(), few.peekable());
-        Box::new(iter::from_fn(move || {
-            let rival = many.peek().map(|slot| self.merit(*slot, ranking));
-            few.next_if(|slot| Some(self.merit(*slot, ranking)) > rival).or_else(|| many.next())
-        }))
-    }
-
-    /// The greatest goes first.
-    fn merit(&self, slot: Slot, ranking: &Ranking) -> (Option<Load>, Reverse<Rank>) {
-        let Entry { server, node, .. } = &self.entries[slot];
-        let load = (ranking.scheduling == Scheduling::Packed).then(|| self.nodes[*node].load);
-        (load, Reverse(Rank::new(ranking, server, slot)))
-    }
-
     pub(super) fn matching(
         &self,
         slots: Vec<Slot>,
         selector: &Selector,
     ) -> impl Iterator<Item = (&Server, Place)> {
         slots.into_iter().filter_map(|slot| {
-            let Entry { ref server, node, .. } = self.entries[slot];
-            let place = Place { slot, node, load: self.nodes[node].load };
+            let Entry { ref server, node, cohort, .. } = self.entries[slot];
+            let place = Place { slot, cohort, node, load: self.nodes[node].load };
             selector.matches(server).then_some((&**server, place))
         })
     }

@@ -6,6 +6,8 @@ use crate::{Budget, Request, Room, budget::SLICE, view::Slot};
 /// It holds only until the index next changes.
 pub struct Search<'a> {
     pub(super) request: &'a Request,
+    /// Decides among Fleets with weights.
+    pub(super) draw: u64,
     /// What a strict request needs of a server.
     pub(super) room: Option<Room>,
     /// Servers that lack that room, and fit all the same since they have some of the values.
@@ -13,9 +15,9 @@ pub struct Search<'a> {
 }
 
 impl Index {
-    pub fn search<'a>(&self, request: &'a Request, budget: &mut Budget) -> Search<'a> {
+    pub fn search<'a>(&self, request: &'a Request, draw: u64, budget: &mut Budget) -> Search<'a> {
         if !request.strict {
-            return Search { request, room: None, holders: Vec::new() };
+            return Search { request, draw, room: None, holders: Vec::new() };
         }
         let lists = &request.actions.lists;
         let added: usize = lists.iter().map(|(_, action)| action.add.len()).sum();
@@ -36,6 +38,6 @@ impl Index {
                 && !room.is_on(server)
                 && request.fits(server)
         });
-        Search { request, room: Some(room), holders }
+        Search { request, draw, room: Some(room), holders }
     }
 }

@@ -11,7 +11,9 @@ use muster_selection::Request;
 use tokio::time::{sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{Clusters, is_local, metrics::Tally, trails::Trail};
+use super::{
+    Clusters, is_local, metrics::Tally, release::Leftovers, remote::Remote, trails::Trail,
+};
 use crate::{
     call::{Call, Reply},
     engine::MOST_EXPLANATIONS,
@@ -30,6 +32,7 @@ pub(super) struct Journey<'a> {
     pub key: Text,
     pub seed: u64,
     pub closed: &'a CancellationToken,
+    pub leftovers: Leftovers<'a>,
 }
 
 struct Refusal<'a> {
@@ -133,19 +136,28 @@ impl Journey<'_> {
             let order = self.call.order(Arc::new(request), wait_until);
             self.clusters.engine.allocate(order).await.map(Reply::Local)
         } else {
-            self.forward(policy, wait_until, &mut tally.unanswered).await
+            let remote = self.clusters.remote(policy);
+            self.leftovers.asking(policy, &remote);
+            let outcome = self.forward(&remote, wait_until, &mut tally.unanswered).await;
+            if tally.unanswered == 0 {
+                self.leftovers.answered(policy);
+            }
+            outcome
         };
+        if outcome.is_ok() {
+            self.leftovers.granted(policy);
+        }
         tally.outcome = outcome.as_ref().map_or_else(Failure::name, |_| "granted");
         outcome
     }
 
     async fn forward(
         &self,
-        policy: &ClusterPolicy,
+        remote: &Remote,
         wait_until: Option<Instant>,
         unanswered: &mut u32,
     ) -> Result<Reply, Failure> {
-        let (engine, remote) = (&self.clusters.engine, self.clusters.remote(policy));
+        let engine = &self.clusters.engine;
         if engine.settings.dry_run {
             return Err(Failure::Unavailable("a dry run is not forwarded".into()));
         }
@@ -182,6 +194,10 @@ fn summarise(refusals: &[Refusal]) -> Failure {
             })
         });
         return Failure::NoServer(explained.take(MOST_EXPLANATIONS).collect());
+    }
+    let is_released = |refusal: &Refusal| refusal.failure == Failure::Released;
+    if refusals.iter().all(|refusal| refusal.is_miss() || is_released(refusal)) {
+        return Failure::Released;
     }
     // Agones' own words would make a caller, or a cluster that forwarded here, read this as a miss.
     let each = refusals.iter().map(|Refusal { policy, failure, .. }| match failure {

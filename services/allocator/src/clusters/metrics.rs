@@ -7,6 +7,7 @@ use muster_serve::metrics::{Subject, about, counter, gauge, histogram, retain};
 
 const CLUSTER: &str = "cluster";
 const STRANDED: &str = "muster_allocator_cluster_possibly_stranded_total";
+const RECOVERED: &str = "muster_allocator_cluster_recovered_total";
 
 /// One request's visit to one cluster, counted when it ends in any way.
 pub(super) struct Tally<'a> {
@@ -32,9 +33,15 @@ fn labels(policy: &ClusterPolicy) -> [(&'static str, String); 2] {
 pub(super) fn draw(policies: &[Arc<ClusterPolicy>], is_up: impl Fn(&ClusterPolicy) -> bool) {
     for policy in policies {
         gauge!("muster_allocator_cluster_up", &labels(policy)).set(f64::from(is_up(policy)));
-        about(subject(policy), || counter!(STRANDED, &labels(policy)).increment(0));
+        for name in [STRANDED, RECOVERED] {
+            about(subject(policy), || counter!(name, &labels(policy)).increment(0));
+        }
     }
     retain(CLUSTER, |cluster| policies.iter().any(|policy| subject(policy) == *cluster));
+}
+
+pub(super) fn recovered(policy: &ClusterPolicy) {
+    about(subject(policy), || counter!(RECOVERED, &labels(policy)).increment(1));
 }
 
 impl<'a> Tally<'a> {

@@ -3,9 +3,11 @@
 //! This file follows the policies. `journey` takes a request from cluster to cluster, `remote`
 //! forwards it to one, and `link` keeps the connection to one of its endpoints.
 
+mod credentials;
 mod journey;
 mod link;
 mod metrics;
+mod release;
 mod remote;
 mod trails;
 
@@ -18,6 +20,7 @@ use muster_model::{ClusterPolicy, LabelSelector, Uid};
 use muster_selection::draw_clusters;
 use muster_serve::metrics::on_scrape;
 use parking_lot::Mutex;
+use release::Leftovers;
 use remote::Remote;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -101,8 +104,12 @@ impl Clusters {
         if let Some(trail) = self.trails.get(seed) {
             order.sort_by_key(|policy| *policy.cluster() != trail.cluster);
         }
-        let journey = Journey { clusters: self, call, key, seed, closed };
-        journey.run(order).await
+        let leftovers =
+            Leftovers::new(call, key.clone(), self.engine.settings.remote_allocation_timeout);
+        let mut journey = Journey { clusters: self, call, key, seed, closed, leftovers };
+        let outcome = journey.run(order).await;
+        journey.leftovers.is_served = outcome.is_ok();
+        outcome
     }
 
     fn policies_for(&self, call: &Call) -> Result<Vec<Arc<ClusterPolicy>>, Failure> {

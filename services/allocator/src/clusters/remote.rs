@@ -6,34 +6,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_cluster::Peers;
-use muster_model::{ClusterPolicy, Connection, Map, Name, Problem};
-use muster_serve::{
-    causes,
-    tls::{self, Identity, Pem},
-};
+use muster_model::{ClusterPolicy, Connection, Problem};
+use muster_serve::causes;
 use muster_wire::{
-    NO_SERVER,
+    KEY_RELEASED, NO_SERVER,
     allocation::{AllocationRequest, allocation_service_client::AllocationServiceClient},
+    muster::v1::{ReleaseResponse, release_service_client::ReleaseServiceClient},
 };
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Status};
 use tonic_types::{ErrorDetail, StatusExt};
 
-use super::link::{Credentials, Link};
+use super::{credentials::follow_secret, link::Link};
 use crate::{
     call::{Call, Reply},
     flags::Settings,
     outcome::{Explanation, Failure},
 };
-
-/// Reading the one named Secret now and then needs no right to list or watch Secrets.
-const SECRET_EVERY: Duration = Duration::from_secs(3);
 
 pub(super) struct Remote {
     connection: Connection,
@@ -89,9 +80,16 @@ impl Remote {
                 }
             };
             let mut client = AllocationServiceClient::new(channel);
+            let prefer =
+                muster_wire::prefer(call.request.strict, wait.as_secs_f64().round() as u64);
+            let request = self.request(
+                &call.message,
+                &[("idempotency-key", key), ("prefer", &prefer)],
+                limit,
+            );
             *unanswered += 1;
             let answered = tokio::select! {
-                answer = timeout(limit, client.allocate(self.request(call, key, wait, limit))) => answer.ok(),
+                answer = timeout(limit, client.allocate(request)) => answer.ok(),
                 () = link.silence() => None,
             };
             let why = match answered.map(|answer| answer.map(tonic::Response::into_inner)) {
@@ -123,26 +121,58 @@ impl Remote {
         Err(if *unanswered > 0 { Failure::InDoubt(text) } else { Failure::Unavailable(text) })
     }
 
+    /// Agones has no release, and so knows no key.
+    pub async fn release(
+        &self,
+        message: &AllocationRequest,
+        key: &str,
+        limit: Duration,
+    ) -> Result<ReleaseResponse, Failure> {
+        let mut failures = Vec::new();
+        for link in &self.links {
+            let call = async {
+                let channel =
+                    link.channel().await.map_err(|why| Status::unavailable(why.to_string()))?;
+                let request = self.request(message, &[("idempotency-key", key)], limit);
+                let mut client = ReleaseServiceClient::new(channel);
+                tokio::select! {
+                    answer = client.release(request) => answer,
+                    () = link.silence() => Err(Status::unavailable("no answer")),
+                }
+            };
+            let status = match call.await {
+                Ok(released) => return Ok(released.into_inner()),
+                Err(status) => status,
+            };
+            match status.code() {
+                Code::NotFound | Code::Unimplemented => return Err(Failure::UnknownKey),
+                Code::InvalidArgument => return Err(Problem::new("", status.message()).into()),
+                Code::FailedPrecondition => {
+                    return Err(Failure::Misconfigured(status.message().into()));
+                }
+                _ => failures.push(format!("{}: {}", link.endpoint, status.message())),
+            }
+        }
+        Err(Failure::Unavailable(failures.join(", ")))
+    }
+
     fn request(
         &self,
-        call: &Call,
-        key: &str,
-        wait: Duration,
+        message: &AllocationRequest,
+        metadata: &[(&'static str, &str)],
         limit: Duration,
     ) -> Request<AllocationRequest> {
         let namespace = self.connection.namespace.to_string();
         let mut request = Request::new(AllocationRequest {
             namespace,
             multi_cluster_setting: None,
-            ..call.message.clone()
+            ..message.clone()
         });
         request.set_timeout(limit);
-        let prefer = muster_wire::prefer(call.request.strict, wait.as_secs_f64().round() as u64);
-        for (name, value) in [("idempotency-key", key), ("prefer", &prefer)] {
-            value
-                .parse()
-                .into_iter()
-                .for_each(|value| drop(request.metadata_mut().insert(name, value)));
+        for (name, value) in metadata {
+            if let Ok(value) = value.parse() {
+                request.metadata_mut().insert(*name, value);
+            }
         }
         request
     }
@@ -172,6 +202,9 @@ fn judge(status: &Status) -> Verdict {
             });
         return Verdict::Final(Failure::NoServer(explained.collect()));
     }
+    if status.message() == KEY_RELEASED {
+        return Verdict::Final(Failure::Released);
+    }
     let mut chain = std::iter::successors(status.source(), |error| (*error).source());
     match (status.source(), status.code()) {
         (Some(_), Code::Cancelled) if status.message() == "Timeout expired" => Verdict::Silent,
@@ -185,52 +218,4 @@ fn judge(status: &Status) -> Verdict {
         }
         (None, _) => Verdict::TurnedAway(status.message().into()),
     }
-}
-
-async fn follow_secret(
-    peers: Arc<dyn Peers>,
-    policy: ClusterPolicy,
-    credentials: watch::Sender<Option<Credentials>>,
-) {
-    let name = Name::new(policy.meta.namespace.clone(), policy.connection.secret_name.clone());
-    if name.name.is_empty() {
-        credentials.send_replace(Some(Err(format!("policy {} names no Secret", policy.meta.name))));
-        return;
-    }
-    let mut seen = None;
-    loop {
-        match peers.secret(&name).await {
-            Ok(data) if seen.as_ref() == Some(&data) => {}
-            Ok(data) => {
-                let config = data.as_ref().ok_or_else(|| format!("Secret {name} does not exist"));
-                credentials.send_replace(Some(
-                    config.and_then(|data| client_config(&policy, &name, data)),
-                ));
-                seen = Some(data);
-            }
-            // What was read before stays good while this cluster's API server is away.
-            Err(_) if seen.is_some() => {}
-            Err(error) => drop(
-                credentials.send_replace(Some(Err(format!("cannot read Secret {name}: {error}")))),
-            ),
-        }
-        sleep(SECRET_EVERY).await;
-    }
-}
-
-fn client_config(policy: &ClusterPolicy, secret: &Name, data: &Map<Vec<u8>>) -> Credentials {
-    let pem = |key: &str| {
-        let bytes = data.get(key).filter(|bytes| !bytes.is_empty()).cloned();
-        let bytes = bytes.ok_or_else(|| format!("Secret {secret} has no {key}"))?;
-        Ok::<_, String>(Pem { name: format!("{key} of Secret {secret}"), bytes })
-    };
-    let identity = Identity { certificate: pem("tls.crt")?, key: pem("tls.key")? };
-    // As in Agones, a ca.crt that is not PEM is passed over.
-    let mut roots = Vec::from_iter(pem("ca.crt").ok().filter(|ca| ca.certificates().is_ok()));
-    if !policy.connection.server_ca.is_empty() {
-        let name = format!("serverCa of policy {}", policy.meta.name);
-        let bytes = BASE64_STANDARD.decode(policy.connection.server_ca.as_bytes());
-        roots.push(Pem { bytes: bytes.map_err(|error| format!("{name}: {error}"))?, name });
-    }
-    tls::client_config(&roots, Some(&identity)).map_err(|error| error.to_string())
 }

@@ -3,7 +3,7 @@
 use std::{future, sync::Arc, time::Instant};
 
 use foldhash::HashMap;
-use muster_desk::{Config, Desk, Effect, Event, Grant, Order, Refusal, TicketId};
+use muster_desk::{Config, Desk, Effect, Event, Grant, Refusal, TicketId};
 use muster_model::Now;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
@@ -66,7 +66,7 @@ impl Driver {
     }
 
     /// Dropping the future tells the desk that the caller has left.
-    pub async fn submit(self: &Arc<Self>, order: Order) -> Answer {
+    pub async fn submit(self: &Arc<Self>, ask: impl FnOnce(TicketId) -> Event) -> Answer {
         struct Present<'a>(&'a Arc<Driver>, Option<TicketId>);
         impl Drop for Present<'_> {
             fn drop(&mut self) {
@@ -75,7 +75,7 @@ impl Driver {
         }
 
         let (caller, answer) = oneshot::channel();
-        let mut present = Present(self, Some(self.enter(order, caller)));
+        let mut present = Present(self, Some(self.enter(ask, caller)));
         let answer = answer.await;
         present.1 = None;
         answer.unwrap_or_else(|_| Err(Refusal::InDoubt("its answer was lost".into())))
@@ -90,12 +90,16 @@ impl Driver {
         self.unclaims.wait().await;
     }
 
-    fn enter(self: &Arc<Self>, order: Order, caller: oneshot::Sender<Answer>) -> TicketId {
+    fn enter(
+        self: &Arc<Self>,
+        ask: impl FnOnce(TicketId) -> Event,
+        caller: oneshot::Sender<Answer>,
+    ) -> TicketId {
         let mut shared = self.shared.lock();
         shared.last_ticket.0 += 1;
         let ticket = shared.last_ticket;
         shared.callers.insert(ticket, caller);
-        self.step(shared, Event::Order(ticket, order));
+        self.step(shared, ask(ticket));
         ticket
     }
 

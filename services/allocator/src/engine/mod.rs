@@ -4,6 +4,7 @@ mod claims;
 mod driver;
 mod explain;
 mod gauges;
+mod keepers;
 mod misses;
 mod outside;
 
@@ -18,10 +19,11 @@ use std::{
 pub(crate) use claims::Claims;
 use driver::Driver;
 pub(crate) use explain::MOST_EXPLANATIONS;
+use keepers::Keepers;
 pub(crate) use misses::Misses;
-use muster_cluster::{Change, Mirror, Servers, Watch};
+use muster_cluster::{Change, Mirror, RuleNeeds, Rules, Servers, Watch};
 use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, WriteRate};
-use muster_model::{Fleet, Now, ReplicaId, Text};
+use muster_model::{Fleet, KeyReceipt, Now, ReplicaId, Text, rule::RuleSpec};
 use muster_selection::Request;
 use outside::Outside;
 use parking_lot::Mutex;
@@ -32,8 +34,10 @@ use crate::{flags::Settings, metrics, outcome::Failure};
 pub(crate) struct Engine {
     pub settings: Settings,
     pub watch: Watch,
-    /// Only for demand and for naming fleets that have no servers; allocation does not wait for it.
-    pub fleets: Mirror<Fleet>,
+    /// Allocation does not wait for it, unless a rule is about builds.
+    pub fleets: Arc<Mirror<Fleet>>,
+    pub rules: Arc<Rules>,
+    pub keepers: Arc<Keepers>,
     driver: Arc<Driver>,
     misses: Mutex<Misses>,
     in_progress: AtomicUsize,
@@ -66,17 +70,26 @@ impl Engine {
         let allocation_events = settings.allocation_events;
         let outside = Outside { servers: servers.clone(), claims, allocation_events };
         let driver = Driver::start(config, outside);
-        let watcher = driver.clone();
+        let keepers = Arc::new(Keepers::default());
+        let (watcher, kept, ruled) = (driver.clone(), keepers.clone(), driver.clone());
         let watch = servers.watch_servers(Arc::new(move |change| {
-            watcher.tell(match change {
+            watcher.tell(match change.clone() {
                 Change::Seen(server) => Event::Seen(server),
                 Change::Gone(uid) => Event::Gone(uid),
             });
+            kept.tell(&change);
         }));
+        let fleets = Arc::new(Mirror::start(|sink| servers.watch_fleets(sink)));
+        let needs = RuleNeeds { nodes: RuleSpec::needs_nodes, sets: RuleSpec::needs_builds };
+        let rules = Rules::start(servers, fleets.clone(), needs, move |book| {
+            ruled.tell(Event::Rules(book))
+        });
         let engine = Arc::new(Self {
             settings,
             watch,
-            fleets: Mirror::start(|sink| servers.watch_fleets(sink)),
+            fleets,
+            rules,
+            keepers,
             driver,
             misses: Mutex::default(),
             in_progress: AtomicUsize::new(0),
@@ -104,18 +117,43 @@ impl Engine {
     }
 
     pub async fn allocate(&self, order: Order) -> Result<Grant, Failure> {
-        if !self.watch.is_listed() {
-            return Err(Failure::Unavailable("the servers are not listed yet".into()));
-        }
+        self.check_listed()?;
         let _admitted = self.admit()?;
         let (request, is_keyed) = (order.request.clone(), order.key.is_some());
-        match self.driver.submit(order).await {
+        match self.driver.submit(|ticket| Event::Order(ticket, order)).await {
             Ok(grant) => {
                 metrics::granted(grant.writes, is_keyed && !self.settings.dry_run);
                 Ok(grant)
             }
             Err(Refusal::NoServer) => Err(self.miss(&request)),
             Err(refusal) => Err(refusal.into()),
+        }
+    }
+
+    /// Returns the key's server as the release leaves it.
+    pub async fn release(&self, request: Arc<Request>, key: KeyReceipt) -> Result<Grant, Failure> {
+        if self.settings.dry_run {
+            return Err(Failure::Misconfigured(
+                "this allocator is a dry run, and releases nothing".into(),
+            ));
+        }
+        self.check_listed()?;
+        let _admitted = self.admit()?;
+        let answer = self.driver.submit(|ticket| Event::Release(ticket, request, key)).await;
+        answer.map_err(|refusal| match (refusal, self.watch.check()) {
+            (Refusal::NoServer, Ok(())) => Failure::UnknownKey,
+            (Refusal::NoServer, Err(why)) => {
+                Failure::Unavailable(format!("cannot tell whether the key has a server: {why}"))
+            }
+            (refusal, _) => refusal.into(),
+        })
+    }
+
+    pub fn check_listed(&self) -> Result<(), Failure> {
+        match (self.watch.is_listed(), self.rules.book()) {
+            (false, _) => Err(Failure::Unavailable("the servers are not listed yet".into())),
+            (_, None) => Err(Failure::Unavailable("the FleetRules are not listed yet".into())),
+            _ => Ok(()),
         }
     }
 

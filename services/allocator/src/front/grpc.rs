@@ -34,6 +34,7 @@ pub(super) fn routes(front: Arc<Front>) -> Router {
     };
     let mut router = Router::new()
         .route("/allocation.AllocationService/Allocate", post(allocate).layer(body::deadline()))
+        .route("/muster.v1.ReleaseService/Release", post(release).layer(body::deadline()))
         .route_service(
             "/grpc.health.v1.Health/{method}",
             HealthServer::new(Health(front.allocator.clone())),
@@ -74,6 +75,19 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
     };
     metrics::rpc(code, arrived.elapsed(), received, sent);
     response
+}
+
+async fn release(State(front): State<Arc<Front>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let mut charge = front.budget.charge(&head.headers);
+    let message = body::grpc(body, &mut charge, &mut 0).await;
+    match front.release(&head, message).await {
+        Ok(released) => success(vec![frame::wrap(&released).into()]),
+        Err(failure) => {
+            let code = status::code(&failure, front.no_server_code);
+            refusal(code, &failure).into_http::<Body>().into_response()
+        }
+    }
 }
 
 fn success(pieces: Vec<Bytes>) -> Response {

@@ -20,7 +20,7 @@ use http::{header::CONTENT_TYPE, request::Parts};
 use muster_model::Problem;
 use muster_selection::Request;
 use muster_serve::listener::Outbox;
-use muster_wire::allocation::AllocationRequest;
+use muster_wire::{allocation::AllocationRequest, muster::v1::ReleaseResponse};
 use record::Record;
 use tokio::time::timeout;
 use tonic::Code;
@@ -75,17 +75,12 @@ impl Front {
     ) -> Result<Reply, Failure> {
         let (settings, arrived) = (self.allocator.settings(), Instant::now());
         let mut record = Record { settings, head, arrived, call: None, outcome: None };
-        let outcome = match message.and_then(|message| Ok(call(head, message, arrived)?)) {
-            Err(failure) => Err(failure),
-            Ok(_) if head.extensions.get().is_some_and(Outbox::is_jammed) => {
-                Err(Failure::Unavailable("overloaded: this connection's replies are unread".into()))
-            }
+        let outcome = match admit(head, message, arrived) {
             Ok(call) => {
                 let call = record.call.insert(call);
-                let left = call.deadline.map_or(Duration::MAX, |deadline| deadline - arrived);
-                let late = |_| Err(Failure::InDoubt("the caller's deadline passed".into()));
-                timeout(left, self.allocator.allocate(call)).await.unwrap_or_else(late)
+                in_time(call, self.allocator.allocate(call)).await
             }
+            Err(failure) => Err(failure),
         };
         record.outcome = Some(match &outcome {
             Ok(reply) => Ok((reply.server_name(), reply.fleet())),
@@ -93,6 +88,43 @@ impl Front {
         });
         outcome
     }
+
+    async fn release(
+        &self,
+        head: &Parts,
+        message: Result<AllocationRequest, Failure>,
+    ) -> Result<ReleaseResponse, Failure> {
+        let call = admit(head, message, Instant::now());
+        let outcome = match &call {
+            Ok(call) => in_time(call, self.allocator.release(call)).await,
+            Err(failure) => Err(failure.clone()),
+        };
+        record::release(self.allocator.settings(), head, call.ok().as_ref(), &outcome);
+        outcome
+    }
+}
+
+fn admit(
+    head: &Parts,
+    message: Result<AllocationRequest, Failure>,
+    arrived: Instant,
+) -> Result<Call, Failure> {
+    let call = call(head, message?, arrived)?;
+    if head.extensions.get().is_some_and(Outbox::is_jammed) {
+        return Err(Failure::Unavailable(
+            "overloaded: this connection's replies are unread".into(),
+        ));
+    }
+    Ok(call)
+}
+
+async fn in_time<T>(
+    call: &Call,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let left = call.deadline.map_or(Duration::MAX, |deadline| deadline - Instant::now());
+    let late = |_| Err(Failure::InDoubt("the caller's deadline passed".into()));
+    timeout(left, work).await.unwrap_or_else(late)
 }
 
 fn call(head: &Parts, message: AllocationRequest, arrived: Instant) -> Result<Call, Problem> {

@@ -5,6 +5,7 @@ use std::time::Instant;
 use http::request::Parts;
 use muster_model::{Text, cut};
 use muster_serve::{logs, tls::ClientName};
+use muster_wire::muster::v1::ReleaseResponse;
 
 use super::headers;
 use crate::{
@@ -55,5 +56,33 @@ impl Drop for Record<'_> {
                 "allocation"
             );
         }
+    }
+}
+
+pub(super) fn release(
+    settings: &Settings,
+    head: &Parts,
+    call: Option<&Call>,
+    answer: &Result<ReleaseResponse, Failure>,
+) {
+    let outcome = match answer {
+        Ok(released) if released.repeated => "repeated",
+        Ok(_) => "released",
+        Err(failure) => failure.name(),
+    };
+    metrics::release(outcome);
+    if settings.allocation_log {
+        let released = answer.as_ref().ok();
+        tracing::info!(
+            target: logs::ALWAYS,
+            client = head.extensions.get::<ClientName>().map(|name| name.0.as_str()),
+            request_id = headers::request_id(&head.headers),
+            namespace = call.map(|call| call.request.namespace.as_str()),
+            server = released.map(|released| released.game_server_name.as_str()),
+            shut_down = released.map(|released| released.shut_down),
+            outcome,
+            error = answer.as_ref().err().map(cut),
+            "release"
+        );
     }
 }

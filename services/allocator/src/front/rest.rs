@@ -31,7 +31,11 @@ const USAGE: &str = "allocate with POST /gameserverallocation";
 pub(super) fn routes(front: Arc<Front>) -> Router {
     let wrong_method = async || usage(StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented);
     let allocate = post(allocate).layer(body::deadline()).fallback(wrong_method);
-    Router::new().route("/gameserverallocation", allocate).with_state(front)
+    let release = post(release).layer(body::deadline()).fallback(wrong_method);
+    Router::new()
+        .route("/gameserverallocation", allocate)
+        .route("/gameserverallocation/release", release)
+        .with_state(front)
 }
 
 pub(super) async fn unknown_path() -> Response {
@@ -55,6 +59,16 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
             json_response(outbox.admit(size, encode).await)
         }
         Err(failure) => refusal(&outbox, &failure, front.no_server_code).await,
+    }
+}
+
+async fn release(State(front): State<Arc<Front>>, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    let mut charge = front.budget.charge(&head.headers);
+    let message = body::json(body, &mut charge).await;
+    match front.release(&head, message).await {
+        Ok(released) => Json(Full(&released)).into_response(),
+        Err(failure) => refusal(&outbox(&mut head), &failure, front.no_server_code).await,
     }
 }
 

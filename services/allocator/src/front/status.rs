@@ -8,7 +8,8 @@ pub(super) fn code(failure: &Failure, no_server: Code) -> Code {
     match failure {
         Failure::NoServer(_) => no_server,
         Failure::Invalid(_) | Failure::TooLarge => Code::InvalidArgument,
-        Failure::Misconfigured(_) => Code::FailedPrecondition,
+        Failure::UnknownKey => Code::NotFound,
+        Failure::Misconfigured(_) | Failure::Released => Code::FailedPrecondition,
         Failure::Contention(_) => Code::Aborted,
         Failure::Unavailable(_) => Code::Unavailable,
         Failure::Refused(_) => Code::Internal,

@@ -53,6 +53,10 @@ pub const METRICS: &[Family] = &[
         "muster_allocator_cluster_requests_total",
         "Requests put to a cluster, by how they ended",
     ),
+    Family::new(
+        "muster_allocator_cluster_recovered_total",
+        "Grants of unanswered calls that were released",
+    ),
     Family::new("muster_allocator_cluster_up", "Whether a cluster has a healthy endpoint"),
     Family::new("muster_allocator_conflicts_total", "Writes that found their server changed"),
     Family::new("muster_allocator_grant_duration_seconds", "Time to grant a request")
@@ -76,7 +80,18 @@ pub const METRICS: &[Family] = &[
     Family::new("muster_allocator_queue_depth", "Requests in progress, not counting waiters"),
     Family::new("muster_allocator_redis_errors_total", "Redis calls that failed or timed out"),
     Family::new("muster_allocator_redis_up", "Whether Redis is in use"),
+    Family::new("muster_allocator_releases_total", "Releases, by how they ended"),
     Family::new("muster_allocator_requests_total", "Requests, by how they ended"),
+    Family::new("muster_allocator_rule_actions_total", "Servers and seats that a rule took back"),
+    Family::new(
+        "muster_allocator_rule_condition",
+        "Whether a condition of a rule's status is true",
+    ),
+    Family::new("muster_allocator_rule_servers", "Servers that a rule has its eye on"),
+    Family::new(
+        "muster_allocator_undone_grants_total",
+        "Grants that were taken back, since their caller had left",
+    ),
     Family::new(
         "muster_allocator_undecodable_objects_total",
         "GameServers skipped because they could not be read",

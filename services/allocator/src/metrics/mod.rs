@@ -57,10 +57,14 @@ pub(crate) fn start_at_zero() {
         "muster_allocator_conflicts_total",
         "muster_allocator_lost_replies_total",
         "muster_allocator_untold_grants_total",
+        "muster_allocator_undone_grants_total",
         "muster_allocator_key_replays_total",
         "muster_allocator_key_evictions_total",
     ] {
         counter!(name).increment(0);
+    }
+    for outcome in ["released", "repeated", "unknown_key"] {
+        counter!("muster_allocator_releases_total", "outcome" => outcome).increment(0);
     }
     let _ = [
         histogram!("agones_gameserver_allocations_retry_total", &RETRY_LABELS),
@@ -112,6 +116,10 @@ pub(crate) fn granted(writes: u32, is_keyed: bool) {
     }
 }
 
+pub(crate) fn release(outcome: &'static str) {
+    counter!("muster_allocator_releases_total", "outcome" => outcome).increment(1);
+}
+
 pub(crate) fn missed(namespace: &str, fleet: &str) {
     let labels = [("fleet", fleet.to_owned()), ("namespace", namespace.to_owned())];
     about(Subject { kind: MISSED_FLEET, namespace: namespace.into(), name: fleet.into() }, || {
@@ -151,8 +159,12 @@ pub(crate) fn rpc(code: tonic::Code, elapsed: Duration, received: usize, sent: u
 
 pub(crate) fn wrote(report: &WriteReport) {
     let outcome = match report.outcome {
-        WriteOutcome::Committed { untold, evicted } => {
-            histogram!("muster_allocator_callers_per_write").record(report.requests.len() as f64);
+        WriteOutcome::Committed { untold, evicted, undone } => {
+            if !report.requests.is_empty() {
+                histogram!("muster_allocator_callers_per_write")
+                    .record(report.requests.len() as f64);
+            }
+            counter!("muster_allocator_undone_grants_total").increment(undone as u64);
             counter!("muster_allocator_untold_grants_total").increment(untold as u64);
             counter!("muster_allocator_key_evictions_total").increment(evicted as u64);
             "committed"

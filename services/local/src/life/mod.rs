@@ -25,7 +25,9 @@ use guardian::Guardian;
 use lineage::Lineage;
 pub use lineage::sweep;
 use muster_cluster::Change;
-use muster_model::{Address, FLEET_LABEL, Meta, Server, State, Status, Text, Uid};
+use muster_model::{
+    Address, BUILD_LABEL, FLEET_LABEL, Meta, Server, State, Status, TemplateHash, Text, Uid,
+};
 use parking_lot::Mutex;
 use ports::Ports;
 use tokio::sync::watch;
@@ -60,8 +62,12 @@ pub(crate) struct Host {
 
 /// One version of a template, and how its servers have fared.
 pub(crate) struct Revision {
-    /// A Fleet's has the Fleet's label too, so that all its servers share one set of labels.
+    pub source: Blueprint,
+    /// A Fleet's has the labels of its Fleet and build too, so that all its servers share one set of labels.
     blueprint: Blueprint,
+    /// The GameServerSet that its servers name, and what stands for its template.
+    pub build: Text,
+    pub template: TemplateHash,
     /// The first and the latest of a run of failures.
     failures: Mutex<Option<(Instant, Instant)>>,
     /// Whether a lone server has had its one life.
@@ -71,10 +77,20 @@ pub(crate) struct Revision {
 impl Revision {
     pub fn new(workload: &Workload) -> Self {
         let mut blueprint = workload.blueprint.clone();
+        let template = TemplateHash(fastrand::u64(..));
+        let build = Text::from(format!("{}-{}", workload.name.name, suffix(template.0 as u32)));
         if workload.fleet.is_some() {
             blueprint.labels.insert(FLEET_LABEL.into(), workload.name.name.clone());
+            blueprint.labels.insert(BUILD_LABEL.into(), build.clone());
         }
-        Self { blueprint, failures: Mutex::default(), spent: AtomicBool::new(false) }
+        Self {
+            source: workload.blueprint.clone(),
+            blueprint,
+            build,
+            template,
+            failures: Mutex::default(),
+            spent: AtomicBool::new(false),
+        }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -167,6 +183,17 @@ impl Host {
         }
     }
 
+    /// Nodes take turns, but for those that a manifest cordons or taints.
+    fn simulated_node(&self, number: u32) -> Text {
+        let (count, described) = (self.flags.nodes.get(), self.store.nodes.all());
+        let name = |turn: u32| Text::from(format!("node-{}", number.wrapping_add(turn) % count));
+        let is_closed = |name: &Text| {
+            let mut named = described.iter().filter(|node| node.meta.name == *name);
+            named.any(|node| node.is_cordoned || node.is_down || !node.taints.is_empty())
+        };
+        (0..count).map(name).find(|name| !is_closed(name)).unwrap_or_else(|| name(0))
+    }
+
     pub fn start(self: &Arc<Self>, workload: &Workload, revision: &Arc<Revision>) -> Uid {
         let (blueprint, number) = (&revision.blueprint, self.started.fetch_add(1, Relaxed));
         let name = workload.prefix.as_ref().map_or(workload.name.name.clone(), |prefix| {
@@ -177,9 +204,7 @@ impl Host {
         let nodes = self.flags.nodes.get();
         let (node_name, address): (Text, Text) = match blueprint.dev_address() {
             Some(address) => (address.clone(), address.clone()),
-            None if self.flags.simulate => {
-                (format!("node-{}", number % nodes).into(), "192.0.2.1".into())
-            }
+            None if self.flags.simulate => (self.simulated_node(number), "192.0.2.1".into()),
             None => ("local".into(), self.flags.address().into()),
         };
         let mut status = Status {

@@ -1,8 +1,8 @@
 //! One object, by its kind.
 
 use muster_model::{
-    Fleet, Map, Meta, Name, Priority, Problem, Scheduling, Template, Text, check_annotation_key,
-    check_label, check_name,
+    Fleet, Name, Node, Priority, Problem, Scheduling, Template, Text,
+    rule::{Rule, RuleSpec},
     scaler::{Scaler, ScalerSpec, Unread},
 };
 use muster_policy::Plan;
@@ -11,13 +11,14 @@ use muster_wire::allocation::AllocationRequest;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Blueprint, pod::Others, server::ServerSpec};
+use super::{Blueprint, metadata::Metadata, server::ServerSpec};
 
-const KINDS: [(&str, &str); 5] = [
+const KINDS: [(&str, &str); 6] = [
     ("Fleet", "agones.dev/v1"),
     ("GameServer", "agones.dev/v1"),
     ("FleetAutoscaler", "autoscaling.agones.dev/v1"),
     ("FleetScaler", "autoscaling.muster.dev/v1"),
+    ("FleetRule", "allocation.muster.dev/v1"),
     ("GameServerAllocation", "allocation.agones.dev/v1"),
 ];
 
@@ -25,6 +26,8 @@ pub(super) enum Resource {
     Workload(Box<Workload>),
     Scaler(&'static str, Box<Scaler>),
     Allocation(Box<AllocationRequest>),
+    Rule(Box<Rule>),
+    Node(Box<Node>),
     Other,
 }
 
@@ -42,19 +45,6 @@ pub(crate) struct Workload {
     pub recreate: bool,
     /// What to mark the Allocated servers that the Fleet has no more room for with.
     pub overflow: Option<Metadata>,
-}
-
-/// The rest is what the API server adds, and `kubectl get` prints.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    name: Text,
-    generate_name: Text,
-    namespace: Text,
-    pub labels: Map,
-    pub annotations: Map,
-    #[serde(flatten)]
-    others: Others,
 }
 
 #[derive(Deserialize)]
@@ -124,6 +114,10 @@ pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
         namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default()
     );
 
+    if (kind.as_str(), api_version.as_str()) == ("Node", "v1") {
+        let node = Node::deserialize(value).map_err(|error| Problem::new("", error))?;
+        return Ok((title, Resource::Node(Box::new(node))));
+    }
     let is_ours = ["agones", "muster"].iter().any(|group| api_version.contains(group))
         || !api_version.contains('/');
     let near = KINDS
@@ -142,6 +136,7 @@ pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
         "Fleet" => Resource::Workload(Box::new(fleet(object(value)?)?)),
         "GameServer" => Resource::Workload(Box::new(lone_server(object(value)?)?)),
         "GameServerAllocation" => Resource::Allocation(Box::new(allocation(object(value)?)?)),
+        "FleetRule" => Resource::Rule(Box::new(rule(object(value)?)?)),
         "FleetAutoscaler" if let Some(field) = addition(&value["spec"]) => {
             let why = "is only in a FleetScaler, and Agones would drop it; change the kind and apiVersion";
             return Err(Problem::new(field, why).under("spec"));
@@ -186,46 +181,6 @@ fn object<S: DeserializeOwned>(value: &Value) -> Result<Object<S>, Problem> {
     let object: Object<S> = strictly(value)?;
     object.metadata.check().map_err(|problem| problem.under("metadata"))?;
     Ok(object)
-}
-
-impl Metadata {
-    fn check(&self) -> Result<(), Problem> {
-        self.others.check(&["name", "generateName", "namespace", "labels", "annotations"])?;
-        self.others
-            .refuse(&["spec", "replicas", "template"], "is indented under metadata by mistake")?;
-        for (key, value) in self.labels.iter() {
-            check_label(key, value)
-                .map_err(|message| Problem::new(format!("labels.{key}"), message))?;
-        }
-        for key in self.annotations.keys() {
-            check_annotation_key(key)
-                .map_err(|message| Problem::new(format!("annotations.{key}"), message))?;
-        }
-        Ok(())
-    }
-
-    fn namespace(&self) -> Text {
-        if self.namespace.is_empty() { "default".into() } else { self.namespace.clone() }
-    }
-
-    /// With `generateName`, the name is its stem, so that it is the same at every reading.
-    fn meta(&self) -> Result<Meta, Problem> {
-        let (field, name) = match self.name.is_empty() && !self.generate_name.is_empty() {
-            true => ("metadata.generateName", self.generate_name.trim_end_matches(['-', '.'])),
-            false => ("metadata.name", self.name.as_str()),
-        };
-        check_name(name, 63).map_err(|message| Problem::new(field, message))?;
-        check_name(&self.namespace(), 63)
-            .map_err(|message| Problem::new("metadata.namespace", message))?;
-        let (labels, annotations) = (self.labels.clone(), self.annotations.clone());
-        Ok(Meta {
-            namespace: self.namespace(),
-            name: name.into(),
-            labels,
-            annotations,
-            ..Meta::default()
-        })
-    }
 }
 
 fn fleet(Object { metadata, spec, .. }: Object<FleetSpec>) -> Result<Workload, Problem> {
@@ -281,6 +236,11 @@ fn lone_server(
 fn scaler(Object { metadata, spec, .. }: Object<ScalerSpec>) -> Result<Scaler, Problem> {
     Plan::new(&spec).map_err(|problem| problem.under("spec"))?;
     Ok(Scaler { meta: metadata.meta()?, spec, ..Scaler::default() })
+}
+
+fn rule(Object { metadata, spec, .. }: Object<RuleSpec>) -> Result<Rule, Problem> {
+    spec.check().map_err(|problem| problem.under("spec"))?;
+    Ok(Rule { meta: metadata.meta()?, spec, ..Rule::default() })
 }
 
 fn allocation(

@@ -3,8 +3,10 @@
 mod document;
 mod files;
 mod kinds;
+mod metadata;
 mod pod;
 pub(crate) mod port_variables;
+mod references;
 mod server;
 
 use std::{fmt, path::PathBuf};
@@ -14,10 +16,10 @@ pub(crate) use files::reread;
 pub use files::{Source, read};
 use kinds::Resource;
 pub(crate) use kinds::Workload;
-use muster_model::{Fleet, Name, Problem, scaler::Scaler};
-use muster_policy::Plan;
+use muster_model::{Fleet, Node, Problem, rule::Rule, scaler::Scaler};
 use muster_wire::allocation::AllocationRequest;
 pub(crate) use pod::{Container, Restart, Variable};
+use references::Referrer;
 pub(crate) use server::{Blueprint, Health, PortRule, Protocol};
 
 /// All that some files hold. They are usable if there are no `errors`.
@@ -26,6 +28,8 @@ pub struct Manifests {
     pub(crate) workloads: Vec<Workload>,
     /// Each with its kind, since a FleetAutoscaler and a FleetScaler may share a name.
     pub(crate) scalers: Vec<(&'static str, Scaler)>,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) nodes: Vec<Node>,
     pub allocations: Vec<AllocationRequest>,
     /// Each object that was read, as its kind and name.
     pub loaded: Vec<String>,
@@ -51,7 +55,7 @@ impl fmt::Display for Remark {
 impl Manifests {
     pub fn parse(sources: &[Source]) -> Self {
         let mut all = Self::default();
-        let mut scalers = Vec::new();
+        let mut referrers = Vec::new();
         for source in sources {
             // It has no `kind` to be skipped by.
             if source.path.file_stem().is_some_and(|stem| stem == "kustomization") {
@@ -64,14 +68,16 @@ impl Manifests {
             }
             match document::split(source) {
                 Ok(documents) => {
-                    documents.into_iter().for_each(|document| all.add(document, &mut scalers))
+                    documents.into_iter().for_each(|document| all.add(document, &mut referrers))
                 }
                 Err(error) => all.errors.push(error),
             }
         }
         // A Fleet that could not be read would make its scaler look wrong too.
         if all.errors.is_empty() {
-            scalers.iter().enumerate().for_each(|(n, document)| all.check_target(n, document));
+            referrers
+                .iter()
+                .for_each(|(referrer, document)| all.check_reference(*referrer, document));
         }
         all
     }
@@ -85,7 +91,7 @@ impl Manifests {
         self.workloads.iter().filter_map(|workload| workload.fleet.as_ref())
     }
 
-    fn add<'a>(&mut self, document: Document<'a>, scalers: &mut Vec<Document<'a>>) {
+    fn add<'a>(&mut self, document: Document<'a>, referrers: &mut Vec<(Referrer, Document<'a>)>) {
         let (title, resource) = match kinds::read(&document.value) {
             Ok(read) => read,
             Err(problem) => return self.errors.push(document.remark(problem)),
@@ -114,49 +120,16 @@ impl Manifests {
             }
             Resource::Allocation(request) => self.allocations.push(*request),
             Resource::Scaler(kind, scaler) => {
+                referrers.push((Referrer::Scaler(self.scalers.len()), document));
                 self.scalers.push((kind, *scaler));
-                scalers.push(document);
             }
+            Resource::Rule(rule) => {
+                referrers.push((Referrer::Rule(self.rules.len()), document));
+                self.rules.push(*rule);
+            }
+            Resource::Node(node) => self.nodes.push(*node),
         }
         self.loaded.push(title);
-    }
-
-    /// Checks a scaler against the Fleet that it names.
-    fn check_target(&mut self, position: usize, document: &Document) {
-        let Some((_, scaler)) = self.scalers.get(position) else { return };
-        let fleets = || self.workloads.iter().filter_map(|workload| workload.fleet.as_ref());
-        let (wanted, about_name) =
-            (scaler.fleet(), |message| document.remark(Problem::new("spec.fleetName", message)));
-        let rivals = self.scalers.iter().take(position).map(|(_, earlier)| earlier);
-        let mut rivals = rivals.filter(|other| !other.spec.dry_run && !scaler.spec.dry_run);
-        if let Some(rival) = rivals.find(|other| other.fleet() == wanted) {
-            let name = &rival.meta.name;
-            self.notes
-                .push(about_name(format!("{name} names this Fleet too; only one will scale it")));
-        }
-        if let Some(fleet) = fleets().find(|fleet| fleet.meta.full_name() == wanted) {
-            let mismatches =
-                Plan::new(&scaler.spec).into_iter().flat_map(|plan| plan.policy.mismatches(fleet));
-            self.notes
-                .extend(mismatches.map(|why| document.remark(Problem::new("spec.policy", why))));
-            return;
-        }
-        let missing = format!("there is no Fleet {:?}", wanted.name);
-        match fleets()
-            .map(|fleet| fleet.meta.full_name())
-            .min_by_key(|name| strsim::levenshtein(&name.name, &wanted.name))
-        {
-            None => self.notes.push(about_name(format!("{missing} in these files"))),
-            Some(Name { namespace, name }) if name == wanted.name => {
-                self.errors.push(about_name(format!(
-                    "{missing} in namespace {}; it is in {namespace}",
-                    wanted.namespace
-                )));
-            }
-            Some(Name { name, .. }) => {
-                self.errors.push(about_name(format!("{missing}; did you mean {name:?}?")))
-            }
-        }
     }
 }
 

@@ -6,7 +6,7 @@ use muster_model::{Counter, List, Map, Problem, Scheduling, Text, scaler::Unread
 use serde::Deserialize;
 
 use super::{
-    kinds::Metadata,
+    metadata::Metadata,
     pod::{Pod, PodTemplate},
 };
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_model::{Fleet, Meta, scaler::Scaler};
+use muster_model::{FLEET_LABEL, Fleet, Map, Meta, Node, ServerSet, rule::Rule, scaler::Scaler};
 
 use super::{Group, Reconciler};
 use crate::{
@@ -11,7 +11,9 @@ use crate::{
 };
 
 impl Reconciler {
-    pub fn apply(&mut self, Manifests { workloads, scalers, .. }: Manifests) {
+    pub fn apply(&mut self, Manifests { workloads, scalers, rules, nodes, .. }: Manifests) {
+        self.apply_nodes(nodes);
+        self.apply_rules(rules);
         for (key, group) in &mut self.groups {
             group.wanted = workloads.iter().any(|workload| workload.key == *key);
             if let Some(fleet) = group.fleet.take_if(|_| !group.wanted) {
@@ -19,6 +21,7 @@ impl Reconciler {
             }
         }
         workloads.into_iter().for_each(|workload| self.apply_workload(workload));
+        self.apply_sets();
 
         let mut stale = std::mem::take(&mut self.scalers);
         for (kind, scaler) in scalers {
@@ -35,6 +38,41 @@ impl Reconciler {
         stale.values().for_each(|uid| self.store.scalers.delete(uid));
     }
 
+    fn apply_nodes(&self, nodes: Vec<Node>) {
+        let stale = self.store.nodes.all();
+        nodes.into_iter().for_each(|node| _ = self.store.nodes.create(node));
+        stale.iter().for_each(|node| self.store.nodes.delete(&node.meta.uid));
+    }
+
+    fn apply_rules(&self, rules: Vec<Rule>) {
+        let table = &self.store.rules;
+        let is_kept = |old: &Rule| rules.iter().any(|r| r.meta.full_name() == old.meta.full_name());
+        table.all().iter().filter(|old| !is_kept(old)).for_each(|old| table.delete(&old.meta.uid));
+        for rule in rules {
+            let stored =
+                table.find(&rule.meta.full_name()).unwrap_or_else(|| table.create(rule.clone()));
+            table.edit(&stored.meta.uid, |stored| {
+                stored.meta.generation += i64::from(stored.spec != rule.spec);
+                stored.spec = rule.spec;
+            });
+        }
+    }
+
+    /// Only the current build has a GameServerSet, which is all that rules ask about.
+    fn apply_sets(&self) {
+        let stale = self.store.sets.all();
+        for Group { workload, revision, .. } in self.groups.values().filter(|g| g.fleet.is_some()) {
+            let meta = Meta {
+                namespace: workload.name.namespace.clone(),
+                name: revision.build.clone(),
+                labels: Map::from_iter([(FLEET_LABEL, workload.name.name.clone())]),
+                ..Meta::default()
+            };
+            self.store.sets.create(ServerSet { meta, template: revision.template });
+        }
+        stale.iter().for_each(|set| self.store.sets.delete(&set.meta.uid));
+    }
+
     fn apply_workload(&mut self, workload: Workload) {
         let revise = || {
             self.host.describe(&workload);
@@ -48,7 +86,11 @@ impl Reconciler {
             members: Vec::new(),
         });
         if group.workload.blueprint != workload.blueprint {
-            group.revision = revise();
+            // After a rollback, the servers that are left of the earlier build are current again.
+            let mut earlier = group.members.iter().map(|(_, revision)| revision);
+            let same = earlier
+                .find(|earlier| workload.fleet.is_some() && earlier.source == workload.blueprint);
+            group.revision = same.cloned().unwrap_or_else(revise);
         }
         if let Some(fleet) = &workload.fleet {
             let uid = group
@@ -67,6 +109,7 @@ impl Reconciler {
                 *stored = Fleet {
                     meta: Meta { labels, annotations, ..stored.meta.clone() },
                     replicas,
+                    template_hash: group.revision.template,
                     ..fleet.clone()
                 };
             });

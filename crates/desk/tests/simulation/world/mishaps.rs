@@ -21,6 +21,15 @@ impl World {
         }
     }
 
+    pub(super) fn play(&mut self) {
+        if let Some(change) = self.store.play(&mut self.rng) {
+            self.announce(&change);
+        }
+        if self.now < STORM {
+            self.after(50 * MILLI, Happening::Play);
+        }
+    }
+
     pub(super) fn mishap(&mut self) {
         let Some(&mishap) = self.rng.choice(&self.weather.mishaps).filter(|_| self.now < STORM)
         else {

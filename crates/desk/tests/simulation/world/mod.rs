@@ -1,9 +1,11 @@
 //! The virtual clock, and all that it moves. `calls` carries the desks' calls, `parties` their
-//! callers, and `mishaps` the larger faults.
+//! callers, `rules` their FleetRules, and `mishaps` the larger faults. `rest` checks the end.
 
 mod calls;
 mod mishaps;
 mod parties;
+mod rest;
+mod rules;
 
 use std::{
     collections::BTreeMap,
@@ -14,15 +16,22 @@ use std::{
 use calls::Sent;
 use fastrand::Rng;
 use jiff::Timestamp;
-use muster_desk::{Config, Desk, Effect, Event, TicketId};
-use muster_model::{Now, ReplicaId, Server};
+use muster_desk::{
+    Config, Desk, Effect, Event, TicketId,
+    upkeep::{Chore, Keeper},
+};
+use muster_model::{
+    Now, ReplicaId, Server,
+    rule::{Rule, Rulebook},
+};
 use parties::Attempt;
 
 use crate::{
-    audit::{Audit, Checked, Tally, Violation, ensure},
+    audit::{Audit, Checked, Violation, ensure},
     callers::{Party, PartyId},
     redis::Redis,
-    store::{Change, Store},
+    store::{Change, FLEETS, Store},
+    tally::Tally,
     weather::{MILLI, SECOND, Sabotage, Time, Weather, around},
 };
 
@@ -34,7 +43,13 @@ enum Happening {
     NewParty,
     Attempt(PartyId),
     Leave(ReplicaId, TicketId),
+    Release(PartyId),
     Meddle,
+    Play,
+    ChangeRules,
+    KeepRules,
+    /// A keeper's write arrives, with the position of its rule.
+    Chore(ReplicaId, usize, Chore),
     Mishap,
     /// A call reaches the API server or Redis.
     Arrive(Sent),
@@ -48,6 +63,7 @@ enum Happening {
 
 struct Replica {
     desk: Desk,
+    keepers: Vec<Keeper>,
     attempts: BTreeMap<TicketId, Attempt>,
     tick_at: Option<Time>,
     watch: Watch,
@@ -80,6 +96,8 @@ pub struct World {
     epoch: u32,
     api_down_until: Time,
     redis: Redis,
+    rules: Vec<Rule>,
+    rulebook: Arc<Rulebook>,
     audit: Audit,
 }
 
@@ -91,7 +109,10 @@ impl World {
         (0..weather.servers).for_each(|_| _ = store.create(&mut rng));
         let mut audit = Audit::default();
         audit.records_unsure_until = (!weather.config.claims).then_some(Time::MAX);
+        audit.knows_occupancy = weather.has_rules;
         Self {
+            rules: FLEETS.into_iter().filter(|_| weather.has_rules).map(rules::rule).collect(),
+            rulebook: Arc::default(),
             rng,
             weather,
             origin: Now { instant: Instant::now(), time: Timestamp::UNIX_EPOCH },
@@ -110,8 +131,12 @@ impl World {
     }
 
     pub fn run(mut self) -> Result<Tally, Violation> {
+        if self.weather.has_rules {
+            self.change_rules();
+            self.after(10 * MILLI, Happening::KeepRules);
+        }
         (0..self.weather.replicas).for_each(|_| self.start_replica());
-        for first in [Happening::NewParty, Happening::Meddle, Happening::Mishap] {
+        for first in [Happening::NewParty, Happening::Meddle, Happening::Play, Happening::Mishap] {
             self.after(10 * MILLI, first);
         }
         while let Some(((at, _), happening)) = self.agenda.pop_first() {
@@ -129,6 +154,11 @@ impl World {
             Happening::NewParty => self.new_party(),
             Happening::Attempt(party) => return self.attempt(party),
             Happening::Leave(replica, ticket) => return self.leave(replica, ticket),
+            Happening::Release(party) => return self.release(party),
+            Happening::Play => self.play(),
+            Happening::ChangeRules => self.change_rules(),
+            Happening::KeepRules => return self.keep_rules(),
+            Happening::Chore(replica, rule, chore) => return self.do_chore(replica, rule, &chore),
             Happening::Meddle => self.meddle(),
             Happening::Mishap => self.mishap(),
             Happening::Arrive(sent) => return self.arrive(sent),
@@ -171,10 +201,15 @@ impl World {
 
     fn start_replica(&mut self) {
         let replica = self.next_number();
-        let desk = Desk::new(Config { replica, ..self.weather.config }, self.moment(self.now));
+        let now = self.moment(self.now);
+        let mut desk = Desk::new(Config { replica, ..self.weather.config }, now);
+        desk.step(Event::Rules(self.rulebook.clone()), now);
+        let keepers = self.new_keepers();
         let watch = Watch { is_listing: true, ..Watch::default() };
-        self.replicas
-            .insert(replica, Replica { desk, attempts: BTreeMap::new(), tick_at: None, watch });
+        self.replicas.insert(
+            replica,
+            Replica { desk, keepers, attempts: BTreeMap::new(), tick_at: None, watch },
+        );
         self.after(2 * MILLI, Happening::Relist(replica));
     }
 
@@ -182,6 +217,15 @@ impl World {
     fn step(&mut self, id: ReplicaId, event: Event) -> Checked {
         let now = self.moment(self.now);
         let Some(replica) = self.replicas.get_mut(&id) else { return Ok(()) };
+        for (keeper, rule) in replica.keepers.iter_mut().zip(&self.rules) {
+            match &event {
+                Event::Seen(server) if server.fleet() == Some(&rule.spec.fleet_name) => {
+                    keeper.see(server.clone(), now)
+                }
+                Event::Gone(uid) => keeper.forget(uid),
+                _ => {}
+            }
+        }
         let effects = replica.desk.step(event, now);
         let wait = replica.desk.next_tick().map(|at| at.saturating_duration_since(now.instant));
         let tick = wait.map(|wait| self.now + wait.as_micros() as Time + 1);
@@ -200,44 +244,5 @@ impl World {
             }
         }
         self.check_waiters(id)
-    }
-
-    /// No ticket waits beside a server that would do for it.
-    fn check_waiters(&self, id: ReplicaId) -> Checked {
-        let Replica { desk, watch, .. } = &self.replicas[&id];
-        let waiting = desk.waiting_requests();
-        let shown = Vec::from_iter(
-            watch
-                .known
-                .keys()
-                .filter(|_| !waiting.is_empty())
-                .filter_map(|uid| desk.index().get(uid)),
-        );
-        for request in waiting.iter().take(2).chain(waiting.last()) {
-            if let Some(server) = shown.iter().find(|server| request.matches(server)) {
-                return Err(Violation(format!("a request waits beside {}", server.meta.name)));
-            }
-        }
-        Ok(())
-    }
-
-    /// Once nothing more happens, every caller has an answer and every cache is true.
-    fn check_rest(&self) -> Checked {
-        for (id, Replica { desk, attempts, .. }) in &self.replicas {
-            ensure(attempts.is_empty(), || {
-                format!("replica {id} never answered {:?}", attempts.keys())
-            })?;
-            ensure(desk.is_idle(), || format!("replica {id} holds on to something"))?;
-            for (uid, stored) in &self.store.servers {
-                let is_true = desk.index().get(uid) == Some(stored);
-                ensure(is_true, || format!("replica {id} is wrong about {uid}"))?;
-            }
-            let census = desk.index().census(&Default::default(), None);
-            let known: u32 = census.iter().flat_map(|census| census.states()).map(|(_, n)| n).sum();
-            ensure(known as usize == self.store.servers.len(), || {
-                format!("replica {id} has ghosts")
-            })?;
-        }
-        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Callers: they ask, give up, ask two replicas at once, and retry with their keys.
+//! Callers: they ask, give up, ask two replicas at once, retry with their keys, and cancel.
 
 use muster_desk::{Event, Grant, Order, Refusal, TicketId};
 use muster_model::ReplicaId;
@@ -6,7 +6,8 @@ use muster_model::ReplicaId;
 use super::{Happening, STORM, World};
 use crate::{
     audit::{Checked, Violation, ensure},
-    callers::{Party, PartyId},
+    callers::{Party, PartyId, party_of},
+    store::players,
     weather::{MILLI, SECOND, Time},
 };
 
@@ -16,6 +17,7 @@ const LONGEST_ANSWER: Time = 65 * SECOND;
 pub(super) struct Attempt {
     pub party: PartyId,
     sent: Time,
+    is_release: bool,
 }
 
 impl World {
@@ -25,6 +27,9 @@ impl World {
         self.at(self.now, Happening::Attempt(id));
         if self.rng.u8(..4) == 0 {
             self.after(3 * MILLI, Happening::Attempt(id));
+        }
+        if self.rng.u8(..6) == 0 {
+            self.after(30 * MILLI, Happening::Release(id));
         }
         if self.now < STORM {
             self.after(self.weather.party_gap, Happening::NewParty);
@@ -39,7 +44,7 @@ impl World {
         let Party { request, key, wait, .. } = &self.parties[id];
         let wait_until = wait.map(|wait| self.moment(self.now + wait).instant);
         let order = Order { request: request.clone(), key: *key, wait_until };
-        let attempt = Attempt { party: id, sent: self.now };
+        let attempt = Attempt { party: id, sent: self.now, is_release: false };
         self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
         if self.rng.u8(..10) == 0 {
             self.after(6 * MILLI, Happening::Leave(replica, ticket));
@@ -47,11 +52,36 @@ impl World {
         self.step(replica, Event::Order(ticket, order))
     }
 
+    pub(super) fn release(&mut self, id: PartyId) -> Checked {
+        let Some(key) = self.parties[id].key else { return Ok(()) };
+        self.parties[id].has_cancelled = true;
+        let (ticket, replica) =
+            (TicketId(self.next_number()), *self.rng.choice(self.replicas.keys()).unwrap());
+        let attempt = Attempt { party: id, sent: self.now, is_release: true };
+        self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
+        self.step(replica, Event::Release(ticket, self.parties[id].request.clone(), key))
+    }
+
+    fn released(&mut self, id: PartyId, answer: &Result<Grant, Refusal>) -> Checked {
+        if self.rng.u8(..4) == 0 && self.now < STORM {
+            self.after(20 * MILLI, Happening::Release(id));
+        }
+        let Ok(Grant { server, writes: 1.., .. }) = answer else { return Ok(()) };
+        self.audit.tally.count("releases");
+        self.parties[id].released.get_or_insert((self.now, server.meta.name.clone()));
+        self.retry(id);
+        ensure(!players(server).iter().any(|player| party_of(player) == id), || {
+            format!("party {id} was released, and kept its seat")
+        })
+    }
+
     pub(super) fn leave(&mut self, replica: ReplicaId, ticket: TicketId) -> Checked {
         let attempt =
             self.replicas.get_mut(&replica).and_then(|replica| replica.attempts.remove(&ticket));
         let Some(attempt) = attempt else { return Ok(()) };
         self.audit.tally.count("callers who left");
+        let party = &mut self.parties[attempt.party];
+        party.has_cancelled |= party.key.is_none();
         self.retry(attempt.party);
         self.step(replica, Event::Left(ticket))
     }
@@ -67,17 +97,33 @@ impl World {
         answer: &Result<Grant, Refusal>,
     ) -> Checked {
         let attempt = self.replicas.get_mut(&replica).unwrap().attempts.remove(&ticket);
-        let Attempt { party: id, sent } =
+        let Attempt { party: id, sent, is_release } =
             attempt.ok_or_else(|| Violation(format!("{ticket:?} was answered, and had ended")))?;
         let (party, took) = (&self.parties[id], self.now - sent);
         ensure(took <= party.wait.unwrap_or(0) + LONGEST_ANSWER, || {
             format!("party {id} was answered after {took} µs")
         })?;
+        if is_release {
+            return self.released(id, answer);
+        }
+        // The documented limit is a read that failed or was slow.
+        if let (Ok(Grant { server, writes: 0, .. }), Some((at, released))) =
+            (answer, &party.released)
+            && self.weather.is_calm()
+            && took < 400 * MILLI
+        {
+            let stored = self.store.servers.get(&server.meta.uid);
+            let is_released = stored
+                .is_some_and(|s| s.receipts.released().iter().any(|key| Some(*key) == party.key));
+            ensure(sent < *at || server.meta.name != *released || !is_released, || {
+                format!("party {id} was told of {released} after its release")
+            })?;
+        }
         self.audit.answer(id, party, answer)?;
         if answer.is_ok() && party.wait.is_some() && took > 200 * MILLI {
             self.audit.tally.count("waiters served");
         }
-        let is_final = matches!(answer, Ok(_) | Err(Refusal::NoServer));
+        let is_final = matches!(answer, Ok(_) | Err(Refusal::NoServer | Refusal::Released));
         if !is_final || self.rng.u8(..8) == 0 {
             self.retry(id);
         }

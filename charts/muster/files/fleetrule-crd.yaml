@@ -1,0 +1,249 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+  name: fleetrules.allocation.muster.dev
+spec:
+  group: allocation.muster.dev
+  names:
+    kind: FleetRule
+    plural: fleetrules
+    shortNames:
+    - frule
+    singular: fleetrule
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.fleetName
+      name: Fleet
+      priority: 0
+      type: string
+    - jsonPath: .spec.drainingNodes
+      name: Nodes
+      priority: 0
+      type: string
+    - jsonPath: .spec.builds
+      name: Builds
+      priority: 0
+      type: string
+    - jsonPath: .spec.weight
+      name: Weight
+      priority: 0
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Active")].status
+      name: Active
+      priority: 0
+      type: string
+    - jsonPath: .status.retiredServers
+      name: Retired
+      priority: 1
+      type: integer
+    - jsonPath: .status.reclaimedServers
+      name: Reclaimed
+      priority: 1
+      type: integer
+    - jsonPath: .status.summary
+      name: Summary
+      priority: 0
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      priority: 0
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              builds:
+                default: Any
+                description: >-
+                  PreferCurrent allocates from the current template first. CurrentOnly uses no
+                  other while it has a Ready server.
+                enum:
+                - Any
+                - PreferCurrent
+                - CurrentOnly
+                type: string
+              drainingNodes:
+                default: Use
+                description: >-
+                  Avoid allocates from draining nodes last. Retire also shuts their Ready servers
+                  down.
+                enum:
+                - Use
+                - Avoid
+                - Retire
+                type: string
+              drainingTaints:
+                description: The keys of the taints that mean draining, in place of the usual ones.
+                items:
+                  maxLength: 317
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
+              fleetName:
+                description: The Fleet that the rule is for, in this namespace.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              reclaim:
+                properties:
+                  dryRun:
+                    description: Report what would be reclaimed, and leave it.
+                    type: boolean
+                  emptyFor:
+                    description: Shut down an Allocated server that has been empty this long.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 90s or 1h30m
+                      rule: self.matches('^([0-9.]+(ns|us|ms|s|m|h))+$') && duration(self) >= duration('1s')
+                  maxAge:
+                    description: Shut down a server that has been Allocated this long, whoever is on it.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 90s or 1h30m
+                      rule: self.matches('^([0-9.]+(ns|us|ms|s|m|h))+$') && duration(self) >= duration('1s')
+                  occupancy:
+                    description: Where the game says who is present.
+                    properties:
+                      annotation:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                      counter:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                      list:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: must name exactly one of list, counter and annotation
+                      rule: "[has(self.list), has(self.counter), has(self.annotation)].exists_one(given, given)"
+                  seats:
+                    description: >-
+                      Delete a value from this list once it has been missing from the game's for this
+                      long.
+                    properties:
+                      after:
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration of at least 1s, such as 90s or 1h30m
+                          rule: self.matches('^([0-9.]+(ns|us|ms|s|m|h))+$') && duration(self) >= duration('1s')
+                      list:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                    required:
+                    - list
+                    - after
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: needs occupancy, which says who is present, or maxAge
+                  rule: has(self.occupancy) || has(self.maxAge)
+                - message: emptyFor needs occupancy, which says who is present
+                  rule: "!has(self.emptyFor) || has(self.occupancy)"
+                - message: >-
+                    seats needs occupancy.list, which is the game's own list and not the
+                    matchmaker's
+                  rule: "!has(self.seats) || has(self.occupancy) && has(self.occupancy.list) && self.occupancy.list != self.seats.list"
+              weight:
+                description: >-
+                  The Fleet's share of new matches, beside other Fleets that fit. 0 is a last
+                  resort.
+                maximum: 1000000
+                minimum: 0
+                type: integer
+            required:
+            - fleetName
+            type: object
+            x-kubernetes-validations:
+            - message: drainingTaints needs drainingNodes to be Avoid or Retire
+              rule: "!has(self.drainingTaints) || self.drainingNodes != 'Use'"
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              currentBuild:
+                type: string
+              drainingNodes:
+                type: integer
+              drainingServers:
+                type: integer
+              dueSeats:
+                type: integer
+              dueServers:
+                type: integer
+              emptyServers:
+                type: integer
+              freedSeats:
+                type: integer
+              observedGeneration:
+                type: integer
+              occupancy:
+                type: string
+              oldBuildServers:
+                type: integer
+              recentReclaims:
+                items:
+                  properties:
+                    count:
+                      type: integer
+                    time:
+                      format: date-time
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
+              reclaimedServers:
+                type: integer
+              reportingBuilds:
+                items:
+                  type: string
+                type: array
+              retiredServers:
+                type: integer
+              summary:
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,81 @@
+//! Which Ready servers on draining nodes are shut down now.
+//!
+//! At most a quarter of the buffer is being replaced at once, and one more may go only when a new
+//! server has turned Ready elsewhere. So a cluster with no room loses little, and the last Ready
+//! server never goes.
+
+use muster_model::{Server, State, Text, rule::DrainingNodes};
+
+use super::{Cause, Chore, Keeper, Outlook};
+
+#[derive(Default)]
+pub(super) struct Replacements {
+    /// How many retired servers have no successor yet. `None` until the first plan.
+    owed: Option<usize>,
+    /// The nodes on which new servers have turned Ready since the last plan.
+    arrivals: Vec<Text>,
+    /// The Fleet's size at the last plan.
+    size: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Retiring {
+    pub chores: Vec<Chore>,
+    /// Why the Ready servers that remain on draining nodes do, as a reason and a message.
+    pub held_back: Option<(&'static str, &'static str)>,
+}
+
+impl Replacements {
+    pub fn see(&mut self, old: Option<&Server>, new: &Server) {
+        let is_new = old.is_none_or(|old| old.status.state.is_before_ready());
+        if is_new && new.is(State::Ready) && self.owed.is_some_and(|owed| owed > 0) {
+            self.arrivals.push(new.status.node_name.clone());
+        }
+    }
+
+    pub fn cancel_one(&mut self) {
+        self.owed = self.owed.map(|owed| owed.saturating_sub(1));
+    }
+}
+
+impl Keeper {
+    pub(super) fn retire(&mut self, outlook: &Outlook) -> Retiring {
+        let Outlook { rule, terms, fleet, stale, nodes_unknown, .. } = *outlook;
+        // With no Fleet, nothing would replace a server.
+        let Some(fleet) = fleet.filter(|_| rule.spec.draining_nodes == DrainingNodes::Retire)
+        else {
+            return Retiring::default();
+        };
+        let servers = || self.current().map(|clocks| &clocks.server);
+        let ready = servers().filter(|server| server.is(State::Ready)).count();
+        let running = ready + servers().filter(|server| server.is_protected()).count();
+        let leaving = servers().filter(|s| s.is(State::Ready) && terms.is_draining(s));
+        let leaving = Vec::from_iter(leaving.cloned());
+
+        let size = usize::try_from(fleet.replicas).unwrap_or(0);
+        let missing = size.saturating_sub(running);
+        let Replacements { owed, arrivals, size: old_size } = &mut self.replacements;
+        let elsewhere = arrivals.drain(..).filter(|node| !terms.draining_nodes.contains(node));
+        let mut awaited = owed.unwrap_or(missing).saturating_sub(elsewhere.count());
+        // A Fleet that has shrunk will not replace them all.
+        if std::mem::replace(old_size, size) > size || leaving.is_empty() {
+            awaited = awaited.min(missing);
+        }
+        let at_once = ((ready + awaited) / 4).max(1);
+        let is_blind = stale.or(nodes_unknown).is_some();
+        let allowed = if is_blind { 0 } else { at_once.saturating_sub(awaited) };
+        let count = allowed.min(leaving.len()).min(ready.saturating_sub(1));
+        *owed = Some(awaited + count);
+
+        let held_back = match (leaving.len() > count, is_blind, ready) {
+            (false, ..) => None,
+            (true, true, _) => Some(("StaleCache", "the cache is too old to act on")),
+            (true, false, 1) => Some(("LastReadyServer", "it is the Fleet's only Ready server")),
+            (true, false, _) => {
+                Some(("AwaitingReplacements", "more go as new servers turn Ready on other nodes"))
+            }
+        };
+        let chores = leaving[..count].iter().map(|s| Chore::shut_down(s, Cause::Draining));
+        Retiring { chores: chores.collect(), held_back }
+    }
+}

@@ -1,0 +1,73 @@
+//! What must hold of the desks: after each step, and once all is quiet.
+
+use muster_model::{ReplicaId, Server, State};
+
+use super::{Replica, World, rules};
+use crate::{
+    audit::{Checked, Violation, ensure},
+    callers::party_of,
+    store::players,
+};
+
+impl World {
+    /// No ticket waits beside a server that would do for it.
+    pub(super) fn check_waiters(&self, id: ReplicaId) -> Checked {
+        let Replica { desk, watch, .. } = &self.replicas[&id];
+        let waiting = desk.waiting_requests();
+        let shown = Vec::from_iter(
+            watch
+                .known
+                .keys()
+                .filter(|_| !waiting.is_empty())
+                .filter_map(|uid| desk.index().get(uid)),
+        );
+        let is_closed = |server: &Server| {
+            desk.index()
+                .terms_for(server)
+                .is_some_and(|terms| rules::is_closed(server, terms, &shown))
+        };
+        for request in waiting.iter().take(2).chain(waiting.last()) {
+            if let Some(server) =
+                shown.iter().find(|server| request.matches(server) && !is_closed(server))
+            {
+                return Err(Violation(format!("a request waits beside {}", server.meta.name)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Once nothing more happens, every caller has an answer and every cache is true.
+    pub(super) fn check_rest(&self) -> Checked {
+        for (id, Replica { desk, attempts, .. }) in &self.replicas {
+            ensure(attempts.is_empty(), || {
+                format!("replica {id} never answered {:?}", attempts.keys())
+            })?;
+            ensure(desk.is_idle(), || format!("replica {id} holds on to something"))?;
+            for (uid, stored) in &self.store.servers {
+                let is_true = desk.index().get(uid) == Some(stored);
+                ensure(is_true, || format!("replica {id} is wrong about {uid}"))?;
+            }
+            let census = desk.index().census(&Default::default(), None);
+            let known: u32 = census.iter().flat_map(|census| census.states()).map(|(_, n)| n).sum();
+            ensure(known as usize == self.store.servers.len(), || {
+                format!("replica {id} has ghosts")
+            })?;
+        }
+        self.check_stranded()
+    }
+
+    /// With no fault, and no other replica to race, no seat is kept for a caller who hung up.
+    fn check_stranded(&self) -> Checked {
+        if !self.weather.is_calm() || self.weather.replicas > 1 {
+            return Ok(());
+        }
+        let allocated = self.store.servers.values().filter(|server| server.is(State::Allocated));
+        for id in allocated.flat_map(|server| players(server)).map(party_of) {
+            let party = &self.parties[id];
+            ensure(party.key.is_some() || !party.has_cancelled, || {
+                format!("party {id} hung up, and its seat is stranded")
+            })?;
+        }
+        Ok(())
+    }
+}

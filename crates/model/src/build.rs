@@ -1,0 +1,119 @@
+//! A *build* is a GameServerSet: the servers that were made from one version of a Fleet's template.
+//!
+//! Agones takes the set whose template equals the Fleet's as current. It compares them as Go values,
+//! and writes the set's from one. So here too an absent field equals an empty one, and `0.5` equals
+//! `500m`.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{FLEET_LABEL, Fleet, Meta, Object};
+
+/// The fields of a pod that hold a quantity, or a map of them.
+const QUANTITIES: [&str; 5] = ["limits", "requests", "overhead", "sizeLimit", "divisor"];
+
+/// Equal for equal templates, within one process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TemplateHash(pub u64);
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Stored")]
+pub struct ServerSet {
+    pub meta: Meta,
+    pub template: TemplateHash,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    metadata: Meta,
+    #[serde(default)]
+    spec: Value,
+}
+
+impl From<Stored> for ServerSet {
+    fn from(Stored { metadata, spec }: Stored) -> Self {
+        Self { meta: metadata, template: TemplateHash::of(&spec["template"]) }
+    }
+}
+
+impl Object for ServerSet {
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl ServerSet {
+    pub fn is_current(&self, fleet: &Fleet) -> bool {
+        self.template == fleet.template_hash
+            && self.meta.namespace == fleet.meta.namespace
+            && self.meta.labels.get(FLEET_LABEL) == Some(&fleet.meta.name)
+    }
+}
+
+impl TemplateHash {
+    pub(crate) fn of(template: &Value) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(plain(template, false)))
+    }
+}
+
+/// The value with its quantities as numbers, and all that is empty as null.
+fn plain(value: &Value, is_quantity: bool) -> Value {
+    let plain = match value {
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(name, inner)| {
+                (name.clone(), plain(inner, is_quantity || QUANTITIES.contains(&name.as_str())))
+            });
+            fields.filter(|(_, inner)| !inner.is_null()).collect()
+        }
+        Value::Array(items) => items.iter().map(|item| plain(item, false)).collect(),
+        Value::String(text) if is_quantity => thousandths(text).map_or(value.clone(), Value::from),
+        Value::Number(number) if is_quantity => thousandths(&number.to_string()).into(),
+        other => other.clone(),
+    };
+    let is_empty = match &plain {
+        Value::Object(fields) => fields.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        other => *other == "" || *other == 0 || *other == false,
+    };
+    if is_empty { Value::Null } else { plain }
+}
+
+fn thousandths(quantity: &str) -> Option<i64> {
+    let number = quantity.trim_end_matches(char::is_alphabetic);
+    let power = |letter: &str| "KMGTPE".find(&letter.to_uppercase()).map(|n| n as i32 + 1);
+    let scale = match &quantity[number.len()..] {
+        "" => 1.0,
+        "m" => 1e-3,
+        suffix => match suffix.strip_suffix('i') {
+            Some(letter) => 1024_f64.powi(power(letter)?),
+            None => 1000_f64.powi(power(suffix)?),
+        },
+    };
+    Some((number.parse::<f64>().ok()? * scale * 1e3).round() as i64)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_template_as_typed_equals_itself_as_go_writes_it_and_no_other() {
+        let typed = |image: &str, cpu: Value| {
+            let resources = json!({"requests": {"cpu": cpu, "memory": "1024Mi"}});
+            let containers = json!([{"name": "game", "image": image, "resources": resources}]);
+            TemplateHash::of(&json!({"spec": {"template": {"spec": {"containers": containers}}}}))
+        };
+        let resources = json!({"requests": {"cpu": "500m", "memory": "1Gi"}});
+        let game = json!({"name": "game", "image": "game:1", "resources": resources, "env": null});
+        let pod = json!({"metadata": {"creationTimestamp": null}, "spec": {"containers": [game]}});
+        let spec = json!({"health": {"disabled": false}, "sdkServer": {}, "template": pod});
+        let written = TemplateHash::of(&json!({"metadata": {}, "spec": spec}));
+        assert_eq!([typed("game:1", json!(0.5)), typed("game:1", json!("0.5"))], [written; 2]);
+        assert_ne!(typed("game:2", json!(0.5)), written);
+        assert_ne!(typed("game:1", json!(1)), written);
+    }
+}

@@ -1,0 +1,168 @@
+//! A FleetRule, which says how one Fleet is allocated.
+
+mod book;
+mod occupancy;
+mod status;
+
+use std::time::Duration;
+
+pub use book::{FleetTerms, Rulebook, in_force};
+pub use occupancy::Occupancy;
+use serde::{Deserialize, Deserializer, de::Error};
+pub use status::{Reclaims, RuleStatus};
+
+use crate::{Meta, Name, Object, Problem, Text, check_name, duration, or_default};
+
+/// What is put on a node that is about to go.
+pub const DRAINING_TAINTS: [&str; 9] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    // Karpenter before 1.0.
+    "karpenter.sh/disruption",
+    "aws-node-termination-handler/spot-itn",
+    "aws-node-termination-handler/scheduled-maintenance",
+    "aws-node-termination-handler/asg-lifecycle-termination",
+    "aws-node-termination-handler/rebalance-recommendation",
+    "cloud.google.com/impending-node-termination",
+    "remediator.kubernetes.azure.com/unschedulable",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Rule {
+    #[serde(rename = "metadata")]
+    pub meta: Meta,
+    pub spec: RuleSpec,
+    #[serde(default, deserialize_with = "or_default")]
+    pub status: RuleStatus,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleSpec {
+    pub fleet_name: Text,
+    #[serde(default)]
+    pub draining_nodes: DrainingNodes,
+    /// In place of [`DRAINING_TAINTS`].
+    pub draining_taints: Option<Vec<Text>>,
+    #[serde(default)]
+    pub builds: Builds,
+    pub weight: Option<u32>,
+    pub reclaim: Option<Reclaim>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum DrainingNodes {
+    #[default]
+    Use,
+    Avoid,
+    Retire,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Builds {
+    #[default]
+    Any,
+    PreferCurrent,
+    CurrentOnly,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reclaim {
+    pub occupancy: Option<Occupancy>,
+    pub empty_for: Option<Period>,
+    pub max_age: Option<Period>,
+    pub seats: Option<Seats>,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Seats {
+    /// The matchmaker's list.
+    pub list: Text,
+    pub after: Period,
+}
+
+/// A duration of at least a second.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Period(pub Duration);
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let period =
+            duration::parse(&Text::deserialize(deserializer)?).map_err(D::Error::custom)?;
+        if period < Duration::from_secs(1) {
+            return Err(D::Error::custom("must be at least 1s"));
+        }
+        Ok(Self(period))
+    }
+}
+
+impl Rule {
+    pub fn fleet(&self) -> Name {
+        Name::new(self.meta.namespace.clone(), self.spec.fleet_name.clone())
+    }
+}
+
+impl Object for Rule {
+    fn meta(&self) -> &Meta {
+        &self.meta
+    }
+}
+
+impl RuleSpec {
+    /// Fleets with no weight have this one between them.
+    pub const DEFAULT_WEIGHT: u32 = 100;
+    pub const MAX_WEIGHT: u32 = 1_000_000;
+
+    pub fn needs_nodes(&self) -> bool {
+        self.draining_nodes != DrainingNodes::Use
+    }
+
+    pub fn needs_builds(&self) -> bool {
+        self.builds != Builds::Any
+    }
+
+    pub fn is_draining_taint(&self, key: &Text) -> bool {
+        match &self.draining_taints {
+            Some(listed) => listed.contains(key),
+            None => DRAINING_TAINTS.contains(&key.as_str()),
+        }
+    }
+
+    /// The CRD has the same rules.
+    pub fn check(&self) -> Result<(), Problem> {
+        check_name(&self.fleet_name, 63).map_err(|why| Problem::new("fleetName", why))?;
+        let is_in_range = self.weight.is_none_or(|weight| weight <= Self::MAX_WEIGHT);
+        Problem::unless(is_in_range, "weight", "must be from 0 to 1000000")?;
+        Problem::unless(
+            self.draining_taints.is_none() || self.needs_nodes(),
+            "drainingTaints",
+            "needs drainingNodes to be Avoid or Retire",
+        )?;
+        self.reclaim.iter().try_for_each(Reclaim::check).map_err(|p| p.under("reclaim"))
+    }
+}
+
+impl Reclaim {
+    fn check(&self) -> Result<(), Problem> {
+        let Self { occupancy, empty_for, max_age, seats, .. } = self;
+        Problem::unless(
+            occupancy.is_some() || max_age.is_some(),
+            "",
+            "needs occupancy, which says who is present, or maxAge",
+        )?;
+        Problem::unless(
+            empty_for.is_none() || occupancy.is_some(),
+            "emptyFor",
+            "needs occupancy, which says who is present",
+        )?;
+        let Some(seats) = seats else { return Ok(()) };
+        Problem::unless(!seats.list.is_empty(), "seats.list", "must name a list")?;
+        Problem::unless(
+            matches!(occupancy, Some(Occupancy::List(present)) if *present != seats.list),
+            "seats",
+            "needs occupancy.list, which is the game's own list and not the matchmaker's",
+        )
+    }
+}

@@ -1,0 +1,46 @@
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Text, or_default, scaler::Condition};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RuleStatus {
+    pub observed_generation: i64,
+    /// One line on what the rule is doing.
+    pub summary: String,
+    #[serde(deserialize_with = "or_default")]
+    pub conditions: Vec<Condition>,
+    /// The GameServerSet that has the Fleet's template.
+    pub current_build: Text,
+    pub old_build_servers: u32,
+    /// The draining nodes that still have servers of the Fleet, and those servers.
+    pub draining_nodes: u32,
+    pub draining_servers: u32,
+    pub empty_servers: u32,
+    /// Servers and seats whose time is up, and that a dry run or a safeguard is sparing.
+    pub due_servers: u32,
+    pub due_seats: u32,
+    pub retired_servers: u64,
+    pub reclaimed_servers: u64,
+    pub freed_seats: u64,
+    /// The builds that have been seen to report a player, and where they did.
+    #[serde(deserialize_with = "or_default")]
+    pub reporting_builds: Vec<Text>,
+    pub occupancy: String,
+    /// Those of the last minute. Each is stored before it is made, so a new leader keeps the pace.
+    #[serde(deserialize_with = "or_default")]
+    pub recent_reclaims: Vec<Reclaims>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reclaims {
+    pub time: Timestamp,
+    pub count: u32,
+}
+
+impl RuleStatus {
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+}

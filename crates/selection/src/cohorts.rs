@@ -1,0 +1,147 @@
+//! Where rules put a server in the order.
+//!
+//! A *cohort* is the servers that rules treat alike: those of one Fleet and build, on nodes that are
+//! draining or on those that are not. Each view keeps its cohorts apart, and a pick ranks them anew.
+//! So a rollout or a new weight moves no server.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use muster_model::{
+    Mark, Name, Server, State, Text,
+    rule::{Builds, RuleSpec, Rulebook},
+};
+use slab::Slab;
+
+use crate::Wanted;
+
+/// `None` is all the servers whose Fleet has no rule.
+pub(crate) type CohortId = Option<usize>;
+
+/// Lesser tiers go first, and only within one does the request's own order count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tier {
+    /// An old build that takes no players now.
+    pub is_closed: bool,
+    /// It goes after the servers of later selectors too.
+    pub is_draining: bool,
+    /// Its Fleet's place in this request's draw.
+    lot: u64,
+    is_old: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Cohorts {
+    pub rulebook: Arc<Rulebook>,
+    ids: BTreeMap<Key, usize>,
+    cohorts: Slab<Cohort>,
+    /// Whether a closed build may have opened since this was last cleared.
+    pub has_reopened: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    fleet: Name,
+    build: Option<Text>,
+    is_draining: bool,
+}
+
+struct Cohort {
+    key: Key,
+    servers: u32,
+    ready: u32,
+    standing: Standing,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    is_old: bool,
+    is_current_only: bool,
+    /// With a hash of the Fleet's name.
+    weight: Option<(u32, u64)>,
+}
+
+impl Standing {
+    fn new(key: &Key, rulebook: &Rulebook) -> Self {
+        let Some(terms) = rulebook.get(&key.fleet) else { return Self::default() };
+        Self {
+            is_old: terms.is_old(key.build.as_ref()),
+            is_current_only: terms.builds == Builds::CurrentOnly,
+            weight: terms.weight.map(|weight| (weight, Mark::of(&[&key.fleet.name]).bits())),
+        }
+    }
+}
+
+impl Cohorts {
+    pub fn set_rulebook(&mut self, rulebook: Arc<Rulebook>) {
+        for (_, cohort) in &mut self.cohorts {
+            cohort.standing = Standing::new(&cohort.key, &rulebook);
+        }
+        self.rulebook = rulebook;
+        self.has_reopened = true;
+    }
+
+    /// The cohort that a server belongs in, which [`Self::count`] must then be told of.
+    pub fn find_or_add(&mut self, server: &Server) -> CohortId {
+        let fleet = server.fleet_name().filter(|_| !self.rulebook.is_empty())?;
+        let is_draining = self.rulebook.get(&fleet)?.is_draining(server);
+        let key = Key { fleet, build: server.build().cloned(), is_draining };
+        Some(*self.ids.entry(key).or_insert_with_key(|key| {
+            let standing = Standing::new(key, &self.rulebook);
+            self.cohorts.insert(Cohort { key: key.clone(), servers: 0, ready: 0, standing })
+        }))
+    }
+
+    /// Swaps one state of a member for another. A cohort lasts as long as it has members.
+    pub fn count(&mut self, id: CohortId, old: Option<&Server>, new: Option<&Server>) {
+        let Some(id) = id else { return };
+        let cohort = &mut self.cohorts[id];
+        let [was_ready, is_ready] = [old, new].map(|s| s.is_some_and(|s| s.is(State::Ready)));
+        cohort.servers = cohort.servers + u32::from(new.is_some()) - u32::from(old.is_some());
+        cohort.ready = cohort.ready + u32::from(is_ready) - u32::from(was_ready);
+        self.has_reopened |= was_ready && cohort.ready == 0 && cohort.standing.is_current_only;
+        if cohort.servers == 0 {
+            self.ids.remove(&self.cohorts.remove(id).key);
+        }
+    }
+
+    pub fn tier(&self, id: CohortId, wanted: Wanted, draw: u64) -> Tier {
+        if self.cohorts.is_empty() {
+            return Tier::default();
+        }
+        let cohort = id.map(|id| &self.cohorts[id]);
+        let Standing { is_old, is_current_only, weight } =
+            cohort.map(|cohort| cohort.standing).unwrap_or_default();
+        let has_successor = |cohort: &Cohort| self.has_current_ready(&cohort.key.fleet);
+        let lot = match (weight.unwrap_or((RuleSpec::DEFAULT_WEIGHT, 0)), wanted) {
+            ((0, _), _) => u64::MAX,
+            ((weight, name), Wanted::Ready) => lot(draw, name, weight),
+            (_, Wanted::Allocated) => 0,
+        };
+        Tier {
+            is_closed: is_old && is_current_only && cohort.is_some_and(has_successor),
+            is_draining: cohort.is_some_and(|cohort| cohort.key.is_draining),
+            lot,
+            is_old,
+        }
+    }
+
+    fn has_current_ready(&self, fleet: &Name) -> bool {
+        let first = Key { fleet: fleet.clone(), ..Key::default() };
+        let of_fleet = self.ids.range(first..).take_while(|(key, _)| key.fleet == *fleet);
+        of_fleet.map(|(_, id)| &self.cohorts[*id]).any(|c| c.ready > 0 && !c.standing.is_old)
+    }
+}
+
+/// An exponential wait whose rate is the weight. Each Fleet's is the least in proportion to its
+/// weight, whichever others take part. Replicas must agree on it, so it may not change.
+fn lot(draw: u64, name: u64, weight: u32) -> u64 {
+    // SplitMix64's finaliser.
+    let mix = |mut bits: u64| {
+        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        bits ^ (bits >> 31)
+    };
+    let uniform = ((mix(mix(draw) ^ name) >> 12) as f64 + 0.5) / (1_u64 << 52) as f64;
+    // The bits of positive numbers are in the same order as the numbers.
+    (-uniform.ln() / f64::from(weight)).to_bits()
+}

@@ -1,0 +1,99 @@
+//! What rules tell people: Events, log lines and metrics.
+
+use std::collections::BTreeMap;
+
+use muster_cluster::{Event, Kind, Servers};
+use muster_desk::upkeep::{Cause, Chore, Notice, notices};
+use muster_model::{
+    Name,
+    rule::{Rule, RuleStatus},
+};
+use muster_serve::metrics::{Subject, about, counter, gauge, retain};
+
+const RULED_FLEET: &str = "ruled fleet";
+const ACTIONS: &str = "muster_allocator_rule_actions_total";
+
+/// The action's name as a label, its Event's reason, and its words.
+fn describe(cause: Cause) -> (&'static str, &'static str, String) {
+    match cause {
+        Cause::Draining => ("retired", "Retired", "shut down, since its node is draining".into()),
+        Cause::Empty => ("empty", "Reclaimed", "shut down, since it was empty for emptyFor".into()),
+        Cause::MaxAge => ("max_age", "Reclaimed", "shut down, since it had reached maxAge".into()),
+        Cause::Seats(seats) => {
+            ("seats", "SeatsFreed", format!("freed of {seats} seats whose players were absent"))
+        }
+    }
+}
+
+fn labels(fleet: &Name, more: (&'static str, &str)) -> [(&'static str, String); 3] {
+    [
+        ("fleet", fleet.name.to_string()),
+        ("namespace", fleet.namespace.to_string()),
+        (more.0, more.1.into()),
+    ]
+}
+
+fn count(fleet: &Name, action: &str, by: u32) {
+    let (namespace, name) = (fleet.namespace.clone(), fleet.name.clone());
+    about(Subject { kind: RULED_FLEET, namespace, name }, || {
+        counter!(ACTIONS, &labels(fleet, ("action", action))).increment(by.into());
+    });
+}
+
+pub(super) fn done(cluster: &dyn Servers, rule: &Rule, Chore { before, cause, .. }: &Chore) {
+    let (action, reason, words) = describe(*cause);
+    count(&rule.fleet(), action, if let Cause::Seats(seats) = cause { *seats } else { 1 });
+    tracing::info!(rule = %rule.meta.full_name(), "{} was {words}", before.meta.name);
+    let event = |kind, subject, message| Event { kind, subject, warning: false, reason, message };
+    let by_rule = format!("{words}, by FleetRule {}", rule.meta.name);
+    cluster.record(event(Kind::SERVER, before.meta.clone(), by_rule));
+    cluster.record(event(
+        Kind::RULE,
+        rule.meta.clone(),
+        format!("{} was {words}", before.meta.name),
+    ));
+}
+
+pub(super) fn rehearsed(cluster: &dyn Servers, rule: &Rule, Chore { before, cause, .. }: &Chore) {
+    let message = format!("dry run: {} would be {}", before.meta.name, describe(*cause).2);
+    tracing::info!(rule = %rule.meta.full_name(), "{message}");
+    let subject = rule.meta.clone();
+    cluster.record(Event {
+        kind: Kind::RULE,
+        subject,
+        warning: false,
+        reason: "WouldReclaim",
+        message,
+    });
+}
+
+pub(super) fn status_changed(cluster: &dyn Servers, rule: &Rule, status: &RuleStatus) {
+    for Notice { reason, message } in notices(&rule.status, status) {
+        let subject = rule.meta.clone();
+        cluster.record(Event { kind: Kind::RULE, subject, warning: true, reason, message });
+    }
+}
+
+pub(super) fn draw(statuses: &BTreeMap<Name, RuleStatus>) {
+    for (fleet, status) in statuses {
+        for (kind, servers) in [
+            ("draining", status.draining_servers),
+            ("old_build", status.old_build_servers),
+            ("empty", status.empty_servers),
+            ("due", status.due_servers),
+        ] {
+            gauge!("muster_allocator_rule_servers", &labels(fleet, ("kind", kind))).set(servers);
+        }
+        for condition in &status.conditions {
+            let labels = labels(fleet, ("condition", &condition.kind));
+            let is_true = f64::from(condition.status == "True");
+            gauge!("muster_allocator_rule_condition", &labels).set(is_true);
+        }
+        for cause in [Cause::Draining, Cause::Empty, Cause::MaxAge, Cause::Seats(0)] {
+            count(fleet, describe(cause).0, 0);
+        }
+    }
+    retain(RULED_FLEET, |Subject { namespace, name, .. }| {
+        statuses.contains_key(&Name::new(namespace.clone(), name.clone()))
+    });
+}

@@ -1,0 +1,93 @@
+//! Checks each scaler and rule against the Fleet that it names.
+
+use muster_model::{
+    Fleet, Name, Problem,
+    rule::{Occupancy, Rule},
+    scaler::Scaler,
+};
+use muster_policy::Plan;
+
+use super::{Manifests, document::Document};
+
+/// By its position among its kind.
+#[derive(Clone, Copy)]
+pub(super) enum Referrer {
+    Scaler(usize),
+    Rule(usize),
+}
+
+#[derive(Default)]
+struct Findings {
+    notes: Vec<Problem>,
+    errors: Vec<Problem>,
+}
+
+impl Manifests {
+    pub(super) fn check_reference(&mut self, referrer: Referrer, document: &Document) {
+        let mut found = Findings::default();
+        match referrer {
+            Referrer::Scaler(n) => self.check_scaler(&self.scalers[n].1, n, &mut found),
+            Referrer::Rule(n) => self.check_rule(&self.rules[n], n, &mut found),
+        }
+        self.notes.extend(found.notes.into_iter().map(|problem| document.remark(problem)));
+        self.errors.extend(found.errors.into_iter().map(|problem| document.remark(problem)));
+    }
+
+    fn check_scaler(&self, scaler: &Scaler, position: usize, found: &mut Findings) {
+        let rivals = self.scalers.iter().take(position).map(|(_, earlier)| earlier);
+        let mut rivals = rivals.filter(|other| !other.spec.dry_run && !scaler.spec.dry_run);
+        if let Some(rival) = rivals.find(|other| other.fleet() == scaler.fleet()) {
+            let why = format!("{} names this Fleet too; only one will scale it", rival.meta.name);
+            found.notes.push(about_name(why));
+        }
+        let Some(fleet) = self.find_fleet(&scaler.fleet(), found) else { return };
+        let mismatches =
+            Plan::new(&scaler.spec).into_iter().flat_map(|p| p.policy.mismatches(fleet));
+        found.notes.extend(mismatches.map(|why| Problem::new("spec.policy", why)));
+    }
+
+    fn check_rule(&self, rule: &Rule, position: usize, found: &mut Findings) {
+        if let Some(rival) = self.rules[..position].iter().find(|r| r.fleet() == rule.fleet()) {
+            let why = format!("{} names this Fleet too, and a Fleet has one rule", rival.meta.name);
+            found.errors.push(about_name(why));
+        }
+        let Some(Fleet { template, .. }) = self.find_fleet(&rule.fleet(), found) else { return };
+        let Some(reclaim) = &rule.spec.reclaim else { return };
+        let seats = reclaim.seats.as_ref().map(|seats| Occupancy::List(seats.list.clone()));
+        for (field, named) in [("occupancy", &reclaim.occupancy), ("seats.list", &seats)] {
+            let lacking = named.as_ref().filter(|named| match named {
+                Occupancy::List(key) => !template.lists.contains_key(key),
+                Occupancy::Counter(key) => !template.counters.contains_key(key),
+                Occupancy::Annotation(_) => false,
+            });
+            found.errors.extend(lacking.map(|named| {
+                Problem::new(field, format!("the Fleet's template has no {named}"))
+                    .under("spec.reclaim")
+            }));
+        }
+    }
+
+    fn find_fleet(&self, wanted: &Name, found: &mut Findings) -> Option<&Fleet> {
+        if let Some(fleet) = self.fleets().find(|fleet| fleet.meta.full_name() == *wanted) {
+            return Some(fleet);
+        }
+        let missing = format!("there is no Fleet {:?}", wanted.name);
+        let names = self.fleets().map(|fleet| fleet.meta.full_name());
+        match names.min_by_key(|name| strsim::levenshtein(&name.name, &wanted.name)) {
+            None => found.notes.push(about_name(format!("{missing} in these files"))),
+            Some(Name { namespace, name }) if name == wanted.name => {
+                let why =
+                    format!("{missing} in namespace {}; it is in {namespace}", wanted.namespace);
+                found.errors.push(about_name(why));
+            }
+            Some(Name { name, .. }) => {
+                found.errors.push(about_name(format!("{missing}; did you mean {name:?}?")));
+            }
+        }
+        None
+    }
+}
+
+fn about_name(message: String) -> Problem {
+    Problem::new("spec.fleetName", message)
+}

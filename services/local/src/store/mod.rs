@@ -1,0 +1,166 @@
+//! The seam's local side: objects in memory, with versions, conditional writes and watches.
+
+mod table;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use foldhash::HashMap;
+use muster_cluster::{Change, Cluster, Error, Event, Fleets, Servers, Sink, Watch};
+use muster_model::{
+    Fleet, Meta, Name, Node, Server, ServerSet, State, Uid, Version,
+    rule::{Rule, RuleStatus},
+    scaler::{AgonesScaler, Scaler, ScalerStatus},
+};
+use parking_lot::Mutex;
+use table::Table;
+use tokio::sync::mpsc;
+
+pub struct Store {
+    pub servers: Table<Server>,
+    pub fleets: Table<Fleet>,
+    pub scalers: Table<Scaler>,
+    pub rules: Table<Rule>,
+    pub sets: Table<ServerSet>,
+    pub nodes: Table<Node>,
+    /// The games that are watching each server.
+    followers: Arc<Mutex<HashMap<Uid, Vec<Follower>>>>,
+}
+
+type Follower = mpsc::Sender<Arc<Server>>;
+
+/// A watch that falls this far behind is ended, rather than left with a gap.
+const MAX_BACKLOG: usize = 4096;
+
+impl Default for Store {
+    fn default() -> Self {
+        let (servers, fleets, scalers, rules, sets, nodes, followers) = Default::default();
+        let store = Self { servers, fleets, scalers, rules, sets, nodes, followers };
+        let followers = store.followers.clone();
+        store.servers.observe(move |_, change| match change {
+            Change::Seen(server) => {
+                let mut followers = followers.lock();
+                followers
+                    .get_mut(&server.meta.uid)
+                    .into_iter()
+                    .for_each(|all| all.retain(|one| one.try_send(server.clone()).is_ok()));
+            }
+            Change::Gone(uid) => drop(followers.lock().remove(uid)),
+        });
+        store
+    }
+}
+
+impl Store {
+    /// A server as it is now, and then every state that it takes.
+    pub(crate) fn follow(&self, uid: &Uid) -> mpsc::Receiver<Arc<Server>> {
+        let (follower, states) = mpsc::channel(MAX_BACKLOG);
+        self.servers.hold(uid, |server| {
+            if follower.try_send(server.clone()).is_ok() {
+                self.followers.lock().entry(uid.clone()).or_default().push(follower);
+            }
+        });
+        states
+    }
+
+    /// Gives a server its one final state. Returns whether it had none before.
+    pub(crate) fn end_server(&self, uid: &Uid, state: State, reason: Option<String>) -> bool {
+        let ended = self.servers.update(uid, |server| {
+            if server.status.state.is_final() {
+                return Err(());
+            }
+            (server.status.state, server.status.reason) = (state, reason.map(Into::into));
+            Ok(())
+        });
+        matches!(ended, Some(Ok(_)))
+    }
+}
+
+impl Cluster for Store {
+    fn watch_servers(&self, sink: Sink<Server>) -> Watch {
+        self.servers.watch(sink)
+    }
+
+    fn watch_fleets(&self, sink: Sink<Fleet>) -> Watch {
+        self.fleets.watch(sink)
+    }
+
+    fn watch_rules(&self, sink: Sink<Rule>) -> Watch {
+        self.rules.watch(sink)
+    }
+
+    fn watch_sets(&self, sink: Sink<ServerSet>) -> Watch {
+        self.sets.watch(sink)
+    }
+
+    fn watch_nodes(&self, sink: Sink<Node>) -> Watch {
+        self.nodes.watch(sink)
+    }
+
+    /// The services log what goes well themselves.
+    fn record(&self, Event { kind, subject, warning, message, .. }: Event) {
+        if warning {
+            tracing::warn!("{} {}: {message}", kind.name, subject.name);
+        }
+    }
+}
+
+#[async_trait]
+impl Servers for Store {
+    async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error> {
+        let (Server { meta, status, receipts }, mut new) = (after.clone(), before.clone());
+        (new.meta.labels, new.meta.annotations) = (meta.labels, meta.annotations);
+        (new.status.counters, new.status.lists) = (status.counters, status.lists);
+        (new.status.state, new.receipts) = (status.state, receipts);
+        self.servers.swap(before, new)
+    }
+
+    async fn read(&self, name: &Name) -> Result<Option<Server>, Error> {
+        Ok(self.servers.find(name).as_deref().cloned())
+    }
+
+    async fn set_rule_status(&self, rule: &Meta, status: &RuleStatus) -> Result<Version, Error> {
+        let stored = self.rules.update(&rule.uid, |stored| {
+            if stored.meta.version != rule.version {
+                return Err(Error::Conflict);
+            }
+            stored.status = status.clone();
+            Ok(())
+        });
+        Ok(stored.ok_or(Error::Gone)??.meta.version)
+    }
+}
+
+#[async_trait]
+impl Fleets for Store {
+    fn watch_scalers(&self, sink: Sink<Scaler>) -> Watch {
+        self.scalers.watch(sink)
+    }
+
+    /// With no Agones here, FleetAutoscalers are stored and run as FleetScalers.
+    fn watch_agones_scalers(&self, _: Sink<AgonesScaler>) -> Watch {
+        Watch::default()
+    }
+
+    async fn scale(
+        &self,
+        fleet: &Name,
+        replicas: i32,
+        seen: Option<Version>,
+    ) -> Result<Version, Error> {
+        let uid = self.fleets.find(fleet).ok_or(Error::Gone)?.meta.uid.clone();
+        let scaled = self.fleets.update(&uid, |fleet| {
+            if seen.is_some_and(|seen| seen != fleet.meta.version) {
+                return Err(Error::Conflict);
+            }
+            fleet.replicas = replicas;
+            Ok(())
+        });
+        Ok(scaled.ok_or(Error::Gone)??.meta.version)
+    }
+
+    async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error> {
+        let stored = self.scalers.edit(&scaler.uid, |scaler| scaler.status = status.clone());
+        stored.map(|scaler| scaler.meta.version).ok_or(Error::Gone)
+    }
+}

@@ -1,0 +1,102 @@
+//! Giving grants back, on any replica and in any cluster.
+
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use muster_tests::*;
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::replicas;
+
+#[tokio::test]
+async fn any_replica_releases_a_grant_once_even_with_a_stalled_watch_or_a_lost_reply() {
+    let (space, redis) = (Space::new().await, Redis::start().await);
+    space.add_servers(1, seats(10)).await;
+    let [(first_relay, first), (second_relay, second)] = replicas(&space, Some(&redis)).await;
+    let taken = async || seats_taken(&space.get(SERVERS, "g000").await);
+    second_relay.freeze_watches(true);
+    for key in ["a", "b", "c"] {
+        first.allocate_with(seat(), &[("idempotency-key", key)]).await.server();
+    }
+    first_relay.freeze_watches(true);
+    second_relay.next_writes([Fault::CommitThenDrop]);
+
+    let released = json!({"gameServerName": "g000", "shutDown": false, "repeated": false});
+    assert_eq!((second.release(seat(), "b").await.body, taken().await), (released, 2));
+    first.allocate_with(seat(), &[("idempotency-key", "b")]).await.expect(400, "was released");
+    for replica in [&first, &second] {
+        assert_eq!(replica.release(seat(), "b").await.body["repeated"], true);
+        replica.release(seat(), "never").await.expect(404, "never granted");
+        replica.release(whole(), "a").await.expect(400, "a different request");
+    }
+    assert_eq!(taken().await, 2);
+}
+
+#[tokio::test]
+async fn the_command_line_releases_over_rest_and_grpc() {
+    let space = Space::new().await;
+    space.add_servers(2, json!({})).await;
+    let allocator = Service::allocator(&space, &[]).await;
+    for (server, protocol) in [("g000", "--grpc=false"), ("g001", "--grpc")] {
+        let muster = async |verb: &str| {
+            let mut command = program("muster");
+            command.args([verb, "--fleet=arena", "--idempotency-key", server, protocol]);
+            run(command.args(["-n", &space.name, "--url", &allocator.url()])).await.ok()
+        };
+        assert_has(muster("allocate").await, server);
+        assert_has(muster("release").await, &format!("released {server}, and shut it down"));
+        assert_eq!(space.get(SERVERS, server).await["status"]["state"], "Shutdown");
+        space.delete(SERVERS, server).await;
+        assert_has(muster("release").await, "already released");
+    }
+}
+
+#[tokio::test]
+async fn a_caller_with_no_key_who_leaves_during_its_write_strands_nothing() {
+    let space = Space::new().await;
+    space.add_servers(1, json!({})).await;
+    let [(relay, allocator)] = replicas(&space, None).await;
+    relay.next_writes([Fault::Delay(Duration::from_secs(2))]);
+    let caller = allocator.send(whole(), &[]);
+    until("the write", async || relay.count("PATCH", "gameservers") == 1).await;
+    caller.abort();
+    allocator.until_metric("muster_allocator_undone_grants_total", 1.0).await;
+    assert_eq!(space.servers_in("Shutdown").await, ["g000"]);
+}
+
+#[tokio::test]
+async fn a_peer_that_fell_silent_gives_up_its_grant_and_a_caller_releases_in_any_cluster() {
+    let (home, far) = (Space::new().await, Space::new().await);
+    home.add_servers(1, json!({})).await;
+    far.add_servers(2, json!({})).await;
+    let (ca, relay) = (Certificate::ca("peers"), Relay::start(&far.cluster).await);
+    let folder = far.cluster.scratch();
+    ca.save(&folder);
+    let mut command = Service::command("muster-allocator", &far, &relay.kubeconfig);
+    command.current_dir(folder).args(["--tls-dir=.", "--disable-mtls"]);
+    let peer = Service::start(&mut command, &far.name).await;
+    home.create("/api/v1/namespaces/*/secrets", peer_secret(&ca, "")).await;
+    let trust = json!({"spec": {"connectionInfo": {"serverCa": BASE64_STANDARD.encode(&ca.root)}}});
+    home.create(POLICIES, merged(cluster_policy("far", 1, &far.name, Some(peer.port)), trust))
+        .await;
+    home.create(POLICIES, cluster_policy("home", 2, &home.name, None)).await;
+    let allocator = Service::allocator(&home, &[]).await;
+    allocator.until_metric("muster_allocator_cluster_up", 2.0).await;
+
+    allocator.allocate_with(anywhere(), &[("idempotency-key", "k")]).await.server();
+    assert_eq!(allocator.release(anywhere(), "k").await.body["shutDown"], true);
+    allocator.release(anywhere(), "other").await.expect(404, "never granted");
+
+    let writes = relay.count("PATCH", "gameservers");
+    relay.next_writes([Fault::Delay(Duration::from_secs(1))]);
+    let caller = allocator.send(anywhere(), &[]);
+    until("the peer's write", async || relay.count("PATCH", "gameservers") > writes).await;
+    peer.process.signal(Signal::STOP);
+    assert_eq!(caller.await.unwrap().body["source"], "local");
+    until("the stranded grant", async || far.servers_in("Allocated").await == ["g001"]).await;
+    peer.process.signal(Signal::CONT);
+    allocator.until_metric("muster_allocator_cluster_recovered_total", 1.0).await;
+    assert_eq!(far.servers_in("Shutdown").await, ["g000", "g001"]);
+    assert_eq!(home.servers_in("Allocated").await, ["g000"]);
+}

@@ -1,0 +1,4 @@
+//! FleetRules.
+
+mod cluster;
+mod local;
