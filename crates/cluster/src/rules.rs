@@ -110,9 +110,9 @@ impl Rules {
     }
 }
 
-/// A watch that has just started is given time. One that is refused is not.
+/// A watch that has just started is given time, unless it has failed.
 fn trouble(watch: &Watch) -> Option<String> {
-    watch.check().err().filter(|_| watch.is_settled())
+    watch.check().err().filter(|_| watch.is_listed() || watch.failure().is_some())
 }
 
 /// Starts or ends a watch.

@@ -39,6 +39,7 @@ pub(crate) struct Pulse {
     heard: Mutex<Option<Instant>>,
     failure: Mutex<Option<Error>>,
     undecodable: AtomicU64,
+    lists: AtomicU64,
 }
 
 impl Watch {
@@ -47,9 +48,17 @@ impl Watch {
         self.pulses().all(|pulse| pulse.heard.lock().is_some())
     }
 
-    /// Whether the first list has ended, or has been tried and failed.
+    /// Whether the first list has ended, or cannot be made for lack of the resource or the right.
     pub fn is_settled(&self) -> bool {
-        self.pulses().all(|pulse| pulse.heard.lock().is_some() || pulse.failure.lock().is_some())
+        self.pulses().all(|pulse| {
+            pulse.heard.lock().is_some()
+                || matches!(*pulse.failure.lock(), Some(Error::NoResource | Error::Refused(_)))
+        })
+    }
+
+    /// How often a list has begun or ended. Changes may have been missed whenever this moves.
+    pub fn lists(&self) -> u64 {
+        self.pulses().map(|pulse| pulse.lists.load(Relaxed)).sum()
     }
 
     /// Fails, with the reason, before the first list has ended and after too long a silence.
@@ -87,8 +96,8 @@ impl Watch {
 
 impl Pulse {
     pub(crate) fn new(max_silence: Duration) -> Self {
-        let (heard, failure, undecodable) = Default::default();
-        Self { max_silence, heard, failure, undecodable }
+        let (heard, failure, undecodable, lists) = Default::default();
+        Self { max_silence, heard, failure, undecodable, lists }
     }
 
     pub(crate) fn max_silence(&self) -> Duration {
@@ -107,6 +116,10 @@ impl Pulse {
     /// Returns whether this failure is news.
     pub(crate) fn fail(&self, error: &Error) -> bool {
         self.failure.lock().replace(error.clone()).as_ref() != Some(error)
+    }
+
+    pub(crate) fn note_list(&self) {
+        self.lists.fetch_add(1, Relaxed);
     }
 
     pub(crate) fn skip(&self) {

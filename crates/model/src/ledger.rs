@@ -26,6 +26,10 @@ impl Mark {
         Self(hash >> 16)
     }
 
+    pub fn of_value(list: &str, value: &str) -> Self {
+        Self::of(&["list", list, value])
+    }
+
     pub fn bits(self) -> u64 {
         self.0
     }

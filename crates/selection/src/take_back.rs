@@ -10,10 +10,6 @@ use muster_model::{Added, KeyHash, Ledger, Map, Mark, Server, Text};
 
 use crate::Actions;
 
-fn value_mark(list: &Text, value: &Text) -> Mark {
-    Mark::of(&["list", list, value])
-}
-
 impl Actions {
     /// All that these actions ask to have on a server, each with whether `server` has it.
     fn asked_of(&self, server: &Server) -> Vec<(Mark, bool)> {
@@ -21,7 +17,7 @@ impl Actions {
         for (list, action) in self.lists.iter() {
             let values = server.status.lists.get(list).into_iter().flat_map(|list| &list.values);
             let present: HashSet<&Text> = values.collect();
-            asked.extend(action.add.iter().map(|v| (value_mark(list, v), present.contains(v))));
+            asked.extend(action.add.iter().map(|v| (Mark::of_value(list, v), present.contains(v))));
         }
         for (kind, wanted, present) in [
             ("label", &self.labels, &server.meta.labels),
@@ -87,7 +83,7 @@ impl Actions {
         others.flat_map(|(_, other)| &other.marks).for_each(|mark| _ = doomed.remove(mark));
         for name in self.lists.keys() {
             if let Some(list) = server.status.lists.get_mut(name) {
-                list.values.retain(|value| !doomed.contains(&value_mark(name, value)));
+                list.values.retain(|value| !doomed.contains(&Mark::of_value(name, value)));
             }
         }
         let remove = |kind: &str, set: &Map, stored: &mut Map| {

@@ -81,7 +81,8 @@ async fn a_peer_that_fell_silent_gives_up_its_grant_and_a_caller_releases_in_any
     home.create(POLICIES, merged(cluster_policy("far", 1, &far.name, Some(peer.port)), trust))
         .await;
     home.create(POLICIES, cluster_policy("home", 2, &home.name, None)).await;
-    let allocator = Service::allocator(&home, &[]).await;
+    let redis = Redis::start().await;
+    let [(_first, allocator), (_second, other)] = replicas(&home, Some(&redis)).await;
     allocator.until_metric("muster_allocator_cluster_up", 2.0).await;
 
     allocator.allocate_with(anywhere(), &[("idempotency-key", "k")]).await.server();
@@ -90,12 +91,15 @@ async fn a_peer_that_fell_silent_gives_up_its_grant_and_a_caller_releases_in_any
 
     let writes = relay.count("PATCH", "gameservers");
     relay.next_writes([Fault::Delay(Duration::from_secs(1))]);
-    let caller = allocator.send(anywhere(), &[]);
+    let caller = allocator.send(anywhere(), &[("idempotency-key", "lost")]);
     until("the peer's write", async || relay.count("PATCH", "gameservers") > writes).await;
     peer.process.signal(Signal::STOP);
     assert_eq!(caller.await.unwrap().body["source"], "local");
     until("the stranded grant", async || far.servers_in("Allocated").await == ["g001"]).await;
     peer.process.signal(Signal::CONT);
+    other.until_metric("muster_allocator_cluster_up", 2.0).await;
+    let retry = other.allocate_with(anywhere(), &[("idempotency-key", "lost")]).await;
+    assert_eq!(retry.body["source"], "local");
     allocator.until_metric("muster_allocator_cluster_recovered_total", 1.0).await;
     assert_eq!(far.servers_in("Shutdown").await, ["g000", "g001"]);
     assert_eq!(home.servers_in("Allocated").await, ["g000"]);

@@ -85,7 +85,12 @@ impl<T: Object + DeserializeOwned> Feed<T> {
             let (started, listing) = (Instant::now(), self.version.is_none());
             let seconds = self.pulse.max_silence().as_secs() / 3;
             let outcome = match self.version {
-                None => self.list().await,
+                None => {
+                    self.pulse.note_list();
+                    let listed = self.list().await;
+                    self.pulse.note_list();
+                    listed
+                }
                 Some(version) if backoff > FIRST_BACKOFF => self.resume(version).await,
                 Some(version) => self.watch(version, seconds.clamp(1, 300)).await,
             };

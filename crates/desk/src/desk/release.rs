@@ -44,7 +44,10 @@ impl Desk {
     }
 
     fn join_lane_of(&mut self, uid: &Uid, ticket: Ticket) {
-        let Some(shown) = self.index.get(uid).cloned() else { return };
+        // A server that came back while a write to it was in flight is not in the index yet.
+        let Some(shown) = self.index.get(uid).or(self.confirmed(uid)).cloned() else {
+            return self.refuse(ticket, Refusal::NoServer);
+        };
         if self.lanes.get(uid).is_some_and(|lane| lane.is_held()) {
             return self.park(uid, ticket);
         }

@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use muster_model::{
-    Now, Server, State, Text,
+    Mark, Now, Server, State, Text,
     rule::{Occupancy, Reclaim},
 };
 
@@ -69,7 +69,11 @@ impl Clocks {
                 values(&old.server, &seats.list).is_some_and(|before| !seated.is_subset(&before))
             };
             let kept = unallocated_since.or(old.filter(adds_someone));
-            let since = |value| kept.and_then(|old| old.absent_since.get(value)).copied();
+            let renewed = kept.map(|old| newly_granted(&old.server, server)).unwrap_or_default();
+            let since = |value: &Text| {
+                let is_renewed = renewed.contains(&Mark::of_value(&seats.list, value));
+                kept.filter(|_| !is_renewed)?.absent_since.get(value).copied()
+            };
             let absent = seated.difference(&present);
             clocks.absent_since =
                 absent.map(|&value| (value.clone(), since(value).unwrap_or(now.instant))).collect();
@@ -77,8 +81,11 @@ impl Clocks {
         clocks
     }
 
-    /// Players may have come and gone unseen.
+    /// Players, and whole matches, may have come and gone unseen.
     pub fn restart(&mut self, now: Now) {
+        if let Some(age) = &mut self.allocated {
+            *age = Age { at: now.instant, was: since_last_allocated(&self.server, now) };
+        }
         for since in self.empty_since.iter_mut().chain(self.absent_since.values_mut()) {
             *since = now.instant;
         }
@@ -97,6 +104,13 @@ impl Clocks {
         let due = self.absent_since.iter().filter(|(_, since)| now.instant - **since >= period);
         due.map(|(value, _)| value).collect()
     }
+}
+
+/// What the keyed grants between two states of a server asked for.
+fn newly_granted(old: &Server, new: &Server) -> BTreeSet<Mark> {
+    let is_known = |key| old.receipts.key(key).is_some();
+    let grants = new.receipts.ledger.iter().flat_map(|ledger| &ledger.grants);
+    grants.filter(|(key, _)| !is_known(*key)).flat_map(|(_, added)| added.marks.clone()).collect()
 }
 
 fn values<'a>(server: &'a Server, list: &Text) -> Option<BTreeSet<&'a Text>> {

@@ -33,6 +33,7 @@ pub struct Keeper {
     pace: Pace,
     replacements: Replacements,
     totals: Totals,
+    gaps: Option<u64>,
 }
 
 /// What a keeper goes by, beside its servers.
@@ -41,8 +42,10 @@ pub struct Outlook<'a> {
     pub rule: &'a Rule,
     pub terms: &'a FleetTerms,
     pub fleet: Option<&'a Fleet>,
-    /// What is wrong with the watches of servers and rules, of Nodes, and of GameServerSets.
+    /// What is wrong with the watches of servers, Fleets and rules.
     pub stale: Option<&'a str>,
+    /// It changes whenever the watch of servers may have skipped some of their states.
+    pub gaps: u64,
     pub nodes_unknown: Option<&'a str>,
     pub builds_unknown: Option<&'a str>,
 }
@@ -93,6 +96,7 @@ impl Keeper {
             reclaim: rule.spec.reclaim.clone().unwrap_or_default(),
             servers: BTreeMap::new(),
             reporting: BTreeSet::new(),
+            gaps: None,
             pace: Pace::default(),
             replacements: Replacements::default(),
             totals: Totals {
@@ -130,7 +134,8 @@ impl Keeper {
 
     /// Tell [`Self::finished`] of each of its chores, before the next plan.
     pub fn plan(&mut self, outlook: Outlook, now: Now) -> Plan {
-        if outlook.stale.is_some() {
+        let has_gap = self.gaps.replace(outlook.gaps).is_some_and(|gaps| gaps != outlook.gaps);
+        if has_gap || outlook.stale.is_some() {
             self.servers.values_mut().for_each(|clocks| clocks.restart(now));
         }
         self.recall(&outlook, now);
@@ -148,6 +153,7 @@ impl Keeper {
             (Cause::Empty | Cause::MaxAge, Done::Yes) => self.totals.reclaimed += 1,
             (Cause::Empty | Cause::MaxAge, Done::No) => self.pace.give_one_back(),
             (Cause::Seats(seats), Done::Yes) => self.totals.freed += u64::from(*seats),
+            (Cause::Draining, Done::Maybe) => self.replacements.is_in_doubt = true,
             _ => {}
         }
         if let Some(clocks) = self.servers.get_mut(&before.meta.uid) {

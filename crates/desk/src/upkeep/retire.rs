@@ -16,6 +16,8 @@ pub(super) struct Replacements {
     arrivals: Vec<Text>,
     /// The Fleet's size at the last plan.
     size: usize,
+    /// Whether a shutdown may or may not have landed, so that only the Fleet's size can tell.
+    pub is_in_doubt: bool,
 }
 
 #[derive(Default)]
@@ -54,12 +56,16 @@ impl Keeper {
 
         let size = usize::try_from(fleet.replicas).unwrap_or(0);
         let missing = size.saturating_sub(running);
-        let Replacements { owed, arrivals, size: old_size } = &mut self.replacements;
+        let Replacements { owed, arrivals, size: old_size, is_in_doubt } = &mut self.replacements;
         let elsewhere = arrivals.drain(..).filter(|node| !terms.draining_nodes.contains(node));
         let mut awaited = owed.unwrap_or(missing).saturating_sub(elsewhere.count());
         // A Fleet that has shrunk will not replace them all.
         if std::mem::replace(old_size, size) > size || leaving.is_empty() {
             awaited = awaited.min(missing);
+        }
+        *is_in_doubt &= !leaving.is_empty();
+        if *is_in_doubt {
+            awaited = missing;
         }
         let at_once = ((ready + awaited) / 4).max(1);
         let is_blind = stale.or(nodes_unknown).is_some();

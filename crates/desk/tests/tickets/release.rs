@@ -159,3 +159,18 @@ fn a_caller_with_no_key_who_left_strands_nothing_and_its_retry_keeps_its_seat() 
         assert!(bench.desk.is_idle());
     }
 }
+
+#[test]
+fn a_release_is_answered_when_its_server_comes_back_during_another_write() {
+    let mut bench = bench_with(&[]);
+    bench.ask_with_key(&seat(), 1, None);
+    bench.commit_all();
+    let stored = bench.stored("a");
+    bench.ask(seat());
+    bench.step(Event::Gone("a".into()));
+    bench.see(stored);
+    let release = bench.release(&seat(), 1);
+    bench.commit_all();
+    assert_eq!(bench.told([release]), ["a:0"]);
+    assert!(bench.desk.is_idle());
+}

@@ -15,6 +15,8 @@ struct Rig {
     keeper: Keeper,
     now: Now,
     version: u64,
+    gaps: u64,
+    done: Done,
 }
 
 fn seconds(n: u64) -> Option<Period> {
@@ -50,7 +52,17 @@ impl Rig {
     fn new(spec: RuleSpec) -> Self {
         let (rule, now) = (Rule { spec, ..Rule::default() }, Bench::with(&[]).now);
         let keeper = Keeper::new(&rule, Vec::new(), now);
-        Self { rule, terms: FleetTerms::default(), size: 0, stale: None, keeper, now, version: 0 }
+        Self {
+            rule,
+            terms: FleetTerms::default(),
+            size: 0,
+            stale: None,
+            keeper,
+            now,
+            version: 0,
+            gaps: 0,
+            done: Done::Yes,
+        }
     }
 
     /// With a game that has a player, so that the build is trusted.
@@ -80,12 +92,13 @@ impl Rig {
             terms,
             fleet: Some(&fleet),
             stale,
+            gaps: self.gaps,
             nodes_unknown: None,
             builds_unknown: None,
         };
         let plan = self.keeper.plan(outlook, self.now);
         self.rule.status = plan.status;
-        plan.chores.iter().for_each(|chore| self.keeper.finished(chore, Done::Yes));
+        plan.chores.iter().for_each(|chore| self.keeper.finished(chore, self.done));
         plan.chores.into_iter().map(|chore| chore.after).collect()
     }
 
@@ -189,6 +202,36 @@ fn retiring_waits_for_replacements_on_other_nodes_and_keeps_the_last_ready_serve
     }
     assert_eq!(rig.rule.status.retired_servers, 8);
 
+    let mut rig = rig_of(4);
+    rig.done = Done::Maybe;
+    assert_eq!([rig.after(0).len(), rig.after(10).len()], [1, 1]);
+
     let mut rig = rig_of(1);
     assert_eq!((rig.after(1).len(), rig.reason("RetireHeldBack")), (0, "LastReadyServer"));
+}
+
+#[test]
+fn after_a_gap_in_the_watch_a_matchs_age_counts_from_its_last_allocation() {
+    let mut rig = Rig::new(RuleSpec {
+        reclaim: Some(Reclaim { max_age: seconds(100), ..Reclaim::default() }),
+        ..RuleSpec::default()
+    });
+    rig.see(game("a", &[], &[]));
+    assert!(rig.after(99).is_empty());
+    rig.gaps += 1;
+    rig.see(with(game("a", &[], &[]), LAST_ALLOCATED, &rig.now.time.to_string()));
+    assert_eq!([rig.after(1).len(), rig.after(98).len(), rig.after(1).len()], [0, 0, 1]);
+}
+
+#[test]
+fn a_keyed_grant_that_seats_an_absent_player_again_renews_their_time() {
+    let seats = Some(Seats { list: "players".into(), after: Period(Duration::from_secs(10)) });
+    let mut rig = Rig::reclaiming(Reclaim { seats, empty_for: None, ..empty_for(1) });
+    rig.see(game("a", &["ann"], &[]));
+    assert!(rig.after(9).is_empty());
+    let mut again = with(game("a", &["ann", "bob"], &[]), LAST_ALLOCATED, "1");
+    let marks = ["ann", "bob"].map(|player| Mark::of_value("players", player)).into();
+    again.receipts.ledger_mut().add_grant(7, Added { changes: Vec::new(), marks });
+    rig.see(again);
+    assert_eq!([rig.after(9).len(), rig.after(1).len()], [0, 1]);
 }

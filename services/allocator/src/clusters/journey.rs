@@ -74,6 +74,9 @@ impl Journey<'_> {
                 if !unsafe_to_ask && !self.closed.is_cancelled() {
                     match self.visit(refusal.policy, Some(until)).await {
                         Break(outcome) => return outcome,
+                        Continue(Failure::Released) if refusal.is_miss() => {
+                            return Err(Failure::Released);
+                        }
                         Continue(failure) => refusal.failure = failure,
                     }
                 }

@@ -101,14 +101,26 @@ impl Clusters {
                 "every matching GameServerAllocationPolicy has a weight of 0".into(),
             ));
         }
-        if let Some(trail) = self.trails.get(seed) {
-            order.sort_by_key(|policy| *policy.cluster() != trail.cluster);
-        }
+        let claims = self.engine.claims.as_ref().filter(|_| call.key.is_some());
+        let cluster = match (self.trails.get(seed), claims) {
+            (Some(trail), _) => Some(trail.cluster),
+            (None, Some(claims)) => claims.cluster_of(seed).await,
+            (None, None) => None,
+        };
+        order.sort_by_key(|policy| Some(policy.cluster()) != cluster.as_ref());
         let leftovers =
             Leftovers::new(call, key.clone(), self.engine.settings.remote_allocation_timeout);
         let mut journey = Journey { clusters: self, call, key, seed, closed, leftovers };
         let outcome = journey.run(order).await;
-        journey.leftovers.is_served = outcome.is_ok();
+        // A retry on another replica must not be given a grant that is about to be released.
+        let served_by = self.trails.get(seed).filter(|_| outcome.is_ok());
+        journey.leftovers.may_release = match (served_by, claims) {
+            (None, _) => false,
+            (Some(trail), Some(claims)) if !journey.leftovers.is_empty() => {
+                claims.set_cluster(seed, &trail.cluster).await
+            }
+            (Some(_), _) => true,
+        };
         outcome
     }
 

@@ -33,9 +33,12 @@ impl Clusters {
         let policies = self.policies_for(call)?;
         let answers = join_all(policies.iter().map(|policy| self.release_at(policy, call))).await;
         let best = answers.into_iter().min_by_key(|answer| match answer {
-            Ok(released) => u8::from(released.repeated),
-            Err(Failure::UnknownKey) => 3,
-            Err(_) => 2,
+            Ok(released) if !released.repeated && !released.game_server_name.is_empty() => 0,
+            // The grant may be in the cluster that did not answer, so the caller must ask again.
+            Err(Failure::Unavailable(_) | Failure::InDoubt(_) | Failure::Contention(_)) => 1,
+            Ok(_) => 2,
+            Err(Failure::UnknownKey) => 4,
+            Err(_) => 3,
         });
         best.unwrap_or(Err(Failure::UnknownKey))
     }
@@ -66,13 +69,13 @@ pub(super) struct Leftovers<'a> {
     limit: Duration,
     /// Each with how many of its visits have not been answered in full.
     doubted: Mutex<Vec<(ClusterPolicy, Arc<Remote>, u32)>>,
-    /// A caller with a key and no server may still ask again, and be given one of them.
-    pub is_served: bool,
+    /// Only for a caller with its own key, who might otherwise ask again and be given one of them.
+    pub may_release: bool,
 }
 
 impl<'a> Leftovers<'a> {
     pub fn new(call: &'a Call, key: Text, limit: Duration) -> Self {
-        Self { call, key, limit, doubted: Mutex::default(), is_served: false }
+        Self { call, key, limit, doubted: Mutex::default(), may_release: false }
     }
 
     pub fn asking(&self, policy: &ClusterPolicy, remote: &Arc<Remote>) {
@@ -81,6 +84,10 @@ impl<'a> Leftovers<'a> {
             Some((.., visits)) => *visits += 1,
             None => doubted.push((policy.clone(), remote.clone(), 1)),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.doubted.lock().iter().all(|(.., visits)| *visits == 0)
     }
 
     pub fn answered(&self, policy: &ClusterPolicy) {
@@ -104,7 +111,7 @@ impl<'a> Leftovers<'a> {
 
 impl Drop for Leftovers<'_> {
     fn drop(&mut self) {
-        if self.call.key.is_some() && !self.is_served {
+        if self.call.key.is_some() && !self.may_release {
             return;
         }
         for (policy, remote, _) in self.doubted.get_mut().drain(..).filter(|(.., n)| *n > 0) {

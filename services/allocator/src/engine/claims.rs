@@ -12,7 +12,7 @@ use std::{
 };
 
 use muster_desk::{Claim, Claimed, FENCE, Intent};
-use muster_model::{DemandReport, KeyHash, ReplicaId, Server};
+use muster_model::{DemandReport, KeyHash, ReplicaId, Server, Text};
 use muster_serve::metrics::{counter, gauge, on_scrape};
 use parking_lot::Mutex;
 use redis::{AsyncConnectionConfig, Client, Cmd, RedisResult, Script, aio::MultiplexedConnection};
@@ -47,6 +47,10 @@ fn claim_key(server: &Server) -> String {
 
 fn record_key(key: KeyHash) -> String {
     format!("muster:v1:key:{key:x}")
+}
+
+fn cluster_key(key: u64) -> String {
+    format!("muster:v1:cluster:{key:x}")
 }
 
 impl Claims {
@@ -108,6 +112,18 @@ impl Claims {
     pub async fn record(&self, key: KeyHash) -> Option<Intent> {
         let record: Option<String> = self.query(&Cmd::get(record_key(key))).await?;
         record?.parse().ok()
+    }
+
+    /// Says which cluster served a key, after another left it unanswered. Returns whether it could.
+    pub async fn set_cluster(&self, key: u64, cluster: &str) -> bool {
+        self.query::<()>(&Cmd::set_ex(cluster_key(key), cluster, RECORD_LIFE.as_secs()))
+            .await
+            .is_some()
+    }
+
+    pub async fn cluster_of(&self, key: u64) -> Option<Text> {
+        let cluster: Option<String> = self.query(&Cmd::get(cluster_key(key))).await?;
+        cluster.map(Text::from)
     }
 
     /// Returns how many autoscalers heard it. A failure leaves claims on.

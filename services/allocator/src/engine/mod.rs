@@ -37,6 +37,7 @@ pub(crate) struct Engine {
     /// Allocation does not wait for it, unless a rule is about builds.
     pub fleets: Arc<Mirror<Fleet>>,
     pub rules: Arc<Rules>,
+    pub claims: Option<Arc<Claims>>,
     pub keepers: Arc<Keepers>,
     driver: Arc<Driver>,
     misses: Mutex<Misses>,
@@ -68,7 +69,8 @@ impl Engine {
     ) -> Arc<Self> {
         let config = config(replica, claims.is_some(), &settings);
         let allocation_events = settings.allocation_events;
-        let outside = Outside { servers: servers.clone(), claims, allocation_events };
+        let outside =
+            Outside { servers: servers.clone(), claims: claims.clone(), allocation_events };
         let driver = Driver::start(config, outside);
         let keepers = Arc::new(Keepers::default());
         let (watcher, kept, ruled) = (driver.clone(), keepers.clone(), driver.clone());
@@ -89,6 +91,7 @@ impl Engine {
             watch,
             fleets,
             rules,
+            claims,
             keepers,
             driver,
             misses: Mutex::default(),

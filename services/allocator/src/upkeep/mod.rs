@@ -164,6 +164,7 @@ impl Upkeep {
             terms: book.get(&name)?,
             fleet: fleets.first().map(|fleet| &**fleet),
             stale: stale.as_deref(),
+            gaps: self.engine.watch.lists(),
             nodes_unknown: nodes.as_deref(),
             builds_unknown: sets.as_deref(),
         };

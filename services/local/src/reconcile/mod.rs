@@ -113,6 +113,11 @@ impl Reconciler {
                     && group.revision.is_spent()
                     && current.iter().any(|s| s.meta.uid == server.meta.uid))
             });
+            // A server with no process has no supervisor to see that it was shut down.
+            let is_over =
+                |server: &&Server| server.is(State::Shutdown) && !self.host.runs(&server.meta.uid);
+            plan.stop
+                .extend(current.iter().copied().filter(|_| group.fleet.is_some()).filter(is_over));
             plan.stop.into_iter().for_each(|server| stop(&self.store, &self.host, server));
             if let Some(marks) = &group.workload.overflow {
                 for server in plan.overflow {

@@ -84,6 +84,7 @@ impl World {
             terms: &self.rulebook[&rule.fleet()],
             fleet: Some(&fleet),
             stale: replica.watch.is_listing.then_some("the watch is broken"),
+            gaps: replica.watch.generation.into(),
             nodes_unknown: None,
             builds_unknown: None,
         };
