@@ -129,6 +129,7 @@ impl Kind {
         "gameserverallocationpolicies",
     );
     const EVENT: Self = Self::new("v1", "Event", "events");
+    const CONFIG_MAP: Self = Self::new("v1", "ConfigMap", "configmaps");
     const SECRET: Self = Self::new("v1", "Secret", "secrets");
 
     const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {

@@ -60,7 +60,6 @@ impl Rig {
             write_rate: None,
             share_writes: true,
             claims: false,
-            dry_run: false,
         };
         let now = Now { instant: Instant::now(), time: Timestamp::UNIX_EPOCH };
         let mut rig = Self {
@@ -88,7 +87,7 @@ impl Rig {
         self.number += 1;
         self.step(Event::Order(
             TicketId(self.number),
-            Order { request: Arc::new(request), key: None, wait_until },
+            Order { request: Arc::new(request), wait_until, ..Order::default() },
         ));
     }
 

@@ -27,8 +27,6 @@ pub struct Config {
     pub share_writes: bool,
     /// Whether replicas tell each other of their writes first, through [`Call::Claim`].
     pub claims: bool,
-    /// Picks and answers, and writes nothing.
-    pub dry_run: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,11 +43,13 @@ pub struct TicketId(pub u64);
 pub struct CallId(pub(crate) u64);
 
 /// A request, with what its caller adds to it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Order {
     pub request: Arc<Request>,
     pub key: Option<KeyReceipt>,
     pub wait_until: Option<Instant>,
+    /// Picks and answers, and writes nothing.
+    pub is_dry_run: bool,
 }
 
 #[derive(Debug)]

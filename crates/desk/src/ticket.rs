@@ -17,6 +17,7 @@ pub(crate) struct Ticket {
     pub request: Arc<Request>,
     pub key: Option<Key>,
     pub wait_until: Option<Instant>,
+    pub is_dry_run: bool,
     /// When it arrived, or last stopped waiting.
     pub since: Instant,
     pub writes: u32,
@@ -79,7 +80,7 @@ pub(crate) struct Seated {
 impl Ticket {
     pub fn new(
         id: TicketId,
-        Order { request, key, wait_until }: Order,
+        Order { request, key, wait_until, is_dry_run }: Order,
         draw: u64,
         now: Instant,
     ) -> Self {
@@ -90,6 +91,7 @@ impl Ticket {
             request,
             key: key.map(|receipt| Key { receipt, settled: None, deadline, has_checked: false }),
             wait_until,
+            is_dry_run,
             since: now,
             writes: 0,
             losses: 0,

@@ -55,6 +55,13 @@ impl LabelSelector {
         self.match_labels.iter().chain(single)
     }
 
+    /// Every value that the selector asks for by name under `key`.
+    pub fn named<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Text> {
+        let terms = self.match_expressions.iter();
+        let listed = terms.filter(move |term| term.key == key && term.operator == Operator::In);
+        self.match_labels.get(key).into_iter().chain(listed.flat_map(|term| &term.values))
+    }
+
     pub fn check(&self) -> Result<(), Problem> {
         for (key, value) in self.match_labels.iter() {
             check_label(key, value).map_err(|message| Problem::new("matchLabels", message))?;

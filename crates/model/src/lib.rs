@@ -4,6 +4,7 @@
 //! No view holds a pod template.
 
 mod build;
+pub mod clients;
 mod cluster_policy;
 mod demand;
 pub mod duration;

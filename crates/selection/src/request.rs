@@ -1,6 +1,8 @@
 //! An allocation request, once it is known to be valid.
 
-use muster_model::{FLEET_LABEL, Priority, Scheduling, Server, Text};
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use muster_model::{FLEET_LABEL, LabelExpression, Operator, Priority, Scheduling, Server, Text};
 
 use crate::{Actions, Selector, Wanted};
 
@@ -44,13 +46,21 @@ impl Request {
 
     /// The fleets that the selectors name, in order and once each.
     pub fn fleets(&self) -> Vec<&Text> {
-        let mut fleets = Vec::new();
-        for fleet in self.selectors.iter().filter_map(|s| s.labels.required(FLEET_LABEL)) {
-            if !fleets.contains(&fleet) {
-                fleets.push(fleet);
+        let named = self.selectors.iter().flat_map(|s| s.labels.named(FLEET_LABEL));
+        Vec::from_iter(IndexSet::<_, RandomState>::from_iter(named))
+    }
+
+    /// Makes each selector that names no Fleet fit only the servers of these.
+    pub fn keep_to_fleets(&mut self, fleets: &[Text]) {
+        for Selector { labels, .. } in &mut self.selectors {
+            if labels.named(FLEET_LABEL).next().is_none() {
+                labels.match_expressions.push(LabelExpression {
+                    key: Text::new_static(FLEET_LABEL),
+                    operator: Operator::In,
+                    values: fleets.to_vec(),
+                });
             }
         }
-        fleets
     }
 }
 

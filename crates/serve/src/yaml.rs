@@ -1,8 +1,55 @@
 //! YAML and JSON that people write, read so that a typo is an error and not a default.
 
-use muster_model::Problem;
+use std::{fs::File, io::Read, path::Path};
+
+use muster_model::{Problem, clients::ClientList};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+/// The largest file that is read.
+pub const MAX_FILE_BYTES: usize = 8 << 20;
+
+/// A file's text, or why there is none.
+pub fn read(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let most = MAX_FILE_BYTES as u64 + 1;
+    match File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes)) {
+        Err(error) => Err(error.to_string()),
+        Ok(size) if size > MAX_FILE_BYTES => Err("is larger than 8 MiB".into()),
+        Ok(_) => text(&bytes).ok_or_else(|| "is not UTF-8 text: save it as UTF-8".into()),
+    }
+}
+
+pub fn text(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed && !text.contains('\0')).then(|| text.into_owned())
+}
+
+/// Refuses a text that comes to more than this once its aliases are filled in.
+pub fn value_within(text: &str, nodes: usize, bytes: usize) -> Result<Value, Problem> {
+    let budget = serde_saphyr::budget! { max_nodes: nodes, max_total_scalar_bytes: bytes };
+    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { budget: budget })
+        .map_err(|error| Problem::new("", explain(&error)))
+}
+
+/// Reads the list of `--clients-file`.
+pub fn client_list(value: &Value) -> Result<ClientList, Problem> {
+    Problem::unless(
+        value["clients"].is_array(),
+        "clients",
+        "must be a list, with one item a client",
+    )?;
+    // A field that was left blank would otherwise grant everything.
+    for (n, client) in value["clients"].as_array().into_iter().flatten().enumerate() {
+        for (field, value) in client.as_object().into_iter().flatten() {
+            let path = format_args!("clients[{n}].{field}");
+            Problem::unless(!value.is_null(), path, "has no value; give one, or leave it out")?;
+        }
+    }
+    let list: ClientList = strictly(value)?;
+    list.check()?;
+    Ok(list)
+}
 
 pub fn value(text: &str) -> Result<Value, Problem> {
     serde_saphyr::from_str(text).map_err(|error| Problem::new("", explain(&error)))
@@ -28,6 +75,7 @@ fn plainly(error: &serde_json::Error) -> String {
     let wanted = match message.rsplit_once(", expected ") {
         Some((found, "u16")) => Some((found, "a whole number up to 65535")),
         Some((found, "a nonzero u16")) => Some((found, "a whole number from 1 to 65535")),
+        Some((found, "a nonzero u32")) => Some((found, "a whole number, 1 or more")),
         Some((found, "u32" | "u64")) => Some((found, "a whole number, 0 or more")),
         Some((found, "i32" | "i64")) => Some((found, "a whole number")),
         _ => None,

@@ -3,13 +3,15 @@
 
 pub mod frame;
 pub mod json;
+pub mod object;
 pub mod parts;
 mod reply;
 mod request;
 
 pub use reply::{reply, reply_size};
 pub use request::{
-    canonical, decode_request, parse_request, request_from_json, request_from_spec, validate,
+    canonical, decode_request, kept_to_fleets, parse_request, request_from_json, request_from_spec,
+    validate,
 };
 
 pub mod allocation {

@@ -8,7 +8,7 @@ use prost_reflect::{Kind, MessageDescriptor};
 use crate::{allocation::AllocationRequest, json};
 
 /// More than a request has that is at every other limit.
-const MAX_PARTS: usize = 50_000;
+pub const MAX_PARTS: usize = 50_000;
 
 /// A part is a member of an object or of an array.
 pub fn of_json(body: &[u8]) -> Result<usize, Problem> {

@@ -1,9 +1,9 @@
 //! A request as its caller made it, and what the caller is given.
 
-use std::{sync::Arc, time::Instant};
+use std::{borrow::Cow, sync::Arc, time::Instant};
 
-use muster_desk::{Grant, Order};
-use muster_model::{KeyReceipt, Problem, State, Text};
+use muster_desk::{Desk, Grant};
+use muster_model::{KeyReceipt, LabelSelector, State, Text};
 use muster_selection::Request;
 use muster_wire::{
     allocation::{AllocationRequest, AllocationResponse},
@@ -11,15 +11,28 @@ use muster_wire::{
 };
 use prost::Message;
 
-use crate::keys;
+use crate::{clients::Client, keys};
 
 /// A valid request, with what its headers add.
 pub(crate) struct Call {
+    /// As it was sent.
     pub message: AllocationRequest,
+    /// It is within the client's rights.
     pub request: Arc<Request>,
+    pub policy_selector: LabelSelector,
+    /// `None` when there is no list of clients.
+    pub client: Option<Arc<Client>>,
     pub key: Option<Text>,
     pub wait_until: Option<Instant>,
     pub deadline: Option<Instant>,
+    pub is_dry_run: bool,
+}
+
+/// A call's key, as servers store it.
+pub(crate) struct StoredKey<'a> {
+    own: KeyReceipt,
+    /// For a listed client, the form that the key had before there was a list.
+    unowned: Option<(KeyReceipt, &'a Client)>,
 }
 
 pub(crate) enum Reply {
@@ -28,17 +41,48 @@ pub(crate) enum Reply {
     Remote(Box<AllocationResponse>),
 }
 
+impl StoredKey<'_> {
+    /// The client's own, unless the same request was granted before there was a list.
+    pub fn resolve(&self, desk: &Desk) -> KeyReceipt {
+        let Some((unowned, client)) = self.unowned else { return self.own };
+        let is_from_before = match desk.holder_of(unowned.hash) {
+            Some(server) => {
+                server.receipts.key(unowned.hash) == Some(unowned)
+                    && client.spec.may_use_fleet(server.fleet())
+            }
+            None => desk.has_released(unowned),
+        };
+        let is_own = desk.holder_of(self.own.hash).is_some() || desk.has_released(self.own);
+        if is_from_before && !is_own { unowned } else { self.own }
+    }
+}
+
 impl Call {
-    /// The call as it is put to this cluster. A policy may have moved `request` to another namespace.
-    pub fn order(&self, request: Arc<Request>, wait_until: Option<Instant>) -> Order {
-        let key = self.key.as_ref().map(|key| keys::receipt(key, &request, &self.message));
-        Order { request, key, wait_until }
+    fn client_name(&self) -> Option<&str> {
+        self.client.as_ref().map(|client| client.spec.name.as_str())
     }
 
-    /// The key that a release is for, in the namespace of `request`.
-    pub fn key_to_release(&self, request: &Request) -> Result<KeyReceipt, Problem> {
-        let missing = || Problem::new("Idempotency-Key", "a release needs the key of its grant");
-        Ok(keys::receipt(self.key.as_ref().ok_or_else(missing)?, request, &self.message))
+    /// A policy may have moved the request to another namespace than its own.
+    pub fn key_in(&self, namespace: &str) -> Option<StoredKey<'_>> {
+        let key = self.key.as_ref()?;
+        let receipt = |client| keys::receipt(&keys::scoped(namespace, client, key), &self.message);
+        let unowned = self.client.as_deref().map(|client| (receipt(None), client));
+        Some(StoredKey { own: receipt(self.client_name()), unowned })
+    }
+
+    /// To another cluster all of this one's clients are a single client, so their keys must differ.
+    pub fn key_for_peers(&self) -> Option<Text> {
+        let key = self.key.as_ref()?;
+        let Some(client) = self.client_name() else { return Some(key.clone()) };
+        Some(format!("{:x}", keys::hash(keys::scoped("", Some(client), key).as_bytes(), 16)).into())
+    }
+
+    /// Another cluster does not know the client's rights.
+    pub fn message_for_peers(&self) -> Cow<'_, AllocationRequest> {
+        match self.client.as_ref().and_then(|client| client.spec.fleets.as_ref()) {
+            Some(fleets) => Cow::Owned(muster_wire::kept_to_fleets(&self.message, fleets)),
+            None => Cow::Borrowed(&self.message),
+        }
     }
 
     pub fn is_multi_cluster(&self) -> bool {

@@ -43,12 +43,28 @@ pub struct Flags {
     #[arg(long, default_value = "/home/allocator/client-ca")]
     pub(crate) client_ca_dir: PathBuf,
 
+    /// A YAML list of the clients, each with its namespaces, Fleets and rate [default: no limits]
+    #[arg(long)]
+    pub(crate) clients_file: Option<PathBuf>,
+
+    /// The port on which the API server passes on GameServerAllocation objects; -1 is off
+    #[arg(long, default_value = "-1", allow_negative_numbers = true, value_parser = port)]
+    pub(crate) api_port: Port,
+
+    /// The folder of that port's tls.crt and tls.key [default: that of --tls-dir]
+    #[arg(long)]
+    pub(crate) api_tls_dir: Option<PathBuf>,
+
+    /// The API server's own --request-timeout, before which an object's wait ends
+    #[arg(long, default_value = "60s", value_parser = time_limit)]
+    pub(crate) api_request_timeout: Duration,
+
     /// End connections gracefully at about this age, so that they spread over replicas; 0 is never
     #[arg(long, default_value = "0s", value_parser = duration::parse)]
     pub(crate) max_connection_age: Duration,
 
     /// How long an idle HTTP/1.1 connection is kept; set it above a load balancer's own limit
-    #[arg(long, default_value = "120s", value_parser = idle_timeout)]
+    #[arg(long, default_value = "120s", value_parser = time_limit)]
     pub(crate) idle_timeout: Duration,
 
     /// The Lease that picks the replica which acts on FleetRules [default: one for these namespaces]
@@ -152,7 +168,7 @@ fn port(text: &str) -> Result<Port, &'static str> {
     }
 }
 
-fn idle_timeout(text: &str) -> Result<Duration, String> {
+fn time_limit(text: &str) -> Result<Duration, String> {
     let duration = duration::parse(text)?;
     let is_valid = (1..=86_400).contains(&duration.as_secs());
     if is_valid { Ok(duration) } else { Err("must be from 1s to 24h".into()) }

@@ -1,7 +1,6 @@
 //! What is stored of an `Idempotency-Key`.
 
 use muster_model::KeyReceipt;
-use muster_selection::Request;
 use muster_wire::allocation::AllocationRequest;
 use ring::digest::{SHA256, digest};
 
@@ -11,10 +10,19 @@ pub(crate) fn hash(data: &[u8], bytes: usize) -> u128 {
     hash.as_ref().iter().take(bytes).fold(0, |sum, byte| sum << 8 | u128::from(*byte))
 }
 
+/// A key with what it is unique in. No namespace has a line break, so no key of a caller without a
+/// name equals one of a listed client. Its hash is stored, so it may not change between releases.
+pub(crate) fn scoped(namespace: &str, client: Option<&str>, key: &str) -> String {
+    match client {
+        Some(client) => format!("{namespace}\n{client}/{key}"),
+        None => format!("{namespace}/{key}"),
+    }
+}
+
 /// Both halves are stored on servers, so neither may change between releases.
-pub(crate) fn receipt(key: &str, request: &Request, message: &AllocationRequest) -> KeyReceipt {
+pub(crate) fn receipt(scoped_key: &str, message: &AllocationRequest) -> KeyReceipt {
     KeyReceipt {
-        hash: hash(format!("{}/{key}", request.namespace).as_bytes(), 12),
+        hash: hash(scoped_key.as_bytes(), 12),
         fingerprint: hash(&muster_wire::canonical(message), 4) as u32,
     }
 }
@@ -28,7 +36,8 @@ mod tests {
 
     fn receipt_of(body: &str) -> KeyReceipt {
         let message = muster_wire::parse_request(body.as_bytes()).unwrap();
-        receipt("match-1", &muster_wire::validate(&message).unwrap(), &message)
+        let namespace = muster_wire::validate(&message).unwrap().namespace;
+        receipt(&scoped(&namespace, None, "match-1"), &message)
     }
 
     #[test]
@@ -38,6 +47,7 @@ mod tests {
             format!("{:x}.{:x}", receipt.hash, receipt.fingerprint),
             "4dce88a4c7ed0637a77e2785.6a126d77"
         );
+        assert_eq!(scoped("games", Some("qa"), "match-1"), "games\nqa/match-1");
         let intent: Intent = "games/arena-1@42".parse().unwrap();
         assert_eq!(intent, Intent { server: Name::new("games", "arena-1"), version: Version(42) });
         assert_eq!(intent.to_string(), "games/arena-1@42");

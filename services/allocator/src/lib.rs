@@ -1,10 +1,12 @@
 //! The allocator service. Its imports point one way, which a test checks.
 //!
-//! `run` is the process. A request enters in `front`, and `service` sends it to `clusters` or to
-//! this cluster's `engine`, which runs the desk of `muster-desk`. `demand` tells the autoscaler,
+//! `run` is the process. A request enters in `front`, which asks `clients` who is calling.
+//! `service` sends it to `clusters` or to this cluster's
+//! `engine`, which runs the desk of `muster-desk`. `demand` tells the autoscaler,
 //! and `upkeep` does what FleetRules ask for.
 
 mod call;
+mod clients;
 mod clusters;
 mod crd;
 mod demand;
@@ -14,6 +16,7 @@ mod front;
 mod keys;
 mod metrics;
 mod outcome;
+mod ports;
 mod run;
 mod service;
 mod upkeep;

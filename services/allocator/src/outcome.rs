@@ -1,7 +1,7 @@
 //! How a request can end without a server.
 
 use muster_desk::Refusal;
-use muster_model::Problem;
+use muster_model::{Problem, cut};
 use muster_wire::{KEY_RELEASED, NO_SERVER};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -16,6 +16,11 @@ pub(crate) enum Failure {
     UnknownKey,
     #[error("{KEY_RELEASED}")]
     Released,
+    #[error("{0}")]
+    Forbidden(String),
+    /// Like `Unavailable`, but for one client alone.
+    #[error("{0}")]
+    Limited(String),
     #[error("{0}")]
     Misconfigured(String),
     #[error("{0}; nothing was allocated, so try again")]
@@ -38,11 +43,29 @@ pub(crate) struct Explanation {
 
 impl Explanation {
     pub const DOMAIN: &str = "muster.dev";
+
+    fn line(&self) -> String {
+        let parts =
+            ["cluster", "summary", "hint"].into_iter().filter_map(|key| self.facts.get(key));
+        Vec::from_iter(parts.map(String::as_str)).join(": ")
+    }
 }
 
 impl Failure {
     pub fn explanations(&self) -> &[Explanation] {
         if let Self::NoServer(explanations) = self { explanations } else { &[] }
+    }
+
+    /// Whether the caller is told to try again in a second.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Limited(_))
+    }
+
+    /// Its message or, for a miss, which always has the same one, its causes.
+    pub fn cause(&self) -> String {
+        let each = self.explanations().iter().map(Explanation::line);
+        let causes = Vec::from_iter(each).join("; ");
+        cut(if causes.is_empty() { self.to_string() } else { causes })
     }
 
     /// For logs and metrics.
@@ -51,6 +74,8 @@ impl Failure {
             Self::NoServer(_) => "no_server",
             Self::Invalid(_) | Self::TooLarge | Self::Released => "invalid",
             Self::UnknownKey => "unknown_key",
+            Self::Forbidden(_) => "forbidden",
+            Self::Limited(_) => "limited",
             Self::Misconfigured(_) => "misconfigured",
             Self::Contention(_) => "contention",
             Self::Unavailable(_) => "unavailable",

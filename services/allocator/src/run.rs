@@ -2,17 +2,18 @@
 
 use std::{error::Error, io::Write, sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
 use muster_cluster::Kube;
-use muster_serve::{admin, listener::Listener, logs, metrics, panics, shutdown, tls::Acceptor};
+use muster_serve::{admin, listener::Listener, logs, metrics, panics, shutdown};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    clients::Clients,
     crd::crd,
     flags::{Command, Flags},
     front::Front,
     metrics::METRICS,
+    ports::Ports,
     service::{Allocator, Parts},
 };
 
@@ -31,19 +32,9 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     flags.unused.given().for_each(|flag| tracing::info!(flag, "this Agones flag is unused"));
 
     metrics::install(&[METRICS]);
-    let tls = tls(&flags)?;
+    let clients = flags.clients_file.as_deref().map(Clients::start).transpose()?;
+    let ports = Ports::bind(&flags)?;
     let admin_listener = Listener::bind(service.bind, service.admin_port, "--admin-port")?;
-    let max_age = Some(flags.max_connection_age).filter(|age| !age.is_zero());
-    let bind = |port, flag| {
-        let listener = Listener::bind(service.bind, port, flag);
-        listener.map(|l| l.tls(tls.clone()).max_age(max_age).idle_timeout(flags.idle_timeout))
-    };
-    let shared = flags.http_port == flags.grpc_port;
-    let rest = flags.http_port.0.map(|port| bind(port, "--http-port")).transpose()?;
-    let grpc = flags.grpc_port.0.filter(|_| !shared).map(|p| bind(p, "--grpc-port")).transpose()?;
-    if rest.is_none() && grpc.is_none() {
-        return Err("--http-port and --grpc-port are both off: set one".into());
-    }
 
     let redis = service.redis.client()?;
     let kube =
@@ -51,21 +42,16 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let kube = Arc::new(kube.await?);
     let mut lease =
         kube.lease(service.pod_namespace.clone(), flags.lease_name(), service.lease_duration);
-    let parts = Parts { servers: kube.clone(), peers: Some(kube), redis, autoscaler: None };
+    let parts = Parts { servers: kube.clone(), peers: Some(kube.clone()), redis, autoscaler: None };
     let allocator = Allocator::start(parts, flags.settings.clone()).await;
 
-    let (live, ready) = (allocator.clone(), allocator.clone());
-    let admin_routes = admin::router(move || live.live(), move || ready.ready());
+    let ports = ports.route(&Front::with_clients(allocator.clone(), clients), kube, &flags);
+    let (live, ready, proxy) = (allocator.clone(), allocator.clone(), ports.proxy.clone());
+    let ready = move || ready.ready().and_then(|()| proxy.iter().try_for_each(|p| p.ready()));
+    let admin_routes = admin::router(move || live.live(), ready);
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
-    let front = Front::new(allocator.clone());
-    let rest_routes = if shared { front.routes() } else { front.rest_routes() };
     let stop = CancellationToken::new();
-    let listeners = [(rest, rest_routes), (grpc, front.grpc_routes())];
-    let serving = join_all(listeners.into_iter().filter_map(|(listener, routes)| {
-        let listener = listener?;
-        tracing::info!(address = %listener.address(), tls = tls.is_some(), "listening");
-        Some(tokio::spawn(listener.serve(routes, stop.clone())))
-    }));
+    let serving = ports.serve(&stop);
 
     signalled.run_until_cancelled(allocator.keep_rules(Some(&mut lease))).await;
     allocator.stop_being_ready();
@@ -79,14 +65,4 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         tracing::warn!("gave up waiting for connections to end");
     }
     Ok(())
-}
-
-fn tls(flags: &Flags) -> Result<Option<Arc<Acceptor>>, String> {
-    if flags.disable_tls {
-        return Ok(None);
-    }
-    let clients = (!flags.disable_mtls).then_some(flags.client_ca_dir.as_path());
-    Acceptor::start(&flags.tls_dir, clients).map(Some).map_err(|error| {
-        format!("{error}; set --tls-dir and --client-ca-dir, or --disable-mtls or --disable-tls")
-    })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_cluster::{Lease, Peers, Servers};
 use muster_desk::FENCE;
-use muster_model::DemandReport;
+use muster_model::{DemandReport, Problem};
 use muster_wire::muster::v1::ReleaseResponse;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -108,19 +108,20 @@ impl Allocator {
 
     pub(crate) async fn allocate(&self, call: &Call) -> Result<Reply, Failure> {
         if !call.is_multi_cluster() {
-            let order = call.order(call.request.clone(), call.wait_until);
-            return self.engine.allocate(order).await.map(Reply::Local);
+            let grant = self.engine.allocate(call, call.request.clone(), call.wait_until);
+            return grant.await.map(Reply::Local);
         }
         // Boxed, like the other rare paths, so that every request's future need not be as large.
         Box::pin(self.clusters()?.allocate(call, &self.closed)).await
     }
 
     pub(crate) async fn release(&self, call: &Call) -> Result<ReleaseResponse, Failure> {
-        let key = call.key_to_release(&call.request)?;
+        let has_key = call.key.is_some();
+        Problem::unless(has_key, "Idempotency-Key", "a release needs the key of its grant")?;
         if call.is_multi_cluster() {
             return self.clusters()?.release(call).await;
         }
-        self.engine.release(call.request.clone(), key).await.map(released)
+        self.engine.release(call, call.request.clone()).await.map(released)
     }
 
     fn clusters(&self) -> Result<&Clusters, Failure> {

@@ -5,9 +5,9 @@
 use std::{fs, path::Path};
 
 /// From the top down.
-const LAYERS: [&str; 13] = [
-    "run", "front", "service", "upkeep", "demand", "clusters", "engine", "call", "keys", "metrics",
-    "outcome", "flags", "crd",
+const LAYERS: [&str; 15] = [
+    "run", "ports", "front", "service", "upkeep", "demand", "clusters", "engine", "call",
+    "clients", "keys", "metrics", "outcome", "flags", "crd",
 ];
 
 /// All the code of a module, whether it is a file or a folder.

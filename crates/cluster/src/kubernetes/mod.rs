@@ -17,7 +17,7 @@ use api::Api;
 pub use api::ConnectError;
 use async_trait::async_trait;
 use http::Method;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 pub use lease::{Fitness, Lease};
 use muster_model::{
     ClusterPolicy, Fleet, Map, Meta, Name, Node, Object, Server, ServerSet, Text, Version,
@@ -71,6 +71,11 @@ impl Kube {
         let host = std::env::var("HOSTNAME").unwrap_or_default();
         let identity = format!("{host}_{}", uuid::Uuid::new_v4());
         Lease::new(self.api.clone(), Name { namespace, name }, identity, duration)
+    }
+
+    pub async fn config_map(&self, name: &Name) -> Result<Option<Map>, Error> {
+        let found: Option<ConfigMap> = self.api.find(&api::object(Kind::CONFIG_MAP, name)).await?;
+        Ok(found.map(|found| found.data.into_iter().flatten().collect()))
     }
 
     async fn patch(&self, path: &str, patch: &serde_json::Value) -> Result<Version, Error> {

@@ -50,7 +50,7 @@ impl Keys {
 impl Desk {
     /// Takes in a new ticket.
     pub(super) fn admit(&mut self, mut ticket: Ticket) {
-        if self.config.dry_run {
+        if ticket.is_dry_run {
             ticket.key = None;
             ticket.wait_until = None;
         }
@@ -117,7 +117,16 @@ impl Desk {
     }
 
     pub(super) fn holder_of_key(&self, ticket: &Ticket) -> Option<&Arc<Server>> {
-        self.confirmed(self.keys.holders.get(&ticket.key.as_ref()?.receipt.hash)?.last()?)
+        self.holder_of(ticket.key.as_ref()?.receipt.hash)
+    }
+
+    /// The server that holds a key, as it is committed.
+    pub fn holder_of(&self, key: KeyHash) -> Option<&Arc<Server>> {
+        self.confirmed(self.keys.holders.get(&key)?.last()?)
+    }
+
+    pub fn has_released(&self, key: KeyReceipt) -> bool {
+        self.keys.released.get(key.hash).is_some_and(|(released, _)| *released == key)
     }
 
     /// Answers a ticket whose key `server` holds.

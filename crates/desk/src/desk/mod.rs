@@ -118,7 +118,7 @@ impl Desk {
                 self.admit(ticket);
             }
             Event::Release(id, request, key) => {
-                let order = Order { request, key: Some(key), wait_until: None };
+                let order = Order { request, key: Some(key), ..Order::default() };
                 let ticket = Ticket::new(id, order, 0, now.instant);
                 self.admit(Ticket { errand: Errand::Release, ..ticket });
             }

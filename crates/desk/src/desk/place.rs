@@ -30,7 +30,7 @@ impl Desk {
         }
         let (searched, had_fallback) = (mem::take(&mut ticket.searched), ticket.fallback.take());
         match choice {
-            Choice::Free(server, _) if self.config.dry_run => self.preview(ticket, &server),
+            Choice::Free(server, _) if ticket.is_dry_run => self.preview(ticket, &server),
             Choice::Free(server, selector) => self.join_lane(&server, selector, ticket),
             Choice::Held(uid) => self.park(&uid, ticket),
             Choice::Later { position, fallback } => self.searchers.insert(Ticket {

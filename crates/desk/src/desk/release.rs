@@ -126,9 +126,12 @@ impl Desk {
         lane.untold_stamp = stamp.clone().filter(|_| is_unused);
         let mut undo = |grants, shuts_down| {
             self.sequence += 1;
-            let order = Order { request: Arc::default(), key: None, wait_until: None };
-            let ticket =
-                Ticket::new(TicketId(u64::MAX - self.sequence), order, 0, self.now.instant);
+            let ticket = Ticket::new(
+                TicketId(u64::MAX - self.sequence),
+                Order::default(),
+                0,
+                self.now.instant,
+            );
             let (server, version) = (uid.clone(), batch.before.meta.version);
             let undo = Undo { server, version, stamp: stamp.clone(), grants, shuts_down };
             Queued {

@@ -55,7 +55,6 @@ impl Weather {
             write_rate: (rng.u8(..8) == 0).then_some(rate),
             share_writes: rng.u8(..4) > 0,
             claims: rng.u8(..4) > 0,
-            dry_run: false,
         };
         let all = [Kill, WatchStalls, WatchRelists, ApiOutage, RedisOutage, RedisEmptied, Restore];
         let is_calm = rng.u8(..4) == 0;

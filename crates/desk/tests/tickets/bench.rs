@@ -18,7 +18,6 @@ pub const CONFIG: Config = Config {
     write_rate: None,
     share_writes: true,
     claims: false,
-    dry_run: false,
 };
 
 pub struct Bench {
@@ -120,7 +119,10 @@ impl Bench {
     pub fn order(&mut self, request: Request, wait_until: Option<Instant>) -> TicketId {
         self.tickets += 1;
         let id = TicketId(self.tickets);
-        self.step(Event::Order(id, Order { request: Arc::new(request), key: None, wait_until }));
+        self.step(Event::Order(
+            id,
+            Order { request: Arc::new(request), wait_until, ..Order::default() },
+        ));
         id
     }
 
@@ -133,7 +135,10 @@ impl Bench {
         let (request, key) =
             (Arc::new(request.clone()), Some(KeyReceipt { hash: key, fingerprint: 1 }));
         self.tickets += 1;
-        self.step(Event::Order(TicketId(self.tickets), Order { request, key, wait_until }));
+        self.step(Event::Order(
+            TicketId(self.tickets),
+            Order { request, key, wait_until, ..Order::default() },
+        ));
         TicketId(self.tickets)
     }
 

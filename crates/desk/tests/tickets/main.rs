@@ -204,7 +204,7 @@ fn a_key_that_got_two_servers_still_holds_one_when_the_other_goes() {
             bench.see(holder);
         }
         bench.step(Event::Gone(gone.into()));
-        let retry = Order { request: Arc::new(whole()), key: Some(key), wait_until: None };
+        let retry = Order { request: Arc::new(whole()), key: Some(key), ..Order::default() };
         bench.step(Event::Order(TicketId(1), retry));
         bench.reply(kept, Reply::ReadFailed);
         assert_eq!(bench.told([TicketId(1)]), [format!("{kept}:0")]);
@@ -259,7 +259,7 @@ fn a_caller_who_leaves_is_let_go_of_while_the_write_before_it_hangs() {
     let mut bench = Bench::with(&["a"]);
     bench.ask(seat());
     let request = Arc::new(seat());
-    let order = Order { request: request.clone(), key: None, wait_until: None };
+    let order = Order { request: request.clone(), ..Order::default() };
     bench.step(Event::Order(TicketId(9), order));
     bench.step(Event::Left(TicketId(9)));
     bench.pass(600);

@@ -56,7 +56,7 @@ fn a_searcher_who_leaves_is_let_go_of_at_once() {
     let mut bench = Bench::with(&[]);
     (0..100).for_each(|n| bench.see(server(&format!("g{n}"), State::Ready, 1)));
     let request = Arc::new(costly(40));
-    let order = Order { request: request.clone(), key: None, wait_until: None };
+    let order = Order { request: request.clone(), ..Order::default() };
     bench.step(Event::Order(TicketId(1), order));
     assert_eq!(Arc::strong_count(&request), 2);
     bench.step(Event::Left(TicketId(1)));

@@ -17,7 +17,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
 use super::Outbox;
-use crate::tls::{Acceptor, ClientName};
+use crate::tls::{Acceptor, Caller};
 
 /// From the end of the handshake to the end of the first request's headers.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -37,24 +37,20 @@ pub(super) struct Connection {
 impl Connection {
     pub async fn open(self, stream: TcpStream, peer: SocketAddr, tls: Option<Arc<Acceptor>>) {
         let _ = stream.set_nodelay(true);
-        let Some(tls) = tls else { return self.serve(stream, ClientName::default()).await };
-        if let Some(Some((stream, name))) =
+        let Some(tls) = tls else { return self.serve(stream, Caller::default()).await };
+        if let Some(Some((stream, caller))) =
             self.stop.run_until_cancelled(tls.accept(stream, peer)).await
         {
-            self.serve(stream, name).await;
+            self.serve(stream, caller).await;
         }
     }
 
-    async fn serve(
-        self,
-        io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-        name: ClientName,
-    ) {
+    async fn serve(self, io: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, caller: Caller) {
         let (asked, outbox, handlers) =
             (CancellationToken::new(), Outbox::default(), TaskTracker::new());
         let service = service_fn(|mut request: http::Request<Incoming>| {
             asked.cancel();
-            request.extensions_mut().insert(name.clone());
+            request.extensions_mut().insert(caller.clone());
             request.extensions_mut().insert(outbox.clone());
             handlers.track_future(self.router.clone().oneshot(request))
         });
@@ -71,7 +67,10 @@ impl Connection {
         let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(io), service));
         let mut stall = pin!(async {
             outbox.stall(STALL_TIMEOUT).await;
-            tracing::warn!(client = name.0.as_str(), "hung up on a client that reads no replies");
+            tracing::warn!(
+                client = caller.subject().as_str(),
+                "hung up on a client that reads no replies"
+            );
         });
 
         tokio::select! {

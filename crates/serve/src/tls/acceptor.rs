@@ -10,7 +10,6 @@ use std::{
 };
 
 use metrics::counter;
-use muster_model::Text;
 use parking_lot::{Mutex, RwLock};
 use rustls::{
     CertificateError, ServerConfig, server::NoServerSessionStorage, sign::SingleCertAndKey,
@@ -19,18 +18,14 @@ use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
-    Error, PROVIDER,
+    Caller, Error, PROVIDER, Pem,
     folders::{load_clients, load_identity, read_clients, read_identity},
-    trust::{Trust, parse},
+    trust::Trust,
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Reading a few small files is cheap, and sees a symlink swap as surely as an edit.
 const RELOAD_EVERY: Duration = Duration::from_secs(1);
-
-/// The subject of the client's certificate; empty without one.
-#[derive(Clone, Debug, Default)]
-pub struct ClientName(pub Text);
 
 pub struct Acceptor {
     certificates: Mutex<Certificates>,
@@ -41,6 +36,8 @@ pub struct Acceptor {
 
 struct Certificates {
     own: Arc<SingleCertAndKey>,
+    /// What metrics call `own`.
+    label: &'static str,
     clients: Option<Arc<Trust>>,
 }
 
@@ -48,8 +45,6 @@ impl Acceptor {
     /// Serves `tls.crt` and `tls.key` of `tls_dir`. With `client_ca_dir`, admits only the clients
     /// that its `*.crt` and `*.pem` files vouch for.
     pub fn start(tls_dir: &Path, client_ca_dir: Option<&Path>) -> Result<Arc<Self>, Error> {
-        counter!("muster_tls_failed_reloads_total").increment(0);
-        let identity = read_identity(tls_dir)?;
         let client_files = client_ca_dir.map(read_clients).transpose()?;
         let clients = client_files.as_ref().map(load_clients);
         if let Some(folder) = client_ca_dir
@@ -58,16 +53,7 @@ impl Acceptor {
             let why = "holds no *.crt or *.pem file of client certificates";
             return Err(Error::of(folder.display())(why));
         }
-        let certificates = Certificates { own: load_identity(&identity)?, clients };
-        let acceptor = Arc::new(Self {
-            config: RwLock::new(certificates.config()?),
-            certificates: Mutex::new(certificates),
-            logged: Mutex::default(),
-        });
-        acceptor.follow(tls_dir, identity, read_identity, |identity, certificates| {
-            certificates.own = load_identity(identity)?;
-            Ok(())
-        });
+        let acceptor = Self::serve(tls_dir, "server", clients)?;
         if let Some((folder, files)) = client_ca_dir.zip(client_files) {
             acceptor.follow(folder, files, read_clients, |files, certificates| {
                 certificates.clients = Some(load_clients(files));
@@ -75,6 +61,48 @@ impl Acceptor {
             });
         }
         Ok(acceptor)
+    }
+
+    /// For the port that the API server calls. It admits nobody until [`Self::admit_only`].
+    pub fn start_closed(tls_dir: &Path) -> Result<Arc<Self>, Error> {
+        Self::serve(tls_dir, "api", Some(Arc::default()))
+    }
+
+    /// From now on admits only the clients of these CAs, or nobody if one cannot be read.
+    pub fn admit_only(&self, authorities: &[Pem]) -> Result<(), Error> {
+        let (trust, outcome) = match Trust::new(authorities) {
+            Ok(trust) => (trust, Ok(())),
+            Err(error) => (Trust::default(), Err(error)),
+        };
+        self.reload(|certificates| {
+            certificates.clients = Some(Arc::new(trust));
+            Ok(())
+        });
+        outcome
+    }
+
+    fn serve(
+        tls_dir: &Path,
+        label: &'static str,
+        clients: Option<Arc<Trust>>,
+    ) -> Result<Arc<Self>, Error> {
+        counter!("muster_tls_failed_reloads_total").increment(0);
+        let identity = read_identity(tls_dir)?;
+        let certificates = Certificates { own: load_identity(&identity, label)?, label, clients };
+        let acceptor = Arc::new(Self {
+            config: RwLock::new(certificates.config()?),
+            certificates: Mutex::new(certificates),
+            logged: Mutex::default(),
+        });
+        acceptor.follow(tls_dir, identity, read_identity, |identity, certificates| {
+            certificates.own = load_identity(identity, certificates.label)?;
+            Ok(())
+        });
+        Ok(acceptor)
+    }
+
+    pub(super) fn trust(&self) -> Option<Arc<Trust>> {
+        self.certificates.lock().clients.clone()
     }
 
     /// Reads a folder again and again, and loads it whenever it has changed.
@@ -114,10 +142,10 @@ impl Acceptor {
     }
 
     pub(crate) async fn accept(
-        &self,
+        self: &Arc<Self>,
         stream: TcpStream,
         peer: SocketAddr,
-    ) -> Option<(TlsStream<TcpStream>, ClientName)> {
+    ) -> Option<(TlsStream<TcpStream>, Caller)> {
         let acceptor = TlsAcceptor::from(self.config.read().clone());
         let handshake = async {
             // A load balancer's check connects and leaves without a byte. That is no refusal.
@@ -129,9 +157,9 @@ impl Acceptor {
         let timed_out = |_| Some(Err(io::ErrorKind::TimedOut.into()));
         match timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(timed_out)? {
             Ok(stream) => {
-                let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-                let subject = leaf.and_then(|leaf| Some(parse(leaf).ok()?.subject().to_string()));
-                Some((stream, ClientName(subject.unwrap_or_default().into())))
+                let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
+                let caller = Caller::new(self.clone(), chain);
+                Some((stream, caller))
             }
             Err(error) => {
                 self.refuse(peer, &error);

@@ -18,11 +18,15 @@ pub(super) fn read_identity(folder: &Path) -> Result<Identity, Error> {
     Ok(Identity { certificate: Pem::read(&certificate)?, key: Pem::read(&key)? })
 }
 
-pub(super) fn load_identity(identity: &Identity) -> Result<Arc<SingleCertAndKey>, Error> {
+/// `label` tells its expiry from that of the process's other certificates.
+pub(super) fn load_identity(
+    identity: &Identity,
+    label: &'static str,
+) -> Result<Arc<SingleCertAndKey>, Error> {
     let resolver = identity.resolver()?;
     let chain = Trust::new(std::slice::from_ref(&identity.certificate))?;
     if let Some(at) = chain.expiries().min() {
-        gauge!(EXPIRY, "certificate" => "server").set(at as f64);
+        gauge!(EXPIRY, "certificate" => label).set(at as f64);
     }
     Ok(resolver)
 }
@@ -43,18 +47,14 @@ pub(super) fn read_clients(folder: &Path) -> Result<ClientFiles, Error> {
 
 /// Skips each broken file, as Agones does.
 pub(super) fn load_clients(files: &ClientFiles) -> Arc<Trust> {
-    let (mut listed, mut skipped) = (Vec::new(), 0);
+    let (mut trust, mut skipped) = (Trust::default(), 0);
     for file in files {
-        match file.as_ref().map_err(Error::clone).and_then(Pem::certificates) {
-            Ok(certificates) => listed.extend(certificates),
-            Err(error) => {
-                tracing::error!(%error, "skipped a file of client certificates");
-                skipped += 1;
-            }
+        if let Err(error) = file.as_ref().map_err(Error::clone).and_then(|file| trust.add(file)) {
+            tracing::error!(%error, "skipped a file of client certificates");
+            skipped += 1;
         }
     }
     gauge!("muster_tls_skipped_client_files").set(skipped);
-    let trust = Trust::of(listed);
     // One certificate that has already expired must not hide the next to go.
     let now = UnixTime::now().as_secs() as i64;
     if let Some(at) = trust.expiries().min_by_key(|at| (*at < now, *at)) {

@@ -1,6 +1,7 @@
 //! TLS for servers and clients, trusting the certificates that Agones trusts.
 
 mod acceptor;
+mod caller;
 mod folders;
 mod trust;
 mod verifier;
@@ -12,7 +13,8 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-pub use acceptor::{Acceptor, ClientName};
+pub use acceptor::Acceptor;
+pub use caller::Caller;
 use rustls::{
     ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier,
     crypto::CryptoProvider,
@@ -27,7 +29,7 @@ use crate::metrics::Family;
 pub(crate) const FAMILIES: &[Family] = &[
     Family::new(
         "muster_tls_certificate_expiry_timestamp_seconds",
-        "When the serving certificate expires, and the next of the listed client certificates",
+        "When each serving certificate expires, and the next of the listed client certificates",
     ),
     Family::new(
         "muster_tls_failed_reloads_total",

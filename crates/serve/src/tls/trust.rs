@@ -4,13 +4,19 @@
 //! rustls' own refuses three kinds that they use: a listed leaf, a leaf marked `CA:TRUE`, and
 //! X.509 v1. It also ignores the dates of a root, and lets a listed leaf vouch for others.
 
+use std::path::Path;
+
+use muster_model::{
+    Text,
+    clients::{Names, Voucher},
+};
 use rustls::{
     CertificateError,
     pki_types::{CertificateDer, UnixTime},
 };
 use x509_parser::{
     certificate::X509Certificate,
-    extensions::ParsedExtension,
+    extensions::{GeneralName, ParsedExtension},
     oid_registry::{OID_PKCS1_SHA1WITHRSA, OID_SHA1_WITH_RSA},
     x509::X509Version,
 };
@@ -20,9 +26,10 @@ use super::{Error, Pem, verifier::algorithms};
 /// Bounds the work that one handshake can cause.
 const MAX_INTERMEDIATES: usize = 8;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Trust {
-    listed: Vec<CertificateDer<'static>>,
+    /// Each with the name of its file.
+    listed: Vec<(Text, CertificateDer<'static>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,36 +47,58 @@ pub(super) fn parse<'a>(der: &'a CertificateDer) -> Result<X509Certificate<'a>, 
 
 impl Trust {
     pub fn new(files: &[Pem]) -> Result<Self, Error> {
-        let listed = files.iter().map(Pem::certificates).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self::of(listed.concat()))
+        let mut trust = Self::default();
+        files.iter().try_for_each(|file| trust.add(file))?;
+        Ok(trust)
     }
 
-    pub fn of(listed: Vec<CertificateDer<'static>>) -> Self {
-        Self { listed }
+    pub fn add(&mut self, file: &Pem) -> Result<(), Error> {
+        let name =
+            Text::new(Path::new(&file.name).file_name().unwrap_or_default().to_string_lossy());
+        self.listed.extend(file.certificates()?.into_iter().map(|der| (name.clone(), der)));
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
         self.listed.is_empty()
     }
 
-    /// When each listed certificate expires, in seconds since 1970.
-    pub fn expiries(&self) -> impl Iterator<Item = i64> {
-        self.listed.iter().filter_map(|der| Some(parse(der).ok()?.validity().not_after.timestamp()))
+    fn certificates(&self) -> impl Iterator<Item = &CertificateDer<'static>> {
+        self.listed.iter().map(|(_, der)| der)
     }
 
+    /// When each listed certificate expires, in seconds since 1970.
+    pub fn expiries(&self) -> impl Iterator<Item = i64> {
+        self.certificates()
+            .filter_map(|der| Some(parse(der).ok()?.validity().not_after.timestamp()))
+    }
+
+    /// Every way in which a listed certificate, by itself, admits a client that shows `chain`.
+    pub fn vouchers(&self, chain: &[CertificateDer], now: UnixTime) -> Vec<Voucher> {
+        let Some((leaf, sent)) = chain.split_first() else { return Vec::new() };
+        let voucher = |entry: &(Text, CertificateDer<'static>)| {
+            let alone = Self { listed: vec![entry.clone()] };
+            let chain = alone.verify(leaf, sent, Role::Client, now).ok()?;
+            Some(Voucher { file: entry.0.clone(), chain })
+        };
+        self.listed.iter().filter_map(voucher).collect()
+    }
+
+    /// Returns the names in the chain, from the listed certificate down to the leaf.
     pub fn verify(
         &self,
         leaf: &CertificateDer,
         sent: &[CertificateDer],
         role: Role,
         now: UnixTime,
-    ) -> Verdict {
+    ) -> Result<Vec<Names>, CertificateError> {
         let mut current = parse(leaf)?;
         usable(&current, role, now)?;
-        if self.listed.contains(leaf) {
-            return Ok(());
+        let mut chain = vec![names(&current)];
+        if self.certificates().any(|listed| listed == leaf) {
+            return Ok(chain);
         }
-        let roots = self.listed.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let roots = self.certificates().map(parse).collect::<Result<Vec<_>, _>>()?;
         let mut spare =
             sent.iter().take(MAX_INTERMEDIATES).map(parse).collect::<Result<Vec<_>, _>>()?;
         let (mut refusal, mut constrained) = (CertificateError::UnknownIssuer, false);
@@ -82,15 +111,20 @@ impl Trust {
                 constrained |= !matches!(issuer.name_constraints(), Ok(None));
                 usable(issuer, role, now).map_err(|why| refusal = why).is_ok()
             };
-            if roots.iter().any(&mut vouches) {
+            if let Some(root) = roots.iter().find(|root| vouches(root)) {
+                chain.insert(0, names(root));
                 break;
             }
             match spare.iter().position(vouches) {
                 Some(next) => current = spare.swap_remove(next),
                 None => return Err(refusal),
             }
+            chain.insert(0, names(&current));
         }
-        if constrained { self.check_names(leaf, sent, role, now) } else { Ok(()) }
+        if constrained {
+            self.check_names(leaf, sent, role, now)?;
+        }
+        Ok(chain)
     }
 
     /// Name constraints are intricate, so a chain that has them must also satisfy webpki.
@@ -102,7 +136,7 @@ impl Trust {
         now: UnixTime,
     ) -> Verdict {
         let anchors =
-            self.listed.iter().filter_map(|der| webpki::anchor_from_trusted_cert(der).ok());
+            self.certificates().filter_map(|der| webpki::anchor_from_trusted_cert(der).ok());
         let anchors: Vec<_> = anchors.collect();
         let usage = match role {
             Role::Client => webpki::KeyUsage::client_auth(),
@@ -113,6 +147,21 @@ impl Trust {
                 .map(drop)
         });
         verified.map_err(|_| CertificateError::UnknownIssuer)
+    }
+}
+
+/// Of several common names, Go takes the last.
+fn names(certificate: &X509Certificate) -> Names {
+    let common_name = certificate.subject().iter_common_name().last();
+    let others = certificate.subject_alternative_name().ok().flatten();
+    let others = others.iter().flat_map(|extension| &extension.value.general_names);
+    let uri = |name: &GeneralName| match name {
+        GeneralName::URI(uri) => Some(Text::new(uri)),
+        _ => None,
+    };
+    Names {
+        common_name: common_name.and_then(|name| name.as_str().ok()).map(Text::new),
+        uris: others.filter_map(uri).collect(),
     }
 }
 

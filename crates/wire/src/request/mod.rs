@@ -1,9 +1,9 @@
 //! From the bytes of an allocation request to a valid [`muster_selection::Request`].
 
-mod spelling;
+pub(crate) mod spelling;
 mod validate;
 
-use muster_model::Problem;
+use muster_model::{FLEET_LABEL, Problem, Text};
 use prost::Message;
 use prost_reflect::DynamicMessage;
 use serde_json::Value;
@@ -64,6 +64,29 @@ pub fn canonical(request: &AllocationRequest) -> Vec<u8> {
         ..AllocationRequest::default()
     };
     canonical.encode_to_vec()
+}
+
+/// The request for another cluster, with each selector that names no Fleet once for each of these.
+/// It uses `matchLabels`, since an Agones that does not know `matchExpressions` would ignore them.
+pub fn kept_to_fleets(request: &AllocationRequest, fleets: &[Text]) -> AllocationRequest {
+    let mut selectors = Vec::new();
+    for (_, selector) in validate::selectors(request) {
+        if selector.match_labels.contains_key(FLEET_LABEL) {
+            selectors.push(selector.clone());
+            continue;
+        }
+        for fleet in fleets {
+            let mut narrowed = selector.clone();
+            narrowed.match_labels.insert(FLEET_LABEL.into(), fleet.to_string());
+            selectors.push(narrowed);
+        }
+    }
+    AllocationRequest {
+        game_server_selectors: selectors,
+        preferred_game_server_selectors: Vec::new(),
+        required_game_server_selector: None,
+        ..request.clone()
+    }
 }
 
 fn unknown_constraint(message: &DynamicMessage, request: &AllocationRequest) -> Option<u32> {

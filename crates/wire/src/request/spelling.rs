@@ -8,7 +8,7 @@ use prost_reflect::{EnumDescriptor, FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::{Map, Value};
 
 /// What the GameServerAllocation resource calls the request's fields.
-const ALIASES: [(&str, &str); 3] = [
+pub(crate) const ALIASES: [(&str, &str); 3] = [
     ("selectors", "gameServerSelectors"),
     ("required", "requiredGameServerSelector"),
     ("preferred", "preferredGameServerSelectors"),

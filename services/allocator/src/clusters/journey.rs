@@ -136,8 +136,8 @@ impl Journey<'_> {
                 namespace: policy.connection.namespace.clone(),
                 ..Request::clone(&self.call.request)
             };
-            let order = self.call.order(Arc::new(request), wait_until);
-            self.clusters.engine.allocate(order).await.map(Reply::Local)
+            let grant = self.clusters.engine.allocate(self.call, Arc::new(request), wait_until);
+            grant.await.map(Reply::Local)
         } else {
             let remote = self.clusters.remote(policy);
             self.leftovers.asking(policy, &remote);
@@ -161,7 +161,7 @@ impl Journey<'_> {
         unanswered: &mut u32,
     ) -> Result<Reply, Failure> {
         let engine = &self.clusters.engine;
-        if engine.settings.dry_run {
+        if self.call.is_dry_run {
             return Err(Failure::Unavailable("a dry run is not forwarded".into()));
         }
         let forward =

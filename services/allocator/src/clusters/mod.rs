@@ -16,7 +16,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use journey::Journey;
 use muster_cluster::{Error, Mirror, Peers};
-use muster_model::{ClusterPolicy, LabelSelector, Uid};
+use muster_model::{ClusterPolicy, Uid};
 use muster_selection::draw_clusters;
 use muster_serve::metrics::on_scrape;
 use parking_lot::Mutex;
@@ -93,8 +93,9 @@ impl Clusters {
         closed: &CancellationToken,
     ) -> Result<Reply, Failure> {
         let policies = self.policies_for(call)?;
-        let key = call.key.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into());
-        let seed = keys::hash(format!("{}/{key}", call.request.namespace).as_bytes(), 8) as u64;
+        let key = call.key_for_peers().unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into());
+        let seed =
+            keys::hash(keys::scoped(&call.request.namespace, None, &key).as_bytes(), 8) as u64;
         let mut order = draw_clusters(policies.iter().map(|policy| &**policy), seed);
         if order.is_empty() {
             return Err(Failure::Misconfigured(
@@ -126,14 +127,12 @@ impl Clusters {
 
     fn policies_for(&self, call: &Call) -> Result<Vec<Arc<ClusterPolicy>>, Failure> {
         let namespace = &call.request.namespace;
-        let given = call.message.multi_cluster_setting.iter().flat_map(|s| &s.policy_selector);
-        let match_labels = given.flat_map(|selector| &selector.match_labels).collect();
-        let selector = LabelSelector { match_labels, ..LabelSelector::default() };
+        let selector = &call.policy_selector;
         let policies = self
             .policies
             .filter(|p| p.meta.namespace == *namespace && selector.matches(&p.meta.labels));
         if !policies.is_empty() {
-            return Ok(policies);
+            return permitted(call, policies);
         }
         Err(match (self.policies.watch.failure(), self.policies.watch.check()) {
             (Some(error @ (Error::NoResource | Error::Refused(_))), _) => Failure::Misconfigured(
@@ -146,6 +145,25 @@ impl Clusters {
                 "no GameServerAllocationPolicy in namespace {namespace} matches multiClusterSetting.policySelector"
             )),
         })
+    }
+}
+
+/// Leaves out the policies that lead to a namespace which is not the client's.
+fn permitted(
+    call: &Call,
+    policies: Vec<Arc<ClusterPolicy>>,
+) -> Result<Vec<Arc<ClusterPolicy>>, Failure> {
+    let Some(client) = &call.client else { return Ok(policies) };
+    let (mut kept, mut refusal) = (Vec::new(), None);
+    for policy in policies {
+        match client.check_namespace(&policy.connection.namespace) {
+            Ok(()) => kept.push(policy),
+            Err(why) => refusal = Some(format!("policy {}: {why}", policy.meta.name)),
+        }
+    }
+    match refusal {
+        Some(why) if kept.is_empty() => Err(Failure::Forbidden(why)),
+        _ => Ok(kept),
     }
 }
 

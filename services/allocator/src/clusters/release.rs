@@ -48,16 +48,15 @@ impl Clusters {
         policy: &ClusterPolicy,
         call: &Call,
     ) -> Result<ReleaseResponse, Failure> {
-        if is_local(policy) || self.engine.settings.dry_run {
+        if is_local(policy) || call.is_dry_run {
             let namespace = policy.connection.namespace.clone();
             let request = Request { namespace, ..Request::clone(&call.request) };
-            let key = call.key_to_release(&request)?;
-            return self.engine.release(Arc::new(request), key).await.map(released);
+            return self.engine.release(call, Arc::new(request)).await.map(released);
         }
         let _admitted = self.engine.admit()?;
-        let key = call.key.as_deref().unwrap_or_default();
+        let key = call.key_for_peers().unwrap_or_default();
         let limit = self.engine.settings.remote_allocation_timeout;
-        self.remote(policy).release(&call.message, key, limit).await
+        self.remote(policy).release(&call.message_for_peers(), &key, limit).await
     }
 }
 
@@ -115,9 +114,10 @@ impl Drop for Leftovers<'_> {
             return;
         }
         for (policy, remote, _) in self.doubted.get_mut().drain(..).filter(|(.., n)| *n > 0) {
-            let size = (self.call.message.encoded_len() * 4).max(4 << 10);
+            let message = self.call.message_for_peers().into_owned();
+            let size = (message.encoded_len() * 4).max(4 << 10);
             let Ok(room) = ROOM.try_acquire_many(size as u32) else { continue };
-            let (message, key, limit) = (self.call.message.clone(), self.key.clone(), self.limit);
+            let (key, limit) = (self.key.clone(), self.limit);
             tokio::spawn(async move {
                 pursue(&policy, &remote, &message, &key, limit).await;
                 drop(room);

@@ -83,7 +83,7 @@ impl Remote {
             let prefer =
                 muster_wire::prefer(call.request.strict, wait.as_secs_f64().round() as u64);
             let request = self.request(
-                &call.message,
+                &call.message_for_peers(),
                 &[("idempotency-key", key), ("prefer", &prefer)],
                 limit,
             );

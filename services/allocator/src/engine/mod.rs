@@ -14,6 +14,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 pub(crate) use claims::Claims;
@@ -29,7 +30,7 @@ use outside::Outside;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{flags::Settings, metrics, outcome::Failure};
+use crate::{call::Call, flags::Settings, metrics, outcome::Failure};
 
 pub(crate) struct Engine {
     pub settings: Settings,
@@ -56,7 +57,6 @@ fn config(replica: ReplicaId, claims: bool, settings: &Settings) -> Config {
         write_rate: NonZeroU32::new(settings.api_server_qps).map(rate),
         share_writes: settings.share_writes,
         claims,
-        dry_run: settings.dry_run,
     }
 }
 
@@ -119,29 +119,42 @@ impl Engine {
         self.driver.close().await;
     }
 
-    pub async fn allocate(&self, order: Order) -> Result<Grant, Failure> {
+    /// `request` is that of the call, which a policy may have moved to another namespace.
+    pub async fn allocate(
+        &self,
+        call: &Call,
+        request: Arc<Request>,
+        wait_until: Option<Instant>,
+    ) -> Result<Grant, Failure> {
         self.check_listed()?;
         let _admitted = self.admit()?;
-        let (request, is_keyed) = (order.request.clone(), order.key.is_some());
+        let (key, is_dry_run) = (self.stored_key(call, &request), call.is_dry_run);
+        let order = Order { request: request.clone(), key, wait_until, is_dry_run };
         match self.driver.submit(|ticket| Event::Order(ticket, order)).await {
             Ok(grant) => {
-                metrics::granted(grant.writes, is_keyed && !self.settings.dry_run);
+                metrics::granted(grant.writes, key.is_some() && !is_dry_run);
                 Ok(grant)
             }
-            Err(Refusal::NoServer) => Err(self.miss(&request)),
+            Err(Refusal::NoServer) => Err(self.miss(call, &request)),
             Err(refusal) => Err(refusal.into()),
         }
     }
 
+    fn stored_key(&self, call: &Call, request: &Request) -> Option<KeyReceipt> {
+        let key = call.key_in(&request.namespace)?;
+        Some(self.peek(|desk| key.resolve(desk)))
+    }
+
     /// Returns the key's server as the release leaves it.
-    pub async fn release(&self, request: Arc<Request>, key: KeyReceipt) -> Result<Grant, Failure> {
-        if self.settings.dry_run {
+    pub async fn release(&self, call: &Call, request: Arc<Request>) -> Result<Grant, Failure> {
+        if call.is_dry_run {
             return Err(Failure::Misconfigured(
                 "this allocator is a dry run, and releases nothing".into(),
             ));
         }
         self.check_listed()?;
         let _admitted = self.admit()?;
+        let key = self.stored_key(call, &request).ok_or(Failure::UnknownKey)?;
         let answer = self.driver.submit(|ticket| Event::Release(ticket, request, key)).await;
         answer.map_err(|refusal| match (refusal, self.watch.check()) {
             (Refusal::NoServer, Ok(())) => Failure::UnknownKey,
@@ -187,7 +200,7 @@ impl Engine {
 
     /// "No server" is said only from a cache that is up to date, and not on the strength of writes
     /// that are getting nowhere.
-    fn miss(&self, request: &Arc<Request>) -> Failure {
+    fn miss(&self, call: &Call, request: &Arc<Request>) -> Failure {
         if let Err(why) = self.watch.check() {
             return Failure::Unavailable(format!("cannot tell whether a server is free: {why}"));
         }
@@ -197,7 +210,7 @@ impl Engine {
             );
         }
         // A dry run sees copies of requests, which another allocator answers.
-        if !self.settings.dry_run && self.misses.lock().add(request) {
+        if !call.is_dry_run && self.misses.lock().add(request) {
             self.demand_changed().notify_one();
         }
         let names = request.fleets();

@@ -12,28 +12,24 @@ use tower_http::timeout::{RequestBodyDeadlineLayer, TimeoutError};
 use super::budget::Charge;
 use crate::outcome::Failure;
 
-const MAX_BYTES: usize = 1 << 20;
+pub(super) const MAX_BYTES: usize = 1 << 20;
 
 pub(super) fn deadline() -> RequestBodyDeadlineLayer {
     RequestBodyDeadlineLayer::new(Duration::from_secs(10))
 }
 
-pub(super) async fn json(
-    body: Body,
-    charge: &mut Charge<'_>,
-) -> Result<AllocationRequest, Failure> {
-    let bytes = read(body, charge).await?;
-    charge.cover(bytes.len(), parts::of_json(&bytes)?)?;
-    Ok(muster_wire::parse_request(&bytes)?)
+pub(super) fn json(bytes: &[u8], charge: &mut Charge) -> Result<AllocationRequest, Failure> {
+    charge.cover(bytes.len(), parts::of_json(bytes)?)?;
+    Ok(muster_wire::parse_request(bytes)?)
 }
 
 /// Also sets `size` to that of the message, if it is framed well.
-pub(super) async fn grpc(
-    body: Body,
-    charge: &mut Charge<'_>,
+pub(super) fn grpc(
+    framed: Bytes,
+    charge: &mut Charge,
     size: &mut usize,
 ) -> Result<AllocationRequest, Failure> {
-    let bytes = frame::open(read(body, charge).await?)?;
+    let bytes = frame::open(framed)?;
     *size = bytes.len();
     charge.cover(bytes.len(), parts::of_protobuf(&bytes)?)?;
     Ok(muster_wire::decode_request(&bytes)?)
@@ -41,7 +37,7 @@ pub(super) async fn grpc(
 
 /// A body is charged for as soon as it is announced. Chunks are copied, since a small one can keep
 /// a large buffer of hyper's alive.
-async fn read(mut body: Body, charge: &mut Charge<'_>) -> Result<Bytes, Failure> {
+pub(super) async fn read(mut body: Body, charge: &mut Charge<'_>) -> Result<Bytes, Failure> {
     let mut admit = |size: usize| match size > MAX_BYTES {
         true => Err(Failure::TooLarge),
         false => charge.cover(size, 0),

@@ -1,11 +1,14 @@
 //! Bounds the memory that requests in progress hold, waiters included.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Arc;
 
 use http::HeaderMap;
 
 use super::headers::preferences;
-use crate::outcome::Failure;
+use crate::{
+    clients::{Draw, Held, Over},
+    outcome::Failure,
+};
 
 const BUDGET: usize = 128 << 20;
 /// Requests that may wait stop here, and large ones there, so that others still get through.
@@ -23,11 +26,11 @@ const COPIES: usize = 3;
 const BYTES_PER_PART: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Budget(AtomicUsize);
+pub(super) struct Budget(Held);
 
-/// One request's share of the budget, which is given back when this is dropped.
+/// One request's part of the budget, which is given back when this is dropped.
 pub(super) struct Charge<'a> {
-    budget: &'a Budget,
+    draw: Draw<'a>,
     /// The cost without the body.
     base: usize,
     may_wait: bool,
@@ -35,11 +38,12 @@ pub(super) struct Charge<'a> {
 }
 
 impl Budget {
-    pub fn charge(&self, headers: &HeaderMap) -> Charge<'_> {
+    /// `by_client` is what the caller holds already, if there is a list of clients.
+    pub fn charge(&self, headers: &HeaderMap, by_client: Option<Arc<Held>>) -> Charge<'_> {
         let sizes = headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         let base = BYTES_PER_REQUEST + headers.len() * BYTES_PER_HEADER + sizes.sum::<usize>();
         let may_wait = preferences(headers).is_ok_and(|preferences| preferences.wait.is_some());
-        Charge { budget: self, base, may_wait, cost: 0 }
+        Charge { draw: Draw::new(&self.0, by_client), base, may_wait, cost: 0 }
     }
 }
 
@@ -47,27 +51,32 @@ impl Charge<'_> {
     /// Raises the charge to that of a body of this many bytes and parts.
     pub fn cover(&mut self, bytes: usize, parts: usize) -> Result<(), Failure> {
         let cost = self.base + bytes * COPIES + parts * BYTES_PER_PART;
-        let Some(more) = cost.checked_sub(self.cost).filter(|more| *more > 0) else {
-            return Ok(());
-        };
+        if cost > self.cost { self.raise_to(cost) } else { Ok(()) }
+    }
+
+    /// For a request that asks to wait in its body, which is kept until it is answered.
+    pub fn cover_waiting(&mut self) -> Result<(), Failure> {
+        self.may_wait = true;
+        self.raise_to(self.cost + BYTES_PER_HEADER)
+    }
+
+    fn raise_to(&mut self, cost: usize) -> Result<(), Failure> {
         let limit = match (cost > LARGE, self.may_wait) {
             (true, _) => BUDGET_FOR_LARGE,
             (false, true) => BUDGET_FOR_WAITERS,
             (false, false) => BUDGET,
         };
-        let add = |used: usize| Some(used + more).filter(|used| *used <= limit);
-        self.budget.0.try_update(Relaxed, Relaxed, add).map_err(|_| {
-            let limit = limit >> 20;
-            Failure::Unavailable(format!("overloaded: requests in progress hold {limit} MiB"))
+        self.draw.raise_to(cost, limit).map_err(|over| match over {
+            Over::Limit => Failure::Unavailable(format!(
+                "overloaded: requests in progress hold {} MiB",
+                limit >> 20
+            )),
+            Over::Share => Failure::Limited(
+                "this client is over its share of the memory for requests in progress".into(),
+            ),
         })?;
         self.cost = cost;
         Ok(())
-    }
-}
-
-impl Drop for Charge<'_> {
-    fn drop(&mut self) {
-        self.budget.0.fetch_sub(self.cost, Relaxed);
     }
 }
 
@@ -79,7 +88,7 @@ mod tests {
         let headers =
             HeaderMap::from_iter([(header.0.parse().unwrap(), header.1.parse().unwrap())]);
         let admit = || {
-            let mut charge = budget.charge(&headers);
+            let mut charge = budget.charge(&headers, None);
             charge.cover(bytes, 12).ok().map(|()| charge)
         };
         std::iter::from_fn(admit).collect()

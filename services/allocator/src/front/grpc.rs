@@ -1,6 +1,6 @@
 //! `allocation.AllocationService`, with health and reflection.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Instant};
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
 
 use axum::{
     Router,
@@ -20,8 +20,10 @@ use tonic::{Code, Status, body::Body, metadata::MetadataValue};
 use tonic_health::pb::health_server::HealthServer;
 use tonic_types::{ErrorDetail, ErrorInfo, StatusExt};
 
-use super::{Front, body, health::Health, outbox, status};
+use super::{Front, body, health::Health, status, visit::Visit};
 use crate::{
+    call::Call,
+    clients::Errand,
     metrics,
     outcome::{Explanation, Failure},
 };
@@ -52,14 +54,25 @@ pub(super) async fn unknown_method() -> Response {
     Status::unimplemented("no such method").into_http::<Body>().into_response()
 }
 
+async fn read(
+    visit: &mut Visit<'_>,
+    body: axum::body::Body,
+    errand: Errand,
+    size: &mut usize,
+) -> Result<Call, Failure> {
+    let framed = visit.read(body, errand).await?;
+    let message = body::grpc(framed, &mut visit.charge, size)?;
+    visit.call(message)
+}
+
 /// Not the generated service, which would drop unknown fields before they could be judged.
 async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response {
-    let (arrived, (mut head, body)) = (Instant::now(), request.into_parts());
-    let (mut charge, mut received) = (front.budget.charge(&head.headers), 0);
-    let message = body::grpc(body, &mut charge, &mut received).await;
-    let framed = match front.answer(&head, message).await {
+    let (head, body) = request.into_parts();
+    let (mut visit, mut received) = (front.receive(head), 0);
+    let call = read(&mut visit, body, Errand::Allocate, &mut received).await;
+    let framed = match front.answer(&visit, call).await {
         Ok(reply) => {
-            Ok(outbox(&mut head).admit(reply.size(), || frame::wrap(&reply.into_message())).await)
+            Ok(visit.outbox.admit(reply.size(), || frame::wrap(&reply.into_message())).await)
         }
         Err(failure) => match status::code(&failure, front.no_server_code) {
             Code::Ok => Ok(vec![frame::wrap(&AllocationResponse::default()).into()]),
@@ -73,15 +86,15 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
         }
         Err(status) => (status.code(), 0, status.into_http::<Body>().into_response()),
     };
-    metrics::rpc(code, arrived.elapsed(), received, sent);
+    metrics::rpc(code, visit.arrived.elapsed(), received, sent);
     response
 }
 
 async fn release(State(front): State<Arc<Front>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let mut charge = front.budget.charge(&head.headers);
-    let message = body::grpc(body, &mut charge, &mut 0).await;
-    match front.release(&head, message).await {
+    let mut visit = front.receive(head);
+    let call = read(&mut visit, body, Errand::Release, &mut 0).await;
+    match front.release(&visit, call).await {
         Ok(released) => success(vec![frame::wrap(&released).into()]),
         Err(failure) => {
             let code = status::code(&failure, front.no_server_code);
@@ -105,7 +118,7 @@ fn refusal(code: Code, failure: &Failure) -> Status {
         ErrorDetail::from(ErrorInfo::new(reason, Explanation::DOMAIN, facts))
     });
     let mut status = Status::with_error_details_vec(code, failure.to_string(), details);
-    if matches!(failure, Failure::Unavailable(_)) {
+    if failure.is_passing() {
         status.metadata_mut().insert("retry-after", MetadataValue::from_static("1"));
     }
     status

@@ -1,13 +1,15 @@
-//! Where a request enters: the part that REST and gRPC share.
+//! Where a request enters: the part that REST, gRPC and Kubernetes objects share.
 
 mod body;
 mod budget;
 mod grpc;
 mod headers;
 mod health;
+mod objects;
 mod record;
 mod rest;
 mod status;
+mod visit;
 
 use std::{
     sync::Arc,
@@ -16,35 +18,47 @@ use std::{
 
 use axum::{Router, extract::Request as HttpRequest};
 use budget::Budget;
-use http::{header::CONTENT_TYPE, request::Parts};
-use muster_model::Problem;
-use muster_selection::Request;
-use muster_serve::listener::Outbox;
-use muster_wire::{allocation::AllocationRequest, muster::v1::ReleaseResponse};
+use http::header::CONTENT_TYPE;
+use muster_wire::muster::v1::ReleaseResponse;
+pub(crate) use objects::FrontProxy;
 use record::Record;
 use tokio::time::timeout;
 use tonic::Code;
+use visit::Visit;
 
 use crate::{
     call::{Call, Reply},
+    clients::{Clients, Draw, Held, Over},
     outcome::Failure,
     service::Allocator,
 };
 
-/// A wait ends this long before the caller's deadline, so that a last-moment grant can be told.
-const DEADLINE_MARGIN: Duration = Duration::from_millis(200);
-
-/// An allocator's two protocols.
+/// An allocator's protocols.
 pub struct Front {
     allocator: Arc<Allocator>,
     no_server_code: Code,
+    clients: Option<Arc<Clients>>,
     budget: Budget,
+    /// The requests of listed clients that may be waiting.
+    waiters: Held,
 }
 
 impl Front {
     pub fn new(allocator: Arc<Allocator>) -> Arc<Self> {
-        let no_server_code = status::no_server(allocator.settings().http_unallocated_status_code);
-        Arc::new(Self { allocator, no_server_code, budget: Budget::default() })
+        Self::with_clients(allocator, None)
+    }
+
+    pub(crate) fn with_clients(
+        allocator: Arc<Allocator>,
+        clients: Option<Arc<Clients>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            no_server_code: status::no_server(allocator.settings().http_unallocated_status_code),
+            allocator,
+            clients,
+            budget: Budget::default(),
+            waiters: Held::default(),
+        })
     }
 
     /// REST and gRPC together. What neither knows is refused in the protocol that it came in.
@@ -67,19 +81,25 @@ impl Front {
         grpc::routes(self.clone()).fallback(grpc::unknown_method)
     }
 
+    /// `time_limit` is the API server's own, for a request that it passes on.
+    pub(crate) fn object_routes(
+        self: &Arc<Self>,
+        proxy: Arc<FrontProxy>,
+        time_limit: Duration,
+    ) -> Router {
+        objects::routes(self.clone(), proxy, time_limit)
+    }
+
     /// Answers one request. Dropping the future, as a closed connection does, withdraws it.
     async fn answer(
         &self,
-        head: &Parts,
-        message: Result<AllocationRequest, Failure>,
+        visit: &Visit<'_>,
+        call: Result<Call, Failure>,
     ) -> Result<Reply, Failure> {
-        let (settings, arrived) = (self.allocator.settings(), Instant::now());
-        let mut record = Record { settings, head, arrived, call: None, outcome: None };
-        let outcome = match admit(head, message, arrived) {
-            Ok(call) => {
-                let call = record.call.insert(call);
-                in_time(call, self.allocator.allocate(call)).await
-            }
+        let settings = self.allocator.settings();
+        let mut record = Record { settings, visit, call: None, outcome: None };
+        let outcome = match call {
+            Ok(call) => self.allocate(record.call.insert(call)).await,
             Err(failure) => Err(failure),
         };
         record.outcome = Some(match &outcome {
@@ -89,33 +109,36 @@ impl Front {
         outcome
     }
 
+    /// A client that is over its share of the waiters still gets a server that is free at once.
+    async fn allocate(&self, call: &mut Call) -> Result<Reply, Failure> {
+        let may_wait = call.wait_until.is_some_and(|until| until > Instant::now());
+        let Some(client) = call.client.clone().filter(|_| may_wait) else {
+            return in_time(call, self.allocator.allocate(call)).await;
+        };
+        let limit = self.allocator.settings().max_waiting_requests as usize;
+        let mut place = Draw::new(&self.waiters, Some(client.waiters.clone()));
+        let is_over_share = place.raise_to(1, limit) == Err(Over::Share);
+        call.wait_until.take_if(|_| is_over_share);
+        match in_time(call, self.allocator.allocate(call)).await {
+            Err(Failure::NoServer(_)) if is_over_share => {
+                Err(client.over("share of the requests that may wait"))
+            }
+            outcome => outcome,
+        }
+    }
+
     async fn release(
         &self,
-        head: &Parts,
-        message: Result<AllocationRequest, Failure>,
+        visit: &Visit<'_>,
+        call: Result<Call, Failure>,
     ) -> Result<ReleaseResponse, Failure> {
-        let call = admit(head, message, Instant::now());
         let outcome = match &call {
             Ok(call) => in_time(call, self.allocator.release(call)).await,
             Err(failure) => Err(failure.clone()),
         };
-        record::release(self.allocator.settings(), head, call.ok().as_ref(), &outcome);
+        record::release(self.allocator.settings(), visit, call.ok().as_ref(), &outcome);
         outcome
     }
-}
-
-fn admit(
-    head: &Parts,
-    message: Result<AllocationRequest, Failure>,
-    arrived: Instant,
-) -> Result<Call, Failure> {
-    let call = call(head, message?, arrived)?;
-    if head.extensions.get().is_some_and(Outbox::is_jammed) {
-        return Err(Failure::Unavailable(
-            "overloaded: this connection's replies are unread".into(),
-        ));
-    }
-    Ok(call)
 }
 
 async fn in_time<T>(
@@ -125,22 +148,4 @@ async fn in_time<T>(
     let left = call.deadline.map_or(Duration::MAX, |deadline| deadline - Instant::now());
     let late = |_| Err(Failure::InDoubt("the caller's deadline passed".into()));
     timeout(left, work).await.unwrap_or_else(late)
-}
-
-fn call(head: &Parts, message: AllocationRequest, arrived: Instant) -> Result<Call, Problem> {
-    let preferences = headers::preferences(&head.headers)?;
-    let request = Request { strict: preferences.strict, ..muster_wire::validate(&message)? };
-    let limit = headers::grpc_timeout(&head.headers);
-    let longest = limit.map_or(Duration::MAX, |limit| limit.saturating_sub(DEADLINE_MARGIN));
-    Ok(Call {
-        message,
-        request: Arc::new(request),
-        key: headers::idempotency_key(&head.headers)?,
-        wait_until: preferences.wait.map(|wait| arrived + wait.min(longest)),
-        deadline: limit.and_then(|limit| arrived.checked_add(limit)),
-    })
-}
-
-fn outbox(head: &mut Parts) -> Outbox {
-    head.extensions.remove().unwrap_or_default()
 }

@@ -1,13 +1,10 @@
 //! Counts and logs a request when it ends, whether or not its caller stayed.
 
-use std::time::Instant;
-
-use http::request::Parts;
 use muster_model::{Text, cut};
-use muster_serve::{logs, tls::ClientName};
+use muster_serve::logs;
 use muster_wire::muster::v1::ReleaseResponse;
 
-use super::headers;
+use super::{headers, visit::Visit};
 use crate::{
     call::Call,
     flags::Settings,
@@ -17,8 +14,7 @@ use crate::{
 
 pub(super) struct Record<'a> {
     pub settings: &'a Settings,
-    pub head: &'a Parts,
-    pub arrived: Instant,
+    pub visit: &'a Visit<'a>,
     pub call: Option<Call>,
     /// A grant is its server and its fleet.
     pub outcome: Option<Result<(Text, Option<Text>), Failure>>,
@@ -26,7 +22,7 @@ pub(super) struct Record<'a> {
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
-        let (call, elapsed) = (self.call.as_ref(), self.arrived.elapsed());
+        let (visit, call, elapsed) = (self.visit, self.call.as_ref(), self.visit.arrived.elapsed());
         let (outcome, grant, failure) = match &self.outcome {
             Some(Ok(grant)) => ("granted", Some(grant), None),
             Some(Err(failure)) => (failure.name(), None, Some(failure)),
@@ -39,20 +35,24 @@ impl Drop for Record<'_> {
             scheduling: call.map(|call| call.request.ranking.scheduling).unwrap_or_default(),
             elapsed,
         });
+        if let Some(client) = visit.listed_as() {
+            metrics::client_request(client, outcome);
+        }
         if self.settings.allocation_log {
             let selectors = call.iter().flat_map(|call| &call.request.selectors);
             let selectors = Vec::from_iter(selectors.map(ToString::to_string)).join("; ");
             tracing::info!(
                 target: logs::ALWAYS,
-                client = self.head.extensions.get::<ClientName>().map(|name| name.0.as_str()),
-                request_id = headers::request_id(&self.head.headers),
+                client = cut(&visit.caller),
+                listed_as = visit.listed_as(),
+                request_id = headers::request_id(&visit.head.headers),
                 namespace = call.map(|call| call.request.namespace.as_str()),
                 selectors = cut(&selectors),
                 server = grant.map(|(server, _)| server.as_str()),
                 outcome,
                 error = failure.map(cut),
                 latency_ms = elapsed.as_micros() as f64 / 1e3,
-                dry_run = self.settings.dry_run.then_some(true),
+                dry_run = visit.is_dry_run.then_some(true),
                 "allocation"
             );
         }
@@ -61,7 +61,7 @@ impl Drop for Record<'_> {
 
 pub(super) fn release(
     settings: &Settings,
-    head: &Parts,
+    visit: &Visit,
     call: Option<&Call>,
     answer: &Result<ReleaseResponse, Failure>,
 ) {
@@ -71,12 +71,16 @@ pub(super) fn release(
         Err(failure) => failure.name(),
     };
     metrics::release(outcome);
+    if let Some(client) = visit.listed_as() {
+        metrics::client_request(client, outcome);
+    }
     if settings.allocation_log {
         let released = answer.as_ref().ok();
         tracing::info!(
             target: logs::ALWAYS,
-            client = head.extensions.get::<ClientName>().map(|name| name.0.as_str()),
-            request_id = headers::request_id(&head.headers),
+            client = cut(&visit.caller),
+            listed_as = visit.listed_as(),
+            request_id = headers::request_id(&visit.head.headers),
             namespace = call.map(|call| call.request.namespace.as_str()),
             server = released.map(|released| released.game_server_name.as_str()),
             shut_down = released.map(|released| released.shut_down),

@@ -23,8 +23,12 @@ use muster_wire::{
 use serde_json::{Value, json};
 use tonic::Code;
 
-use super::{Front, body, outbox, status};
-use crate::outcome::{Explanation, Failure};
+use super::{Front, body, status, visit::Visit};
+use crate::{
+    call::Call,
+    clients::Errand,
+    outcome::{Explanation, Failure},
+};
 
 const USAGE: &str = "allocate with POST /gameserverallocation";
 
@@ -46,29 +50,33 @@ fn usage(status: StatusCode, code: Code) -> Response {
     (status, Json(error(code, USAGE, Vec::new()))).into_response()
 }
 
+async fn read(visit: &mut Visit<'_>, body: Body, errand: Errand) -> Result<Call, Failure> {
+    let bytes = visit.read(body, errand).await?;
+    let message = body::json(&bytes, &mut visit.charge)?;
+    visit.call(message)
+}
+
 async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response {
-    let (mut head, body) = request.into_parts();
-    let mut charge = front.budget.charge(&head.headers);
-    let message = body::json(body, &mut charge).await;
-    let answer = front.answer(&head, message).await;
-    let outbox = outbox(&mut head);
-    match answer {
+    let (head, body) = request.into_parts();
+    let mut visit = front.receive(head);
+    let call = read(&mut visit, body, Errand::Allocate).await;
+    match front.answer(&visit, call).await {
         Ok(reply) => {
             let size = reply.size();
             let encode = || serde_json::to_vec(&Full(&reply.into_message())).unwrap_or_default();
-            json_response(outbox.admit(size, encode).await)
+            json_response(visit.outbox.admit(size, encode).await)
         }
-        Err(failure) => refusal(&outbox, &failure, front.no_server_code).await,
+        Err(failure) => refusal(&visit.outbox, &failure, front.no_server_code).await,
     }
 }
 
 async fn release(State(front): State<Arc<Front>>, request: Request) -> Response {
-    let (mut head, body) = request.into_parts();
-    let mut charge = front.budget.charge(&head.headers);
-    let message = body::json(body, &mut charge).await;
-    match front.release(&head, message).await {
+    let (head, body) = request.into_parts();
+    let mut visit = front.receive(head);
+    let call = read(&mut visit, body, Errand::Release).await;
+    match front.release(&visit, call).await {
         Ok(released) => Json(Full(&released)).into_response(),
-        Err(failure) => refusal(&outbox(&mut head), &failure, front.no_server_code).await,
+        Err(failure) => refusal(&visit.outbox, &failure, front.no_server_code).await,
     }
 }
 
@@ -86,7 +94,7 @@ async fn refusal(outbox: &Outbox, failure: &Failure, no_server: Code) -> Respons
     let mut response = json_response(outbox.admit(text.len(), || text.into_bytes()).await);
     *response.status_mut() =
         StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    if matches!(failure, Failure::Unavailable(_)) {
+    if failure.is_passing() {
         response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
     }
     response
@@ -96,7 +104,7 @@ fn error(code: Code, message: &str, details: Vec<Value>) -> Value {
     json!({"code": code as i32, "message": message, "details": details})
 }
 
-fn json_response(pieces: Vec<Bytes>) -> Response {
+pub(super) fn json_response(pieces: Vec<Bytes>) -> Response {
     let length: usize = pieces.iter().map(Bytes::len).sum();
     let headers = [
         (CONTENT_TYPE, HeaderValue::from_static("application/json")),

@@ -11,7 +11,8 @@ pub(super) fn code(failure: &Failure, no_server: Code) -> Code {
         Failure::UnknownKey => Code::NotFound,
         Failure::Misconfigured(_) | Failure::Released => Code::FailedPrecondition,
         Failure::Contention(_) => Code::Aborted,
-        Failure::Unavailable(_) => Code::Unavailable,
+        Failure::Forbidden(_) => Code::PermissionDenied,
+        Failure::Unavailable(_) | Failure::Limited(_) => Code::Unavailable,
         Failure::Refused(_) => Code::Internal,
         Failure::InDoubt(_) => Code::DeadlineExceeded,
     }

@@ -37,12 +37,15 @@ pub const METRICS: &[Family] = &[
     Family::new("agones_grpc_io_server_server_latency", "Milliseconds to answer a gRPC call")
         .buckets(GRPC_MILLISECONDS),
     Family::new("agones_healthcheck_status", "0 is healthy"),
+    Family::new("muster_allocator_api_server_trusted", "Whether the API port knows whom to admit"),
     Family::new("muster_allocator_callers_per_write", "Requests that shared a committed write")
         .buckets(&[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0]),
     Family::new(
         "muster_allocator_claims_lost_total",
         "Picks given up because another replica had claimed the server",
     ),
+    Family::new("muster_allocator_client_requests_total", "Requests and releases of each client"),
+    Family::new("muster_allocator_clients_file_broken", "Whether an older list is in use"),
     Family::new("muster_allocator_cluster_duration_seconds", "Time spent on a cluster")
         .buckets(SECONDS),
     Family::new(

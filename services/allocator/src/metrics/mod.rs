@@ -8,12 +8,13 @@ use std::time::Duration;
 
 pub use families::METRICS;
 use muster_desk::{WriteOutcome, WriteReport};
-use muster_model::{Scheduling, Text};
-use muster_serve::metrics::{Subject, about, counter, histogram};
+use muster_model::{Scheduling, Text, clients::ClientList};
+use muster_serve::metrics::{Subject, about, counter, histogram, retain};
 
 /// The kinds of [`Subject`]. Agones' series name a Fleet without its namespace.
 pub(crate) const GRANTING_FLEET: &str = "granting fleet";
 pub(crate) const MISSED_FLEET: &str = "missed fleet";
+const CLIENT: &str = "client";
 
 const GRPC_METHOD: [(&str, &str); 1] =
     [("grpc_server_method", "allocation.AllocationService/Allocate")];
@@ -31,6 +32,8 @@ const OUTCOMES: &[&str] = &[
     "granted",
     "no_server",
     "invalid",
+    "forbidden",
+    "limited",
     "misconfigured",
     "contention",
     "unavailable",
@@ -118,6 +121,30 @@ pub(crate) fn granted(writes: u32, is_keyed: bool) {
 
 pub(crate) fn release(outcome: &'static str) {
     counter!("muster_allocator_releases_total", "outcome" => outcome).increment(1);
+}
+
+fn count_for_client(client: &str, outcome: &'static str, by: u64) {
+    about(Subject { kind: CLIENT, namespace: Text::default(), name: client.into() }, || {
+        let labels = [("client", client.to_owned()), ("outcome", outcome.to_owned())];
+        counter!("muster_allocator_client_requests_total", &labels).increment(by);
+    });
+}
+
+pub(crate) fn client_request(client: &str, outcome: &'static str) {
+    count_for_client(client, outcome, 1);
+}
+
+/// Starts the series of new clients, and drops those of clients that are off the list.
+pub(crate) fn list_clients(ClientList { clients }: &ClientList) {
+    for client in clients {
+        for outcome in ["granted", "forbidden", "limited"] {
+            count_for_client(&client.name, outcome, 0);
+        }
+    }
+    count_for_client(ClientList::UNLISTED, "forbidden", 0);
+    retain(CLIENT, |Subject { name, .. }| {
+        name == ClientList::UNLISTED || clients.iter().any(|client| client.name == *name)
+    });
 }
 
 pub(crate) fn missed(namespace: &str, fleet: &str) {

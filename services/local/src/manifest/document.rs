@@ -40,7 +40,10 @@ pub(super) fn split(source: &Source) -> Result<Vec<Document<'_>>, Remark> {
     let mut outlines = serde_saphyr::from_multiple(text).unwrap_or_default().into_iter();
     let mut documents = Vec::new();
     for mut value in values {
-        prune(&mut value);
+        // A list of clients is no Kubernetes object, and a blank field in it is a mistake.
+        if value.get("clients").is_none() {
+            prune(&mut value);
+        }
         Document { value, source, outline: outlines.next() }.unpack(&mut documents);
     }
     if documents.is_empty() { Err(remark(None, &"holds no manifest")) } else { Ok(documents) }

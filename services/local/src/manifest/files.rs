@@ -2,12 +2,11 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File},
-    io::{self, Read},
+    fs,
     path::{Path, PathBuf},
 };
 
-const MAX_BYTES: u64 = 8 << 20;
+use muster_serve::yaml;
 
 /// A file's text, or why there is none.
 #[derive(Clone, PartialEq)]
@@ -55,17 +54,5 @@ fn manifests_in(folder: &Path) -> Option<Vec<PathBuf>> {
 }
 
 fn text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    match read {
-        Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
-            Err("has no *.yaml, *.yml or *.json file".into())
-        }
-        Err(error) => Err(error.to_string()),
-        Ok(size) if size as u64 > MAX_BYTES => Err("is larger than 8 MiB".into()),
-        Ok(_) => match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
-            _ => Err("is not UTF-8 text: save it as UTF-8".into()),
-        },
-    }
+    if path.is_dir() { Err("has no *.yaml, *.yml or *.json file".into()) } else { yaml::read(path) }
 }

@@ -6,7 +6,7 @@ use muster_model::{
     scaler::{Scaler, ScalerSpec, Unread},
 };
 use muster_policy::Plan;
-use muster_serve::yaml::strictly;
+use muster_serve::yaml::{client_list, strictly};
 use muster_wire::allocation::AllocationRequest;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -28,6 +28,8 @@ pub(super) enum Resource {
     Allocation(Box<AllocationRequest>),
     Rule(Box<Rule>),
     Node(Box<Node>),
+    /// Only checked: it is for `muster-allocator --clients-file`.
+    ClientList,
     Other,
 }
 
@@ -103,6 +105,10 @@ pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
         "",
         "is not a Kubernetes object, with apiVersion, kind and spec",
     )?;
+    if value.get("kind").is_none() && value.get("clients").is_some() {
+        let names = client_list(value)?.clients.into_iter().map(|client| client.name);
+        return Ok((format!("clients {}", Vec::from_iter(names).join(", ")), Resource::ClientList));
+    }
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let (kind, api_version, metadata) =
         (text(&value["kind"]), text(&value["apiVersion"]), &value["metadata"]);
@@ -249,12 +255,5 @@ fn allocation(
     spec.insert("namespace".into(), json!(metadata.namespace));
     let request = muster_wire::request_from_spec(spec.into())
         .and_then(|request| muster_wire::validate(&request).map(|_| request));
-    // Problems come in the service's names for the fields, and the file has the resource's.
-    let respell = |field: String| {
-        field
-            .replace("gameServerSelectors", "selectors")
-            .replace("GameServerSelectors", "")
-            .replace("GameServerSelector", "")
-    };
-    request.map_err(|problem| Problem { field: respell(problem.field), ..problem }.under("spec"))
+    request.map_err(muster_wire::object::in_spec)
 }

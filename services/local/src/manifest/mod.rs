@@ -128,6 +128,7 @@ impl Manifests {
                 self.rules.push(*rule);
             }
             Resource::Node(node) => self.nodes.push(*node),
+            Resource::ClientList => {}
         }
         self.loaded.push(title);
     }

@@ -43,7 +43,7 @@ impl World {
             (TicketId(self.next_number()), *self.rng.choice(self.replicas.keys()).unwrap());
         let Party { request, key, wait, .. } = &self.parties[id];
         let wait_until = wait.map(|wait| self.moment(self.now + wait).instant);
-        let order = Order { request: request.clone(), key: *key, wait_until };
+        let order = Order { request: request.clone(), key: *key, wait_until, ..Order::default() };
         let attempt = Attempt { party: id, sent: self.now, is_release: false };
         self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
         if self.rng.u8(..10) == 0 {

@@ -1,0 +1,56 @@
+//! Who is at the other end of a connection.
+
+use std::sync::Arc;
+
+use muster_model::{Text, clients::Voucher};
+use parking_lot::Mutex;
+use rustls::pki_types::{CertificateDer, UnixTime};
+
+use super::{
+    Acceptor,
+    trust::{Trust, parse},
+};
+
+/// Every request has one among its extensions. The default showed no certificate.
+#[derive(Clone, Default)]
+pub struct Caller(Option<Arc<Holder>>);
+
+struct Holder {
+    subject: Text,
+    chain: Vec<CertificateDer<'static>>,
+    acceptor: Arc<Acceptor>,
+    checked: Mutex<Option<Checked>>,
+}
+
+struct Checked {
+    against: Arc<Trust>,
+    vouchers: Arc<[Voucher]>,
+}
+
+impl Caller {
+    pub(super) fn new(acceptor: Arc<Acceptor>, chain: &[CertificateDer<'static>]) -> Self {
+        let subject = chain.first().and_then(|leaf| Some(parse(leaf).ok()?.subject().to_string()));
+        Self(subject.map(|subject| {
+            let (subject, chain) = (subject.into(), chain.to_vec());
+            Arc::new(Holder { subject, chain, acceptor, checked: Mutex::default() })
+        }))
+    }
+
+    /// The subject of its certificate, or nothing.
+    pub fn subject(&self) -> Text {
+        self.0.as_ref().map(|holder| holder.subject.clone()).unwrap_or_default()
+    }
+
+    /// The files that admit it now. They may have changed since its handshake.
+    pub fn vouchers(&self) -> Arc<[Voucher]> {
+        let Some(holder) = &self.0 else { return Arc::default() };
+        let Some(trust) = holder.acceptor.trust() else { return Arc::default() };
+        let mut checked = holder.checked.lock();
+        checked.take_if(|checked| !Arc::ptr_eq(&checked.against, &trust));
+        let check = || Checked {
+            vouchers: trust.vouchers(&holder.chain, UnixTime::now()).into(),
+            against: trust,
+        };
+        checked.get_or_insert_with(check).vouchers.clone()
+    }
+}

@@ -1,0 +1,92 @@
+//! One client of the list: its rights, its rate, and what it holds.
+
+use std::sync::Arc;
+
+use governor::{DefaultDirectRateLimiter, Quota};
+use muster_model::{FLEET_LABEL, Text, clients::ClientSpec};
+use muster_selection::Request;
+
+use super::Held;
+use crate::outcome::Failure;
+
+pub(crate) struct Client {
+    pub spec: ClientSpec,
+    pub bytes: Arc<Held>,
+    pub waiters: Arc<Held>,
+    rates: Option<Arc<Rates>>,
+}
+
+/// A client that is at its rate can still give servers back.
+struct Rates {
+    allocations: DefaultDirectRateLimiter,
+    releases: DefaultDirectRateLimiter,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Errand {
+    Allocate,
+    Release,
+}
+
+impl Client {
+    /// `before` is the same client in the last list, whose requests may still be in progress.
+    pub fn new(spec: ClientSpec, before: Option<&Self>) -> Self {
+        let rates = match before.filter(|before| before.spec.per_second == spec.per_second) {
+            Some(before) => before.rates.clone(),
+            None => spec.per_second.map(|per_second| {
+                let limiter = || DefaultDirectRateLimiter::direct(Quota::per_second(per_second));
+                Arc::new(Rates { allocations: limiter(), releases: limiter() })
+            }),
+        };
+        Self {
+            bytes: before.map(|before| before.bytes.clone()).unwrap_or_default(),
+            waiters: before.map(|before| before.waiters.clone()).unwrap_or_default(),
+            spec,
+            rates,
+        }
+    }
+
+    pub fn check_rate(&self, errand: Errand) -> Result<(), Failure> {
+        let (Some(rates), Some(rate)) = (&self.rates, self.spec.per_second) else { return Ok(()) };
+        let limiter = match errand {
+            Errand::Allocate => &rates.allocations,
+            Errand::Release => &rates.releases,
+        };
+        let over = |_| self.over(&format!("rate of {rate} a second on this replica"));
+        limiter.check().map_err(over)
+    }
+
+    pub fn over(&self, what: &str) -> Failure {
+        Failure::Limited(format!("client {} is over its {what}", self.spec.name))
+    }
+
+    /// Refuses a request that names what is not the client's, and keeps the rest to what is.
+    pub fn confine(&self, request: &mut Request) -> Result<(), Failure> {
+        self.check_namespace(&request.namespace)?;
+        let Some(permitted) = &self.spec.fleets else { return Ok(()) };
+        if let Some(fleet) = request.fleets().into_iter().find(|fleet| !permitted.contains(fleet)) {
+            return Err(self.forbid(&format!("use Fleet {fleet}"), "Fleets", permitted));
+        }
+        if request.actions.labels.contains_key(FLEET_LABEL) {
+            return Err(self.forbid(&format!("set the label {FLEET_LABEL}"), "Fleets", permitted));
+        }
+        request.keep_to_fleets(permitted);
+        Ok(())
+    }
+
+    pub fn check_namespace(&self, namespace: &Text) -> Result<(), Failure> {
+        match &self.spec.namespaces {
+            Some(permitted) if !permitted.contains(namespace) => {
+                Err(self.forbid(&format!("use namespace {namespace}"), "namespaces", permitted))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn forbid(&self, deed: &str, kind: &str, permitted: &[Text]) -> Failure {
+        let (name, permitted) = (&self.spec.name, permitted.join(", "));
+        Failure::Forbidden(muster_model::cut(format_args!(
+            "client {name} may not {deed}; its {kind} are {permitted}"
+        )))
+    }
+}

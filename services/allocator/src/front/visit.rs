@@ -1,0 +1,155 @@
+//! One request from its arrival: who sent it, and its way to a call that may be made.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::request::Parts;
+use muster_model::{LabelSelector, Problem, Text, clients::ClientList};
+use muster_selection::Request;
+use muster_serve::{listener::Outbox, tls::Caller};
+use muster_wire::allocation::AllocationRequest;
+
+use super::{Front, body, budget::Charge, headers};
+use crate::{
+    call::Call,
+    clients::{Client, Errand},
+    outcome::Failure,
+};
+
+/// A wait ends this long before the caller's deadline, so that a last-moment grant can be told.
+const DEADLINE_MARGIN: Duration = Duration::from_millis(200);
+
+pub(super) struct Visit<'a> {
+    pub head: Parts,
+    pub arrived: Instant,
+    /// The subject of its certificate, or its Kubernetes user.
+    pub caller: Text,
+    pub standing: Standing,
+    pub charge: Charge<'a>,
+    pub outbox: Outbox,
+    /// How long the caller will wait for an answer, if that is known.
+    pub time_limit: Option<Duration>,
+    pub is_dry_run: bool,
+}
+
+pub(super) enum Standing {
+    /// There is no list, so whoever is admitted may do anything.
+    Free,
+    Listed(Arc<Client>),
+    /// With what the list would have to name.
+    Unlisted(String),
+}
+
+impl Front {
+    /// A visit by the holder of the connection's certificate.
+    pub(super) fn receive(&self, head: Parts) -> Visit<'_> {
+        let caller = head.extensions.get::<Caller>().cloned().unwrap_or_default();
+        let standing = self.clients.as_ref().map_or(Standing::Free, |clients| {
+            let vouchers = caller.vouchers();
+            clients.by_certificate(&vouchers).map(Standing::Listed).unwrap_or_else(|| {
+                let subject = Problem::quote(&caller.subject());
+                Standing::Unlisted(match vouchers.first() {
+                    Some(voucher) => format!("the certificate {subject} of {}", voucher.file),
+                    None => "a caller with no certificate of the client folder".into(),
+                })
+            })
+        });
+        self.visit(head, caller.subject(), standing)
+    }
+
+    /// A visit by a user that the API server has named.
+    pub(super) fn receive_user(&self, head: Parts, user: Text) -> Visit<'_> {
+        let standing = self.clients.as_ref().map_or(Standing::Free, |clients| {
+            let unlisted = || Standing::Unlisted(format!("the user {}", Problem::quote(&user)));
+            clients.by_user(&user).map_or_else(unlisted, Standing::Listed)
+        });
+        self.visit(head, user, standing)
+    }
+
+    fn visit(&self, mut head: Parts, caller: Text, standing: Standing) -> Visit<'_> {
+        let by_client = match &standing {
+            Standing::Listed(client) => Some(client.bytes.clone()),
+            _ => self.clients.as_ref().map(|clients| clients.strangers.clone()),
+        };
+        Visit {
+            arrived: Instant::now(),
+            charge: self.budget.charge(&head.headers, by_client),
+            outbox: head.extensions.remove().unwrap_or_default(),
+            time_limit: headers::grpc_timeout(&head.headers),
+            is_dry_run: self.allocator.settings().dry_run,
+            head,
+            caller,
+            standing,
+        }
+    }
+}
+
+impl Visit<'_> {
+    /// What metrics call the caller; `None` when there is no list.
+    pub fn listed_as(&self) -> Option<&str> {
+        match &self.standing {
+            Standing::Free => None,
+            Standing::Listed(client) => Some(&client.spec.name),
+            Standing::Unlisted(_) => Some(ClientList::UNLISTED),
+        }
+    }
+
+    /// Even a caller who is turned away has its body read, or its connection would be closed, and
+    /// its next handshake would cost more.
+    pub async fn read(&mut self, body: Body, errand: Errand) -> Result<Bytes, Failure> {
+        let bytes = body::read(body, &mut self.charge).await;
+        match &self.standing {
+            Standing::Free => {}
+            Standing::Listed(client) => client.check_rate(errand)?,
+            Standing::Unlisted(who) => {
+                return Err(Failure::Forbidden(format!("{who} is not on the list of clients")));
+            }
+        }
+        bytes
+    }
+
+    pub fn call(&self, message: AllocationRequest) -> Result<Call, Failure> {
+        let request = muster_wire::validate(&message)?;
+        let given = message.multi_cluster_setting.iter().flat_map(|s| &s.policy_selector);
+        let match_labels = given.flat_map(|selector| &selector.match_labels).collect();
+        self.call_for(message, request, LabelSelector { match_labels, ..LabelSelector::default() })
+    }
+
+    /// `request` is what `message` comes to.
+    pub fn call_for(
+        &self,
+        message: AllocationRequest,
+        mut request: Request,
+        policy_selector: LabelSelector,
+    ) -> Result<Call, Failure> {
+        let preferences = headers::preferences(&self.head.headers)?;
+        let key = headers::idempotency_key(&self.head.headers)?;
+        request.strict = preferences.strict;
+        let client = match &self.standing {
+            Standing::Listed(client) => {
+                client.confine(&mut request).map(|()| Some(client.clone()))?
+            }
+            _ => None,
+        };
+        if self.outbox.is_jammed() {
+            let why = "overloaded: this connection's replies are unread";
+            return Err(Failure::Unavailable(why.into()));
+        }
+        let limit = self.time_limit;
+        let longest = limit.map_or(Duration::MAX, |limit| limit.saturating_sub(DEADLINE_MARGIN));
+        Ok(Call {
+            message,
+            request: Arc::new(request),
+            policy_selector,
+            client,
+            key,
+            wait_until: preferences.wait.map(|wait| self.arrived + wait.min(longest)),
+            deadline: limit.and_then(|limit| self.arrived.checked_add(limit)),
+            is_dry_run: self.is_dry_run,
+        })
+    }
+}
