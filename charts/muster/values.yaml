@@ -49,6 +49,18 @@ allocator:
   shareWrites: true
   # The Secrets that your GameServerAllocationPolicies name. It can read no others.
   peerSecrets: []
+  # Who may allocate where, as in docs/clients.md. With none, any admitted client may do anything.
+  clients: []
+  # Answers GameServerAllocation objects in place of Agones. Follow the steps in docs/objects.md.
+  apiService:
+    enabled: false
+    # Whether this release owns the APIService. Without it the port is open, and gets no requests.
+    register: true
+    port: 8444
+    servicePort: 443
+    # With tls.source existing or none: a Secret for NAME-api.NAMESPACE.svc, and its CA as PEM.
+    tlsSecret: ""
+    caBundle: ""
   service:
     type: ClusterIP
     # grpcPort is used only when the pods' two ports differ.

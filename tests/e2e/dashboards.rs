@@ -72,7 +72,11 @@ async fn every_panel_has_data_and_each_alert_matches_only_its_trouble() {
     space
         .create(POLICIES, cluster_policy("far", 1, "far", Some(Peer::start(&ca).await.port)))
         .await;
-    let allocator = Service::secure_allocator(&space, &expiring, &ca, &[&redis.flag()]).await;
+    let clients = space.cluster.scratch().join("clients.yaml");
+    fs::write(&clients, "clients: [{name: all, certificate: ca.crt}]").unwrap();
+    let flags = [redis.flag(), format!("--clients-file={}", clients.display())];
+    let allocator =
+        Service::secure_allocator(&space, &expiring, &ca, &[&flags[0], &flags[1]]).await;
     let autoscaler =
         Service::autoscaler(&space, &space.cluster.kubeconfig(), &[&redis.flag()]).await;
     let url = format!("{}/scale?bufferSize=2&maxReplicas=9", autoscaler.url());

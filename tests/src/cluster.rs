@@ -23,6 +23,8 @@ use crate::{Certificate, Process, Space, agones_data, free_port, http, program, 
 pub struct Cluster {
     pub(crate) port: u16,
     pub(crate) token: String,
+    /// It signs the certificate that the API server shows to aggregated APIs.
+    pub front_proxy_ca: Certificate,
     folder: TempDir,
     etcd_url: String,
     api_server: Mutex<Option<Process>>,
@@ -55,11 +57,14 @@ impl Cluster {
         fs::write(folder.path().join("tokens.csv"), format!("{token},admin,1,system:masters\n"))
             .unwrap();
         Certificate::server(&Certificate::ca("api")).save(folder.path());
+        let front_proxy_ca = Certificate::ca("front-proxy-ca");
+        Certificate::client("front-proxy", &front_proxy_ca).save(&folder.path().join("proxy"));
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let (api_server, etcd, undertakers, names) = Default::default();
         let cluster = Arc::new(Self {
             port: free_port(),
             token,
+            front_proxy_ca,
             folder,
             etcd_url,
             api_server,
@@ -133,6 +138,11 @@ impl Cluster {
             "--service-account-key-file=tls.crt",
             "--service-account-signing-key-file=tls.key",
             "--disable-admission-plugins=ServiceAccount",
+            "--proxy-client-cert-file=proxy/tls.crt",
+            "--proxy-client-key-file=proxy/tls.key",
+            "--requestheader-client-ca-file=proxy/ca.crt",
+            "--requestheader-allowed-names=front-proxy",
+            "--requestheader-username-headers=X-Remote-User",
         ]);
         *self.api_server.lock() = Some(Process::start(&mut command));
         let admin = Space::within(self, "default");

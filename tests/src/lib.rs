@@ -4,6 +4,7 @@ mod bodies;
 mod cluster;
 pub mod hogs;
 mod local;
+mod objects;
 mod peer;
 mod pki;
 mod process;
@@ -20,6 +21,7 @@ use std::{
 pub use bodies::*;
 pub use cluster::{Cluster, open_crd};
 pub use local::{Game, Local, is_running, local_fleet, script};
+pub use objects::{ALLOCATIONS, Aggregated, allocation, kubectl};
 pub use peer::Peer;
 pub use pki::{Certificate, https};
 pub use process::{Process, Ran, free_port, program, run};

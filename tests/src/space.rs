@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{StreamExt, stream};
-use http::Method;
+use http::{HeaderMap, HeaderValue, Method, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 
 use crate::{Cluster, until};
@@ -59,7 +59,7 @@ impl Space {
         Cluster::shared().await.space().await
     }
 
-    fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         let content = if method == Method::PATCH {
             "application/merge-patch+json"
         } else {
@@ -69,7 +69,7 @@ impl Space {
         self.http
             .request(method, url)
             .bearer_auth(&self.cluster.token)
-            .header("content-type", content)
+            .headers(HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(content))]))
     }
 
     /// The status is 0 when there was no answer.

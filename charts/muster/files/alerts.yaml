@@ -67,6 +67,20 @@ groups:
         annotations:
           summary: "A {{ $labels.certificate }} certificate of {{ $labels.instance }} expires within 14 days."
           action: Replace it in its Secret. No restart is needed.
+      - alert: MusterClientListBroken
+        expr: muster_allocator_clients_file_broken == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Allocator {{ $labels.instance }} cannot read its list of clients, and is using the last good one."
+          action: Its log names the mistake. Fix it soon, because a pod that restarts will not start with this list.
+      - alert: MusterApiPortClosed
+        expr: muster_allocator_api_server_trusted == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Allocator {{ $labels.instance }} cannot verify the API server, and refuses GameServerAllocation objects."
+          action: Its log says why. Check that it may read the ConfigMap extension-apiserver-authentication in kube-system.
       - alert: MusterReclaimHeldBack
         expr: muster_allocator_rule_condition{condition="ReclaimHeldBack"} == 1
         for: 10m

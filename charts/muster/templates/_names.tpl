@@ -39,3 +39,10 @@ labels:
 {{- else if eq .Values.redis.mode "bundled" }}{{ include "muster.name" (list . "redis") }}
 {{- end }}
 {{- end }}
+
+{{/* The values of allocator.apiService. `--reuse-values` from a release without them gives none. */}}
+{{- define "muster.apiService" -}}
+{{- $defaults := dict "enabled" false "register" true "port" 8444 "servicePort" 443 "tlsSecret" "" "caBundle" "" }}
+{{- range $key, $value := .Values.allocator.apiService }}{{ $_ := set $defaults $key $value }}{{ end }}
+{{- toYaml $defaults }}
+{{- end }}

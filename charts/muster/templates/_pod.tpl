@@ -29,7 +29,7 @@ securityContext:
 
 {{/*
 The Deployment of either service. Takes a dict of root, component, args, ports, labels, and
-secrets: the volume source for each folder under /etc/muster.
+the source of each folder under /etc/muster: in secrets, or else in configMaps.
 */}}
 {{- define "muster.deployment" -}}
 {{- $ := .root }}{{ $of := list $ .component }}{{ $values := get $.Values .component }}
@@ -39,7 +39,10 @@ secrets: the volume source for each folder under /etc/muster.
 {{- if and (eq $redis.mode "external") $redis.caSecret }}
 {{- $_ := set $secrets "redis" (dict "secretName" $redis.caSecret) }}
 {{- $args = append $args "--redis-ca-file=/etc/muster/redis/ca.crt" }}
-{{- end -}}
+{{- end }}
+{{- $volumes := dict }}
+{{- range $name, $source := $secrets }}{{ $_ := set $volumes $name (dict "name" $name "secret" $source) }}{{ end }}
+{{- range $name, $source := .configMaps }}{{ $_ := set $volumes $name (dict "name" $name "configMap" $source) }}{{ end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -107,14 +110,14 @@ spec:
             timeoutSeconds: 5
           resources: {{ toJson $values.resources }}
           {{- include "muster.confined" . | nindent 10 }}
-          {{- with $secrets }}
+          {{- with $volumes }}
           volumeMounts:
             {{- range $name, $_ := . }}
             - {name: {{ $name }}, mountPath: /etc/muster/{{ $name }}, readOnly: true}
             {{- end }}
       volumes:
-        {{- range $name, $source := . }}
-        - {name: {{ $name }}, secret: {{ toJson $source }}}
+        {{- range . }}
+        - {{ toJson . }}
         {{- end }}
           {{- end }}
 ---

@@ -43,7 +43,28 @@
 {{- $args = append $args "--disable-mtls" }}
 {{- end }}
 {{- end }}
-{{ include "muster.deployment" (dict "root" . "component" "allocator" "args" $args "ports" $ports "labels" $labels "secrets" $secrets) }}
+
+{{- $api := include "muster.apiService" . | fromYaml }}
+{{- if $api.enabled }}
+{{- $_ := set $ports "api" $api.port }}
+{{- $_ := set $secrets "api" (dict "secretName" ($api.tlsSecret | default (print $name "-api"))) }}
+{{- $args = concat $args (list (printf "--api-port=%d" (int $api.port)) "--api-tls-dir=/etc/muster/api") }}
+{{- end }}
+
+{{- $configMaps := dict }}
+{{- with $values.clients }}
+{{- $_ := set $configMaps "rights" (dict "name" (print $name "-clients")) }}
+{{- $args = append $args "--clients-file=/etc/muster/rights/clients.yaml" }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "muster.metadata" (list $ "-clients" "allocator") | nindent 2 }}
+data:
+  clients.yaml: |
+    {{- dict "clients" . | toYaml | nindent 4 }}
+---
+{{- end }}
+{{ include "muster.deployment" (dict "root" . "component" "allocator" "args" $args "ports" $ports "labels" $labels "secrets" $secrets "configMaps" $configMaps) }}
 ---
 apiVersion: v1
 kind: Service

@@ -5,6 +5,11 @@
 {{- if .Values.allocator.enabled }}
 {{- $ports := list (dict "port" .Values.allocator.httpPort) (dict "port" .Values.allocator.grpcPort) | uniq }}
 {{- $_ := set $rules "allocator" (list (dict "from" $values.allocatorFrom "ports" $ports) $admin) }}
+{{- $api := include "muster.apiService" . | fromYaml }}
+{{- if $api.enabled }}
+{{- /* No selector can name the API server. The port itself admits nobody else. */}}
+{{- $_ := set $rules "allocator" (append $rules.allocator (dict "ports" (list (dict "port" $api.port)))) }}
+{{- end }}
 {{- end }}
 {{- if .Values.autoscaler.enabled }}
 {{- $_ := set $rules "autoscaler" (list (dict "from" $values.webhookFrom "ports" (list (dict "port" 8000))) $admin) }}

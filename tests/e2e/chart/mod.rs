@@ -1,11 +1,14 @@
 //! The chart, with real helm on the real API server. No pod runs there, so the tests run each
 //! Deployment's program as its pod would: with its arguments, its Secrets and its service account.
 
+mod handover;
+mod pods;
+
 use std::{fs, process::Command};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
 use muster_tests::*;
+use pods::{run_pod, secret};
 use serde_json::{Value, json};
 
 use crate::autoscaler::until_size;
@@ -29,55 +32,6 @@ pub async fn rendered(values: &str) -> Vec<Value> {
 async fn install(space: &Space, values: &str) {
     let mut command = helm(&["upgrade", "--install", "--namespace", &space.name, "muster"], values);
     run(command.env("KUBECONFIG", space.cluster.kubeconfig())).await.ok();
-}
-
-async fn secret(space: &Space, name: &Value, key: &str) -> String {
-    let data = space.get(SECRETS, name.as_str().unwrap()).await["data"][key].take();
-    String::from_utf8(BASE64_STANDARD.decode(data.as_str().unwrap()).unwrap()).unwrap()
-}
-
-/// Only the addresses differ from the pod's, and the place of its volumes.
-async fn run_pod(space: &Space, deployment: &str, redis_port: u16) -> Service {
-    let pod = space.get(DEPLOYMENTS, deployment).await["spec"]["template"]["spec"].take();
-    let (container, folder) = (&pod["containers"][0], space.cluster.scratch());
-    let each = |list: &Value| list.as_array().cloned().unwrap_or_default();
-    for mount in each(&container["volumeMounts"]) {
-        let source = &each(&pod["volumes"])
-            .into_iter()
-            .find(|volume| volume["name"] == mount["name"])
-            .unwrap()["secret"];
-        let path = folder.join(&mount["mountPath"].as_str().unwrap()[1..]);
-        fs::create_dir_all(&path).unwrap();
-        for key in space.get(SECRETS, source["secretName"].as_str().unwrap()).await["data"]
-            .as_object()
-            .unwrap()
-            .keys()
-        {
-            if source["items"].is_null()
-                || each(&source["items"]).iter().any(|item| item["key"] == **key)
-            {
-                fs::write(path.join(key), secret(space, &source["secretName"], key).await).unwrap();
-            }
-        }
-    }
-    let mut command = program(container["command"][0].as_str().unwrap());
-    let arguments = each(&container["args"])
-        .into_iter()
-        .map(|argument| argument.as_str().unwrap().replace("=/", "="));
-    command.current_dir(folder).args(arguments.filter(|argument| !argument.contains("-port=")));
-    for variable in each(&container["env"]) {
-        let source = &variable["valueFrom"]["secretKeyRef"];
-        let value = match (variable["value"].as_str(), source["key"].as_str()) {
-            (Some(value), _) => {
-                value.replace("muster-redis:6379", &format!("127.0.0.1:{redis_port}"))
-            }
-            (_, Some(key)) => secret(space, &source["name"], key).await,
-            _ => space.name.clone(),
-        };
-        command.env(variable["name"].as_str().unwrap(), value);
-    }
-    let kubeconfig = space.kubeconfig_of(pod["serviceAccountName"].as_str().unwrap()).await;
-    Service::start(command.env("KUBECONFIG", kubeconfig), &space.name).await
 }
 
 #[tokio::test]
@@ -176,7 +130,7 @@ async fn it_installs_upgrades_and_runs_with_exactly_the_rights_that_it_grants() 
         assert!(!may("allocator", &games.name, "get", "secrets").await);
         assert!(!may("autoscaler", &games.name, "patch", "gameservers").await);
     }
-    install(&home, "tls.source=certManager").await;
+    install(&home, "tls.source=certManager,allocator.apiService.enabled=true").await;
     let mut uninstall = program("helm");
     run(uninstall.env("KUBECONFIG", cluster.kubeconfig()).args([
         "uninstall",
@@ -256,6 +210,13 @@ async fn values_that_would_hurt_are_refused() {
             "without allocating them",
         ),
         ("tls.source=existing,redis.mode=bundled", "redis.passwordSecret"),
+        (
+            "allocator.apiService.enabled=true,tls.source=existing",
+            "-allocator-api.default.svc",
+        ),
+        ("allocator.apiService.enabled=true,allocator.apiService.tlsSecret=mine", "needs its CA"),
+        ("allocator.apiService.enabled=true,allocator.dryRun=true", "without allocating them"),
+        ("allocator.clients[0].name=qa", "certificate"),
     ] {
         assert_has(run(&mut helm(&["template"], values)).await.stderr, cause);
     }
