@@ -41,6 +41,8 @@ allocator:
   dryRun: false
   allocationLog: false
   allocationEvents: false
+  # Records on each server who allocated it last, for `muster describe`.
+  recordClient: false
   unallocatedStatusCode: 429
   maxConnectionAge: 5m
   # Keep it above your load balancer's own: Google's is 600s.

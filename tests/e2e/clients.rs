@@ -112,7 +112,9 @@ async fn a_test_teams_certificate_cannot_take_a_production_server_by_any_route()
 
     assert_eq!(qa.ask(json!({})).await.server(), "trial");
     let missed = qa.ask(json!({})).await;
-    assert!(missed.status == 429 && !missed.body.to_string().contains("Ready"), "{}", missed.body);
+    let summary = format!("fleet sandbox in namespace {} has 1 Allocated", rig.space.name);
+    let [told] = &missed.body["details"].as_array().unwrap()[..] else { panic!("{}", missed.body) };
+    assert_eq!(told["metadata"]["summary"], summary);
 
     let (peers, space) = (Certificate::ca("peers"), &rig.space);
     let peer = Peer::start(&peers).await;

@@ -10,6 +10,8 @@ mod forwarding;
 mod local;
 mod manual;
 mod objects;
+mod oncall;
+mod page;
 mod replay;
 mod replicas;
 mod rules;

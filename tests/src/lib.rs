@@ -1,6 +1,7 @@
 //! The harness of the end-to-end tests and benchmarks. Everything listens on loopback.
 
 mod bodies;
+mod browser;
 mod cluster;
 pub mod hogs;
 mod local;
@@ -19,6 +20,7 @@ use std::{
 };
 
 pub use bodies::*;
+pub use browser::Browser;
 pub use cluster::{Cluster, open_crd};
 pub use local::{Game, Local, is_running, local_fleet, script};
 pub use objects::{ALLOCATIONS, Aggregated, allocation, kubectl};

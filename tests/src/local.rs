@@ -72,6 +72,20 @@ impl Local {
             .await;
     }
 
+    /// The address of its page.
+    pub fn page(&self) -> String {
+        format!("http://127.0.0.1:{}", self.admin_port)
+    }
+
+    /// Runs a command of `muster` against it.
+    pub async fn muster(&self, line: &str) -> crate::Ran {
+        run(program("muster")
+            .env("LOCAL", self.page())
+            .env("URL", self.url())
+            .args(line.split(' ')))
+        .await
+    }
+
     /// What `muster status` prints, with each run of spaces as one.
     pub async fn status(&self) -> String {
         let url = format!("--local=http://127.0.0.1:{}", self.admin_port);

@@ -27,6 +27,7 @@
   (printf "--dry-run=%t" $values.dryRun)
   (printf "--allocation-log=%t" $values.allocationLog)
   (printf "--allocation-events=%t" $values.allocationEvents) }}
+{{- if $values.recordClient }}{{ $args = append $args "--record-client" }}{{ end }}
 
 {{- $secrets := dict }}
 {{- if eq $tls.source "none" }}

@@ -2,6 +2,8 @@
 - {apiGroups: [agones.dev], resources: [gameservers], verbs: [get, list, watch, patch]}
 - {apiGroups: [agones.dev], resources: [fleets], verbs: [list, watch]}
 - {apiGroups: [multicluster.agones.dev], resources: [gameserverallocationpolicies], verbs: [list, watch]}
+- {apiGroups: [autoscaling.agones.dev], resources: [fleetautoscalers], verbs: [list, watch]}
+- {apiGroups: [autoscaling.muster.dev], resources: [fleetscalers], verbs: [list, watch]}
 {{- if dig "rules" "enabled" true .Values.AsMap }}
 {{ include "muster.rules.fleetRules" . }}
 - {apiGroups: [allocation.muster.dev], resources: [fleetrules/status], verbs: [patch]}

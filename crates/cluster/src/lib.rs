@@ -10,11 +10,11 @@ mod watch;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use kubernetes::{ConnectError, Fitness, Kube, Lease};
+pub use kubernetes::{ConnectError, Fitness, Kube, Lease, PastEvent};
 use muster_model::{
-    ClusterPolicy, Fleet, Map, Meta, Name, Node, Server, ServerSet, Version,
+    ClusterPolicy, Fleet, Map, Meta, Name, Node, Server, ServerSet, StartTimes, Text, Version,
     rule::{Rule, RuleStatus},
-    scaler::{AgonesScaler, Scaler, ScalerStatus},
+    scaler::{AgonesScaler, Ceiling, Scaler, ScalerStatus},
 };
 pub use rules::{RuleNeeds, Rules};
 pub use watch::{Change, Mirror, Sink, Watch};
@@ -30,6 +30,15 @@ pub trait Cluster: Send + Sync + 'static {
     fn watch_sets(&self, sink: Sink<ServerSet>) -> Watch;
 
     fn watch_nodes(&self, sink: Sink<Node>) -> Watch;
+
+    /// It only explains, so it does without the CRDs or the right to read them.
+    fn watch_ceilings(&self, sink: Sink<Ceiling>) -> Watch;
+
+    /// Whether the watches cover a namespace.
+    fn serves(&self, namespace: &Text) -> bool;
+
+    /// What counts as a slow start here, before any has been timed.
+    fn start_times(&self) -> StartTimes;
 
     /// Tells people of something, as a Kubernetes Event does. It never blocks, and may be lost.
     fn record(&self, event: Event);

@@ -156,6 +156,11 @@ impl<T: Object> Mirror<T> {
         all
     }
 
+    /// Lends the objects, in no order. No change is taken in meanwhile.
+    pub fn scan<R>(&self, look: impl FnOnce(&mut dyn Iterator<Item = &Arc<T>>) -> R) -> R {
+        look(&mut self.objects.read().values())
+    }
+
     pub fn all(&self) -> Vec<Arc<T>> {
         self.filter(|_| true)
     }

@@ -21,7 +21,7 @@ mod waiters;
 pub use desk::Desk;
 pub use protocol::{
     Call, CallId, Claim, Claimed, Config, Effect, Event, FENCE, Grant, Intent, Order, Refusal,
-    Reply, TicketId, WriteError, WriteOutcome, WriteRate, WriteReport,
+    Reply, SpanId, Stage, StageKind, TicketId, WriteError, WriteOutcome, WriteRate, WriteReport,
 };
 
 /// The order of its entries depends on nothing but what was done to it, so a seed replays.

@@ -50,6 +50,32 @@ pub struct Order {
     pub wait_until: Option<Instant>,
     /// Picks and answers, and writes nothing.
     pub is_dry_run: bool,
+    /// Who to record on the server as having allocated it.
+    pub signature: Option<Text>,
+    /// With this, each of its stages is reported as [`Effect::Stage`].
+    pub span: Option<SpanId>,
+}
+
+/// A span of a distributed trace.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SpanId {
+    pub trace: [u8; 16],
+    pub span: [u8; 8],
+}
+
+/// A part of one request's way, which has just ended.
+#[derive(Debug)]
+pub struct Stage {
+    pub parent: SpanId,
+    pub kind: StageKind,
+    pub took: Duration,
+}
+
+#[derive(Debug)]
+pub enum StageKind {
+    Wait,
+    Claim { server: Text, is_won: bool },
+    Write { server: Text, outcome: WriteOutcome, callers: usize },
 }
 
 #[derive(Debug)]
@@ -85,6 +111,7 @@ pub enum Effect {
         why: String,
     },
     WaitersChanged,
+    Stage(Box<Stage>),
 }
 
 #[derive(Clone, Debug)]
@@ -174,7 +201,7 @@ pub struct WriteReport {
     pub took: Duration,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum WriteOutcome {
     Committed {
         /// Callers who left while it was in flight.

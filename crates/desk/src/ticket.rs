@@ -8,7 +8,7 @@ use std::{
 use muster_model::{Added, KeyReceipt, Problem, Server, Text, Uid, Version};
 use muster_selection::Request;
 
-use crate::{Intent, Order, TicketId, limits::KEY_LIMIT};
+use crate::{Effect, Intent, Order, SpanId, Stage, StageKind, TicketId, limits::KEY_LIMIT};
 
 /// It is in exactly one place at a time, and ends in `Desk::conclude`.
 pub(crate) struct Ticket {
@@ -18,6 +18,8 @@ pub(crate) struct Ticket {
     pub key: Option<Key>,
     pub wait_until: Option<Instant>,
     pub is_dry_run: bool,
+    pub signature: Option<Text>,
+    pub trace: Option<Box<Trace>>,
     /// When it arrived, or last stopped waiting.
     pub since: Instant,
     pub writes: u32,
@@ -31,6 +33,11 @@ pub(crate) struct Ticket {
     pub fallback: Option<Uid>,
     /// Decides among Fleets with weights. It is the same at every try, and for a key on every replica.
     pub draw: u64,
+}
+
+pub(crate) struct Trace {
+    pub parent: SpanId,
+    pub waiting_since: Instant,
 }
 
 pub(crate) enum Errand {
@@ -80,7 +87,7 @@ pub(crate) struct Seated {
 impl Ticket {
     pub fn new(
         id: TicketId,
-        Order { request, key, wait_until, is_dry_run }: Order,
+        Order { request, key, wait_until, is_dry_run, signature, span }: Order,
         draw: u64,
         now: Instant,
     ) -> Self {
@@ -92,6 +99,8 @@ impl Ticket {
             key: key.map(|receipt| Key { receipt, settled: None, deadline, has_checked: false }),
             wait_until,
             is_dry_run,
+            signature,
+            trace: span.map(|parent| Box::new(Trace { parent, waiting_since: now })),
             since: now,
             writes: 0,
             losses: 0,
@@ -117,6 +126,12 @@ impl Ticket {
 
     pub fn age(&self, now: Instant) -> Duration {
         now.saturating_duration_since(self.since)
+    }
+
+    /// The news of a stage that has ended, if its caller is tracing it.
+    pub fn stage(&self, took: Duration, kind: impl FnOnce() -> StageKind) -> Option<Effect> {
+        let parent = self.trace.as_ref()?.parent;
+        Some(Effect::Stage(Box::new(Stage { parent, kind: kind(), took })))
     }
 
     /// Time spent waiting, for a server or for its key, does not count against it.

@@ -17,6 +17,21 @@ pub fn parse(text: &str) -> Result<Duration, String> {
     })
 }
 
+/// For people: at most two units, as in `45s`, `3m12s` or `2d4h`.
+pub fn brief(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let (large, small) = match seconds {
+        ..60 => return format!("{seconds}s"),
+        60..3600 => ((60, "m"), (1, "s")),
+        3600..86_400 => ((3600, "h"), (60, "m")),
+        _ => ((86_400, "d"), (3600, "h")),
+    };
+    match seconds % large.0 / small.0 {
+        0 => format!("{}{}", seconds / large.0, large.1),
+        rest => format!("{}{}{rest}{}", seconds / large.0, large.1, small.1),
+    }
+}
+
 fn terms(text: &str) -> Option<Duration> {
     let mut rest = text.strip_prefix('+').unwrap_or(text);
     if rest == "0" {
@@ -56,6 +71,13 @@ mod tests {
         for (text, millis) in forms {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
+    }
+
+    #[test]
+    fn is_brief_for_people() {
+        let said =
+            [0, 59, 60, 192, 3659, 187_200].map(|seconds| brief(Duration::from_secs(seconds)));
+        assert_eq!(said, ["0s", "59s", "1m", "3m12s", "1h", "2d4h"]);
     }
 
     #[test]

@@ -76,7 +76,7 @@ impl LabelSelector {
 }
 
 impl LabelExpression {
-    fn matches(&self, labels: &Map) -> bool {
+    pub fn matches(&self, labels: &Map) -> bool {
         let value = labels.get(&self.key);
         let listed = || value.is_some_and(|value| self.values.contains(value));
         match self.operator {

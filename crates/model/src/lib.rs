@@ -20,6 +20,7 @@ mod receipts;
 pub mod rule;
 pub mod scaler;
 mod server;
+mod starts;
 
 pub use build::{ServerSet, TemplateHash};
 pub use cluster_policy::{ClusterPolicy, Connection};
@@ -33,9 +34,10 @@ pub use map::Map;
 pub use meta::{Meta, Name, Object, Uid, Version, or_default};
 pub use node::Node;
 pub use now::Now;
-pub use problem::{Problem, cut};
+pub use problem::{Problem, cut, near};
 pub use receipts::{KeyHash, KeyReceipt, Receipts, ReplicaId, WriteReceipt};
 pub use server::{Address, Counter, List, Port, Server, State, Status};
+pub use starts::StartTimes;
 
 /// An immutable string that is cheap to clone, and inline when short.
 pub type Text = smol_str::SmolStr;
@@ -48,3 +50,6 @@ pub const BUILD_LABEL: &str = "agones.dev/gameserverset";
 
 /// The annotation whose change tells a running game of another allocation.
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
+
+/// The annotation that holds a value of [`LAST_ALLOCATED`], a space, and who made that allocation.
+pub const ALLOCATED_BY: &str = "muster.dev/allocated-by";

@@ -14,6 +14,15 @@ pub fn cut(text: impl Display) -> String {
     format!("{}…", &text[..text.floor_char_boundary(LONGEST)])
 }
 
+/// The one of `known` that `given` is most likely a misspelling of, if any is close.
+pub fn near<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let (given, most) = (given.to_lowercase(), (given.len() / 4).clamp(1, 3));
+    let similar = known.into_iter().filter(|known| known.len().abs_diff(given.len()) <= most);
+    let distances =
+        similar.map(|known| (strsim::osa_distance(&given, &known.to_lowercase()), known));
+    distances.min().filter(|(distance, _)| *distance <= most).map(|(_, known)| known)
+}
+
 /// What is wrong, and the path of the field that it is wrong in.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}{}{message}", if field.is_empty() { "" } else { ": " })]

@@ -1,12 +1,13 @@
 //! A GameServer, without its spec.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BUILD_LABEL, FLEET_LABEL, LAST_ALLOCATED, Ledger, Map, Meta, Name, Object, Receipts, TallyKind,
-    Text, or_default,
+    ALLOCATED_BY, BUILD_LABEL, FLEET_LABEL, LAST_ALLOCATED, Ledger, Map, Meta, Name, Object,
+    Receipts, TallyKind, Text, or_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -187,6 +188,21 @@ impl Server {
 
     pub fn fleet_name(&self) -> Option<Name> {
         self.fleet().map(|fleet| Name::new(self.meta.namespace.clone(), fleet.clone()))
+    }
+
+    /// Its Fleet or, for all the servers of a namespace that have none, an empty name.
+    pub fn group(&self) -> Name {
+        Name::new(self.meta.namespace.clone(), self.fleet().cloned().unwrap_or_default())
+    }
+
+    pub fn age(&self, now: Timestamp) -> Duration {
+        now.duration_since(self.meta.created).try_into().unwrap_or_default()
+    }
+
+    /// Who made its last allocation. What was recorded of an earlier one does not count.
+    pub fn allocated_by(&self) -> Option<&str> {
+        let (stamp, client) = self.meta.annotations.get(ALLOCATED_BY)?.split_once(' ')?;
+        (self.last_allocated()? == stamp).then_some(client)
     }
 
     /// Whether the server is in `state` and not being deleted.

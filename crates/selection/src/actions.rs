@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 use muster_model::{
-    Counter, LAST_ALLOCATED, Ledger, List, Map, Problem, Receipts, Server, State, TallyKind, Text,
-    check_annotation_key, check_label,
+    ALLOCATED_BY, Counter, LAST_ALLOCATED, Ledger, List, Map, Problem, Receipts, Server, State,
+    TallyKind, Text, check_annotation_key, check_label,
 };
 
 use crate::selector::entry;
@@ -126,7 +126,7 @@ impl Actions {
         for key in self.annotations.keys() {
             check_annotation_key(key).map_err(|message| Problem::new("annotations", message))?;
         }
-        for own in [Receipts::ANNOTATION, Ledger::ANNOTATION] {
+        for own in [Receipts::ANNOTATION, Ledger::ANNOTATION, ALLOCATED_BY] {
             Problem::unless(
                 !self.annotations.contains_key(own),
                 "annotations",

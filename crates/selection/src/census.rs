@@ -4,7 +4,7 @@ use std::fmt;
 
 use muster_model::{Server, State};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Census([u32; State::ALL.len()]);
 
 impl Census {
@@ -26,11 +26,8 @@ impl Census {
         self.states().next().is_none()
     }
 
-    /// The likely causes, when servers sit where they cannot be allocated.
-    pub fn hints(&self) -> Vec<&'static str> {
-        let mut hints: Vec<_> = self.states().filter_map(|(state, _)| Self::hint(state)).collect();
-        hints.dedup();
-        hints
+    pub fn count(&self, state: State) -> u32 {
+        self.0[state as usize]
     }
 
     /// Why a server might stay in `state`.

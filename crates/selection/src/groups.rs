@@ -40,6 +40,11 @@ impl Group {
         self.members.len()
     }
 
+    /// In no order.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.members.iter().copied()
+    }
+
     /// In the order of their slots, which is much the quickest way to visit many.
     pub fn members(&self) -> Vec<Slot> {
         let mut slots = Vec::from_iter(self.members.iter().copied());

@@ -24,6 +24,15 @@ pub enum Wanted {
     Allocated,
 }
 
+impl From<Wanted> for State {
+    fn from(wanted: Wanted) -> Self {
+        match wanted {
+            Wanted::Ready => Self::Ready,
+            Wanted::Allocated => Self::Allocated,
+        }
+    }
+}
+
 /// An inclusive range. A maximum of 0 means none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Bounds {
@@ -45,11 +54,7 @@ pub struct ListTerm {
 
 impl Selector {
     pub fn matches(&self, server: &Server) -> bool {
-        let state = match self.state {
-            Wanted::Ready => State::Ready,
-            Wanted::Allocated => State::Allocated,
-        };
-        server.is(state)
+        server.is(self.state.into())
             && self.labels.matches(&server.meta.labels)
             && self.counters.iter().all(|(key, term)| {
                 server.status.counters.get(key).is_some_and(|counter| {
@@ -133,7 +138,7 @@ pub(crate) fn entry(field: &str, key: &str) -> String {
 }
 
 impl Bounds {
-    fn hold(self, value: i64) -> bool {
+    pub(crate) fn hold(self, value: i64) -> bool {
         value >= self.min && (self.max == 0 || value <= self.max)
     }
 

@@ -17,6 +17,9 @@ struct Line {
     selectors: String,
     #[serde(default)]
     latency_ms: f64,
+    /// Whether it was a retry, answered with the server that its key had already.
+    #[serde(default)]
+    replayed: bool,
 }
 
 pub(crate) fn is_log(text: &str) -> bool {
@@ -30,6 +33,7 @@ pub(crate) fn read(text: &str, wanted: Option<&str>) -> Result<Trace, String> {
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| line.contains("latency_ms")) {
         let json = line.find('{').and_then(|start| line.get(start..)).unwrap_or_default();
         match serde_json::from_str::<Line>(json) {
+            Ok(line) if line.replayed => {}
             // The other outcomes are faults, after which a caller sends the request again.
             Ok(line) if ["granted", "no_server", "abandoned"].contains(&line.outcome.as_str()) => {
                 by_fleet.entry(line.fleet().to_owned()).or_default().push(line.arrived());

@@ -11,7 +11,7 @@ use muster_wire::{
 };
 use prost::Message;
 
-use crate::{clients::Client, keys};
+use crate::{clients::Client, keys, spans::Span};
 
 /// A valid request, with what its headers add.
 pub(crate) struct Call {
@@ -26,11 +26,14 @@ pub(crate) struct Call {
     pub wait_until: Option<Instant>,
     pub deadline: Option<Instant>,
     pub is_dry_run: bool,
+    /// Who is calling, if that is to be recorded on the server.
+    pub signature: Option<Text>,
+    pub span: Span,
 }
 
 /// A call's key, as servers store it.
 pub(crate) struct StoredKey<'a> {
-    own: KeyReceipt,
+    pub own: KeyReceipt,
     /// For a listed client, the form that the key had before there was a list.
     unowned: Option<(KeyReceipt, &'a Client)>,
 }
@@ -58,7 +61,7 @@ impl StoredKey<'_> {
 }
 
 impl Call {
-    fn client_name(&self) -> Option<&str> {
+    pub fn client_name(&self) -> Option<&str> {
         self.client.as_ref().map(|client| client.spec.name.as_str())
     }
 
@@ -101,6 +104,11 @@ impl Reply {
     /// Only for a server of this cluster.
     pub fn fleet(&self) -> Option<Text> {
         if let Self::Local(grant) = self { grant.fleet.clone() } else { None }
+    }
+
+    /// Whether a call with a key was answered from its receipt. Another cluster does not say.
+    pub fn is_from_receipt(&self) -> bool {
+        matches!(self, Self::Local(grant) if grant.writes == 0)
     }
 
     /// About how many bytes its message takes.

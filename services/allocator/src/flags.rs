@@ -115,6 +115,10 @@ pub struct Settings {
     #[arg(long)]
     pub allocation_log: bool,
 
+    /// Record on each server who allocated it last, for `muster describe`
+    #[arg(long)]
+    pub record_client: bool,
+
     /// Record a Kubernetes Event for each allocation, which doubles the writes
     #[arg(long)]
     pub(crate) allocation_events: bool,

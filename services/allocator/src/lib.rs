@@ -19,10 +19,11 @@ mod outcome;
 mod ports;
 mod run;
 mod service;
+mod spans;
 mod upkeep;
 
 pub use flags::{Flags, Settings};
-pub use front::Front;
+pub use front::{Answered, Front};
 pub use metrics::METRICS;
 pub use run::run;
 pub use service::{Allocator, Parts};

@@ -1,5 +1,7 @@
 //! How a request can end without a server.
 
+use std::sync::Arc;
+
 use muster_desk::Refusal;
 use muster_model::{Problem, cut};
 use muster_wire::{KEY_RELEASED, NO_SERVER};
@@ -7,7 +9,7 @@ use muster_wire::{KEY_RELEASED, NO_SERVER};
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Failure {
     #[error("{NO_SERVER}")]
-    NoServer(Vec<Explanation>),
+    NoServer(Arc<[Explanation]>),
     #[error("{0}")]
     Invalid(#[from] Problem),
     #[error("the request is larger than the limit of 1 MiB")]
@@ -33,6 +35,9 @@ pub(crate) enum Failure {
     #[error("a server may or may not have been allocated: {0}")]
     InDoubt(String),
 }
+
+/// The cause of a miss for a request that no server of the Fleet could ever hold.
+pub(crate) const TOO_LARGE: &str = "too_large";
 
 /// Why one fleet had nothing to give.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,11 +66,23 @@ impl Failure {
         matches!(self, Self::Unavailable(_) | Self::Limited(_))
     }
 
-    /// Its message or, for a miss, which always has the same one, its causes.
-    pub fn cause(&self) -> String {
+    /// Its message or, for a miss, which always has the same one, its explanations.
+    pub fn why(&self) -> String {
         let each = self.explanations().iter().map(Explanation::line);
         let causes = Vec::from_iter(each).join("; ");
         cut(if causes.is_empty() { self.to_string() } else { causes })
+    }
+
+    /// The kind of a miss, in one word.
+    pub fn cause(&self) -> Option<&str> {
+        self.explanations().first()?.facts.get("cause").map(String::as_str)
+    }
+
+    /// Whether it is a miss that no wait could change.
+    pub fn is_hopeless(&self) -> bool {
+        let is_too_large =
+            |why: &Explanation| why.facts.get("cause").is_some_and(|c| c == TOO_LARGE);
+        self.cause().is_some() && self.explanations().iter().all(is_too_large)
     }
 
     /// For logs and metrics.
@@ -88,7 +105,7 @@ impl Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::NoServer => Self::NoServer(Vec::new()),
+            Refusal::NoServer => Self::NoServer(Arc::default()),
             Refusal::Invalid(problem) => Self::Invalid(problem),
             Refusal::Released => Self::Released,
             Refusal::Unrecorded => Self::Misconfigured(

@@ -45,7 +45,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let parts = Parts { servers: kube.clone(), peers: Some(kube.clone()), redis, autoscaler: None };
     let allocator = Allocator::start(parts, flags.settings.clone()).await;
 
-    let ports = ports.route(&Front::with_clients(allocator.clone(), clients), kube, &flags);
+    let ports = ports.route(&Arc::new(Front::new(allocator.clone(), clients)), kube, &flags);
     let (live, ready, proxy) = (allocator.clone(), allocator.clone(), ports.proxy.clone());
     let ready = move || ready.ready().and_then(|()| proxy.iter().try_for_each(|p| p.ready()));
     let admin_routes = admin::router(move || live.live(), ready);
@@ -64,5 +64,6 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     if timeout(DRAIN_TIMEOUT, drained).await.is_err() {
         tracing::warn!("gave up waiting for connections to end");
     }
+    allocator.flush_traces().await;
     Ok(())
 }

@@ -17,6 +17,7 @@ use crate::{
     flags::Settings,
     metrics,
     outcome::Failure,
+    spans,
     upkeep::Upkeep,
 };
 
@@ -44,6 +45,7 @@ impl Allocator {
         settings: Settings,
     ) -> Arc<Self> {
         metrics::start_at_zero();
+        spans::start_export();
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         let replica = (high ^ low).max(FENCE + 1);
         let claims = match redis {
@@ -106,7 +108,13 @@ impl Allocator {
         self.engine.close().await;
     }
 
+    /// Sends the spans that are left. It comes last, after every request has been answered.
+    pub async fn flush_traces(&self) {
+        spans::end_export().await;
+    }
+
     pub(crate) async fn allocate(&self, call: &Call) -> Result<Reply, Failure> {
+        self.engine.check_served(&call.request.namespace)?;
         if !call.is_multi_cluster() {
             let grant = self.engine.allocate(call, call.request.clone(), call.wait_until);
             return grant.await.map(Reply::Local);
@@ -118,6 +126,7 @@ impl Allocator {
     pub(crate) async fn release(&self, call: &Call) -> Result<ReleaseResponse, Failure> {
         let has_key = call.key.is_some();
         Problem::unless(has_key, "Idempotency-Key", "a release needs the key of its grant")?;
+        self.engine.check_served(&call.request.namespace)?;
         if call.is_multi_cluster() {
             return self.clusters()?.release(call).await;
         }

@@ -5,15 +5,16 @@
 use std::{fs, path::Path};
 
 /// From the top down.
-const LAYERS: [&str; 15] = [
+const LAYERS: [&str; 16] = [
     "run", "ports", "front", "service", "upkeep", "demand", "clusters", "engine", "call",
-    "clients", "keys", "metrics", "outcome", "flags", "crd",
+    "clients", "keys", "spans", "metrics", "outcome", "flags", "crd",
 ];
 
 /// All the code of a module, whether it is a file or a folder.
 fn source(module: &Path) -> String {
     match fs::read_dir(module) {
-        Ok(files) => files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect(),
+        Ok(files) => files.map(|file| source(&file.unwrap().path())).collect(),
+        Err(_) if module.is_file() => fs::read_to_string(module).unwrap(),
         Err(_) => fs::read_to_string(module.with_extension("rs")).unwrap(),
     }
 }

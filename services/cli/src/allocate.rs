@@ -19,7 +19,7 @@ use crate::{Output, print, table::table};
 #[derive(Args)]
 pub struct Flags {
     /// A GameServerAllocation manifest
-    #[arg(conflicts_with_all = ["fleet", "selector", "seats"])]
+    #[arg(conflicts_with_all = ["fleet", "selector", "seats", "list"])]
     file: Option<PathBuf>,
 
     /// [default: the file's, or else `default`]
@@ -35,8 +35,12 @@ pub struct Flags {
     selector: Vec<(String, String)>,
 
     /// Take this many of a counter, on an Allocated server if one has room
-    #[arg(long, value_name = "COUNTER=N", value_parser = pair)]
-    seats: Option<(String, String)>,
+    #[arg(long, value_name = "COUNTER=N", value_parser = seats)]
+    seats: Option<(String, u64)>,
+
+    /// Add these players to a list, on an Allocated server if one has room
+    #[arg(long, value_name = "LIST=ID,ID", value_parser = players)]
+    list: Option<(String, Vec<String>)>,
 
     /// A label to put on the server
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
@@ -75,6 +79,17 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.into(), value.into()))
         .ok_or("needs an = between its two parts")
+}
+
+fn seats(text: &str) -> Result<(String, u64), &'static str> {
+    let (counter, count) = pair(text)?;
+    Ok((counter, count.parse().map_err(|_| "needs a number; for players in a list, use --list")?))
+}
+
+fn players(text: &str) -> Result<(String, Vec<String>), &'static str> {
+    let (list, ids) = pair(text)?;
+    let ids = Vec::from_iter(ids.split(',').map(|id| id.trim().to_owned()));
+    if ids.iter().any(String::is_empty) { Err("has an empty id") } else { Ok((list, ids)) }
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
@@ -170,13 +185,28 @@ fn from_flags(flags: &Flags) -> Value {
     } else {
         flags.fleet.iter().map(in_fleet).collect()
     };
-    let Some((counter, amount)) = &flags.seats else {
-        return json!({"selectors": Vec::from_iter(choices.iter().map(|labels| json!({"matchLabels": labels})))});
-    };
-    let with_room = |labels| {
-        ["Allocated", "Ready"].map(|state| json!({"matchLabels": labels, "gameServerState": state, "counters": {counter: {"minAvailable": amount}}}))
-    };
-    json!({"selectors": Vec::from_iter(choices.iter().flat_map(with_room)), "counters": {counter: {"action": "Increment", "amount": amount}}})
+    let (mut request, mut room) = (json!({}), json!({}));
+    if let Some((counter, amount)) = &flags.seats {
+        room["counters"] = json!({counter: {"minAvailable": amount}});
+        request["counters"] = json!({counter: {"action": "Increment", "amount": amount}});
+    }
+    if let Some((list, ids)) = &flags.list {
+        room["lists"] = json!({list: {"minAvailable": ids.len()}});
+        request["lists"] = json!({list: {"addValues": ids}});
+    }
+    let takes_seats = flags.seats.is_some() || flags.list.is_some();
+    let states: &[&str] = if takes_seats { &["Allocated", "Ready"] } else { &["Ready"] };
+    let mut selectors = Vec::new();
+    for labels in &choices {
+        for state in states {
+            let mut selector = room.clone();
+            selector["matchLabels"] = json!(labels);
+            selector["gameServerState"] = json!(state);
+            selectors.push(selector);
+        }
+    }
+    request["selectors"] = selectors.into();
+    request
 }
 
 fn describe(reply: &AllocationResponse) -> String {

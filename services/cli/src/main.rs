@@ -2,7 +2,10 @@
 
 mod allocate;
 mod check;
+mod console;
+mod describe;
 mod replay;
+mod source;
 mod status;
 mod table;
 
@@ -59,6 +62,7 @@ Examples:
 Examples:
   muster allocate --fleet demo
   muster allocate --fleet demo --seats seats=2 --wait 30s -o json
+  muster allocate --fleet arena --list players=ann,bob --strict
   muster allocate allocation.yaml --url https://allocator:443 --grpc \\
     --cacert ca.crt --cert client.crt --key client.key")]
     Allocate(Box<allocate::Flags>),
@@ -70,12 +74,23 @@ Example:
   muster release --fleet demo --seats seats=2 --idempotency-key party-7")]
     Release(Box<allocate::Flags>),
 
-    /// Show fleets, servers, scalers and what is stuck
+    /// Show fleets, builds, scalers, and servers that are stuck, old or empty
     #[command(after_help = "\
 Examples:
   muster status --watch
   muster status --cluster --namespaces games -o json")]
     Status(status::Flags),
+
+    /// Show one server: its players, who allocated it, its Events, and what its rule will do
+    #[command(after_help = "\
+Examples:
+  muster describe demo-x7k2p
+  muster describe games/arena-7xk2p-d9f3q --cluster -o json")]
+    Describe(describe::Flags),
+
+    /// Serve the live page for the cluster of the current kubeconfig, read-only
+    #[command(after_help = "Example:\n  muster console --cluster --namespaces games")]
+    Console(console::Flags),
 
     /// Check manifests without running them; the exit code is 1 if any has a mistake
     #[command(after_help = "Example:\n  muster check fleet.yaml autoscaler.yaml")]
@@ -134,6 +149,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Allocate(flags) => runtime()?.block_on(allocate::run(*flags))?,
         Command::Release(flags) => runtime()?.block_on(allocate::release(*flags))?,
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
+        Command::Describe(flags) => runtime()?.block_on(describe::run(flags))?,
+        Command::Console(flags) => runtime()?.block_on(console::run(flags))?,
         Command::Check { files } => check::run(&files)?,
         Command::Replay(flags) => replay::run(&flags)?,
         Command::EchoGame => runtime()?.block_on(muster_local::echo::play()).map_err(plain)?,

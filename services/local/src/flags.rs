@@ -48,7 +48,7 @@ pub struct Flags {
     #[arg(long, default_value_t = 8000)]
     pub(crate) http_port: u16,
 
-    /// The port for /metrics, /live, /ready and `muster status`
+    /// The port for the page, /metrics, /live, /ready and `muster status`
     #[arg(long, default_value_t = 8080)]
     pub(crate) admin_port: u16,
 
@@ -71,6 +71,10 @@ pub struct Flags {
     /// Log a line for each request
     #[arg(long)]
     pub(crate) allocation_log: bool,
+
+    /// Record on each server who allocated it last, for `muster describe`
+    #[arg(long)]
+    pub(crate) record_client: bool,
 
     /// error, warn, info or debug
     #[arg(long, default_value = "info", value_parser = muster_serve::flags::log_level)]

@@ -9,12 +9,13 @@ mod flags;
 mod gauges;
 mod life;
 pub mod manifest;
+mod page;
 mod reconcile;
-pub mod report;
 mod run;
 mod sdk;
 mod store;
 mod terminal;
+mod transcripts;
 
 pub use flags::Flags;
 pub use life::sweep;

@@ -2,8 +2,6 @@
 
 use std::{error::Error, net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::{Json, routing::get};
-use jiff::Timestamp;
 use muster_allocator::{Allocator, Front, Parts, Settings};
 use muster_autoscaler::Autoscaler;
 use muster_model::State;
@@ -20,8 +18,8 @@ use crate::{
     Flags, certificates, gauges,
     life::Host,
     manifest::{self, Manifests, Source},
+    page::Page,
     reconcile::Reconciler,
-    report::Report,
     store::Store,
     terminal::{self, Terminal},
 };
@@ -46,8 +44,9 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let store = Arc::new(Store::default());
     gauges::export(&store);
     let mut settings = Settings::default();
-    (settings.allocation_log, settings.http_unallocated_status_code) =
-        (flags.allocation_log, flags.http_unallocated_status_code);
+    settings.allocation_log = flags.allocation_log;
+    settings.record_client = flags.record_client;
+    settings.http_unallocated_status_code = flags.http_unallocated_status_code;
     let (reports, demand) = mpsc::channel(64);
     let parts =
         Parts { servers: store.clone(), peers: None, redis: None, autoscaler: Some(reports) };
@@ -62,20 +61,14 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     reconciler.apply(manifests);
     reconciler.reconcile();
 
-    let (live, ready, reported) = (allocator.clone(), allocator.clone(), store.clone());
-    let status = async move || {
-        Json(Report::new(
-            &reported.fleets.all(),
-            &reported.servers.all(),
-            &reported.scalers.all(),
-            Timestamp::now(),
-        ))
-    };
+    let front = Front::with_journal(allocator.clone());
+    let serving = tokio::spawn(listener.serve(front.routes(), stop.clone()));
+    let transcripts = terminal.transcripts.clone();
+    let page = Page { store: store.clone(), front, transcripts, flags: flags.clone() };
+    let (live, ready) = (allocator.clone(), allocator.clone());
     let admin_routes =
-        admin::router(move || live.live(), move || ready.ready()).route("/status", get(status));
+        admin::router(move || live.live(), move || ready.ready()).merge(page.routes());
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
-    let serving =
-        tokio::spawn(listener.serve(Front::new(allocator.clone()).routes(), stop.clone()));
 
     let (edits, edited) = mpsc::channel(1);
     let greet = async {
@@ -93,7 +86,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     };
     stop.run_until_cancelled(working).await;
     let _ = tokio::join!(host.close(), allocator.close(), timeout(Duration::from_secs(2), serving));
-    terminal.flush().await;
+    tokio::join!(allocator.flush_traces(), terminal.flush());
     // Emptying a full queue waits for good if nobody reads the terminal.
     let _ = timeout(terminal::PATIENCE, spawn_blocking(|| drop(log_queue))).await;
     Ok(())
@@ -198,6 +191,6 @@ fn welcome(flags: &Flags, manifests: &Manifests, port: u16, admin_port: u16) -> 
     format!(
         "\nmuster is running. Ask it for a server:\n\n  \
          curl{certificates} {scheme}://{address}/gameserverallocation -d '{body}'\n\n\
-         `muster status{target}` shows the fleets. Ctrl-C stops everything.\n\n"
+         Watch it at http://{admin}/ or with `muster status{target}`. Ctrl-C stops everything.\n\n"
     )
 }

@@ -3,7 +3,7 @@
 //! A process that is running waits for the reader. One that has ended has the rest of its output
 //! queued, so that its pipes can be closed and its last words are still shown.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, stdout},
@@ -11,6 +11,8 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
+
+use crate::transcripts::Transcripts;
 
 /// Longer lines of output are shown in pieces.
 const LONGEST_LINE: u64 = 16 << 10;
@@ -26,12 +28,13 @@ pub(crate) struct Terminal {
     queue: mpsc::UnboundedSender<String>,
     /// The bytes that are not written yet.
     backlog: watch::Sender<usize>,
+    pub transcripts: Arc<Transcripts>,
 }
 
 impl Terminal {
     pub fn start() -> Self {
         let ((queue, mut queued), backlog) = (mpsc::unbounded_channel(), watch::Sender::new(0));
-        let terminal = Self { queue, backlog: backlog.clone() };
+        let terminal = Self { queue, backlog: backlog.clone(), transcripts: Arc::default() };
         tokio::spawn(async move {
             let mut stdout = stdout();
             while let Some(lines) = queued.recv().await {
@@ -60,7 +63,9 @@ impl Terminal {
         let (mut line, mut lines) = (Vec::new(), String::new());
         let mut backlog = self.backlog.subscribe();
         while let Ok(1..) = (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
-            lines.extend([&label, " | ", String::from_utf8_lossy(&line).trim_end(), "\n"]);
+            let text = String::from_utf8_lossy(&line);
+            self.transcripts.add(&label, text.trim_end());
+            lines.extend([&label, " | ", text.trim_end(), "\n"]);
             line.clear();
             if output.buffer().contains(&b'\n') {
                 continue;

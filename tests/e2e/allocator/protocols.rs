@@ -77,7 +77,7 @@ async fn a_miss_keeps_agones_message_and_explains_itself_on_both_protocols() {
     );
     let [arena, typo] = [0, 1].map(|n| &reply.body["details"][n]);
     assert_has(&arena["metadata"]["summary"], "has 2 Scheduled, 1 Reserved, 1 Error");
-    assert_has(&arena["metadata"]["hint"], "never called Ready");
+    assert_has(&arena["metadata"]["hint"], "more are starting");
     assert_has(&arena["metadata"]["hint"], "the pod was refused");
     assert_eq!(
         (&typo["reason"], &typo["metadata"]["fleet"]),

@@ -210,10 +210,7 @@ async fn values_that_would_hurt_are_refused() {
             "without allocating them",
         ),
         ("tls.source=existing,redis.mode=bundled", "redis.passwordSecret"),
-        (
-            "allocator.apiService.enabled=true,tls.source=existing",
-            "-allocator-api.default.svc",
-        ),
+        ("allocator.apiService.enabled=true,tls.source=existing", "-allocator-api.default.svc"),
         ("allocator.apiService.enabled=true,allocator.apiService.tlsSecret=mine", "needs its CA"),
         ("allocator.apiService.enabled=true,allocator.dryRun=true", "without allocating them"),
         ("allocator.clients[0].name=qa", "certificate"),

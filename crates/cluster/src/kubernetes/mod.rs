@@ -16,13 +16,15 @@ use std::{
 use api::Api;
 pub use api::ConnectError;
 use async_trait::async_trait;
+pub use events::PastEvent;
 use http::Method;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 pub use lease::{Fitness, Lease};
 use muster_model::{
-    ClusterPolicy, Fleet, Map, Meta, Name, Node, Object, Server, ServerSet, Text, Version,
+    ClusterPolicy, Fleet, Map, Meta, Name, Node, Object, Server, ServerSet, StartTimes, Text,
+    Version,
     rule::{Rule, RuleStatus},
-    scaler::{AgonesScaler, Scaler, ScalerStatus},
+    scaler::{AgonesScaler, Ceiling, Scaler, ScalerStatus},
 };
 use parking_lot::Mutex;
 use ration::Rations;
@@ -78,6 +80,19 @@ impl Kube {
         Ok(found.map(|found| found.data.into_iter().flatten().collect()))
     }
 
+    /// The Events of one object.
+    pub async fn events_of(&self, subject: &Meta) -> Result<Vec<PastEvent>, Error> {
+        let fields = format!("involvedObject.uid={}", subject.uid);
+        events::list(&self.api, Some(&subject.namespace), &fields).await
+    }
+
+    /// Some of the Events by which Agones says that a server has turned Ready.
+    pub async fn ready_events(&self) -> Result<Vec<PastEvent>, Error> {
+        let fields = "involvedObject.kind=GameServer,reason=Ready";
+        let each = self.scopes().map(|scope| events::list(&self.api, scope, fields));
+        Ok(futures_util::future::try_join_all(each).await?.concat())
+    }
+
     async fn patch(&self, path: &str, patch: &serde_json::Value) -> Result<Version, Error> {
         let stored: Header = self.api.call(Method::PATCH, path, Some(patch)).await?;
         Ok(stored.metadata.version)
@@ -89,22 +104,30 @@ impl Kube {
     }
 
     fn watch<T: Object + DeserializeOwned>(&self, kind: Kind, sink: Sink<T>) -> Watch {
-        Watch {
-            streams: self.scopes().map(|scope| self.stream(kind, scope, sink.clone())).collect(),
-        }
+        self.watch_all(&[kind], false, sink)
+    }
+
+    /// Of what `is_optional`, the lack of the CRD or of the right is no cause for a warning.
+    fn watch_all<T: Object + DeserializeOwned>(
+        &self,
+        kinds: &[Kind],
+        is_optional: bool,
+        sink: Sink<T>,
+    ) -> Watch {
+        let paths =
+            kinds.iter().flat_map(|kind| self.scopes().map(|scope| api::collection(*kind, scope)));
+        Watch { streams: paths.map(|path| self.stream(path, is_optional, sink.clone())).collect() }
     }
 
     fn stream<T: Object + DeserializeOwned>(
         &self,
-        kind: Kind,
-        namespace: Option<&str>,
+        path: String,
+        is_optional: bool,
         sink: Sink<T>,
     ) -> (Arc<Pulse>, AbortOnDropHandle<()>) {
         let pulse = Arc::new(Pulse::new(self.max_silence));
-        let path = api::collection(kind, namespace);
         let feed = feed::Feed::new(self.api.clone(), path, sink, pulse.clone());
-        // A cluster that uses no rules needs neither their CRD nor the right to read them.
-        (pulse, AbortOnDropHandle::new(tokio::spawn(feed.run(kind == Kind::RULE))))
+        (pulse, AbortOnDropHandle::new(tokio::spawn(feed.run(is_optional))))
     }
 }
 
@@ -118,7 +141,7 @@ impl Cluster for Kube {
     }
 
     fn watch_rules(&self, sink: Sink<Rule>) -> Watch {
-        self.watch(Kind::RULE, sink)
+        self.watch_all(&[Kind::RULE], true, sink)
     }
 
     fn watch_sets(&self, sink: Sink<ServerSet>) -> Watch {
@@ -126,7 +149,19 @@ impl Cluster for Kube {
     }
 
     fn watch_nodes(&self, sink: Sink<Node>) -> Watch {
-        Watch { streams: vec![self.stream(Kind::NODE, None, sink)] }
+        Watch { streams: vec![self.stream(api::collection(Kind::NODE, None), false, sink)] }
+    }
+
+    fn watch_ceilings(&self, sink: Sink<Ceiling>) -> Watch {
+        self.watch_all(&[Kind::SCALER, Kind::AGONES_SCALER], true, sink)
+    }
+
+    fn serves(&self, namespace: &Text) -> bool {
+        self.namespaces.is_empty() || self.namespaces.contains(namespace)
+    }
+
+    fn start_times(&self) -> StartTimes {
+        StartTimes::ON_A_CLUSTER
     }
 
     fn record(&self, event: Event) {

@@ -6,7 +6,7 @@ use muster_model::{KeyHash, ReplicaId, Server, Uid, Version};
 
 use super::Desk;
 use crate::{
-    Effect, Grant, Intent, Refusal, WriteOutcome, WriteReport,
+    Effect, Grant, Intent, Refusal, StageKind, WriteOutcome, WriteReport,
     lane::{Batch, LaneState, Member, Queued},
     limits::{BUSY_LIMIT, CLAIM_GRACE, LONGEST_TURN, STALL, WATCH_GRACE},
     ticket::{Errand, Refusals, Ticket},
@@ -191,11 +191,18 @@ impl Desk {
             Ending::InDoubt(why) => WriteOutcome::InDoubt(why.clone()),
             Ending::Claimed(_) | Ending::KeysTaken(_) | Ending::Withdrawn => return,
         };
+        let kind = || StageKind::Write {
+            server: batch.before.meta.name.clone(),
+            outcome: outcome.clone(),
+            callers: batch.members.len(),
+        };
+        let took = self.now.instant - batch.started;
+        self.effects.extend(batch.tickets().filter_map(|ticket| ticket.stage(took, kind)));
         self.effects.push(Effect::Wrote(WriteReport {
             before: batch.before.clone(),
             requests: granting().map(|ticket| ticket.request.clone()).collect(),
             outcome,
-            took: self.now.instant - batch.started,
+            took,
         }));
     }
 }

@@ -7,7 +7,7 @@ use muster_selection::Budget;
 
 use super::{Desk, choose::Choice};
 use crate::{
-    Effect, Grant, Refusal, TicketId,
+    Effect, Grant, Refusal, StageKind, TicketId,
     limits::{CONTENTION_LIMIT, MOST_LOSSES, QUEUE_LIMIT, UNDO_LIMIT},
     ticket::{Errand, Key, Ticket},
 };
@@ -88,7 +88,7 @@ impl Desk {
         self.conclude(ticket, grant.map_err(Refusal::Invalid));
     }
 
-    fn wait(&mut self, ticket: Ticket, is_shut_out: bool) {
+    fn wait(&mut self, mut ticket: Ticket, is_shut_out: bool) {
         let Some(until) = ticket.wait_until.filter(|until| *until > self.now.instant) else {
             return self.miss(ticket);
         };
@@ -104,6 +104,9 @@ impl Desk {
         } else {
             self.shut_out.extend(is_shut_out.then_some(ticket.id));
             let selectors = ticket.request.selectors.len();
+            if let Some(trace) = &mut ticket.trace {
+                trace.waiting_since = self.now.instant;
+            }
             self.waiters.insert(ticket, until, selectors);
             self.note_waiters_changed();
         }
@@ -112,6 +115,10 @@ impl Desk {
     pub(super) fn take_waiter(&mut self, id: TicketId) -> Option<Ticket> {
         let ticket = self.waiters.remove(id)?;
         self.shut_out.remove(&id);
+        if let Some(trace) = &ticket.trace {
+            let took = self.now.instant - trace.waiting_since;
+            self.effects.extend(ticket.stage(took, || StageKind::Wait));
+        }
         self.note_waiters_changed();
         Some(ticket)
     }

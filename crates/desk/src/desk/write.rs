@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use muster_model::{LAST_ALLOCATED, Mark, Receipts, Server, State, Text, Uid, WriteReceipt};
+use muster_model::{
+    ALLOCATED_BY, LAST_ALLOCATED, Mark, Receipts, Server, State, Text, Uid, WriteReceipt,
+};
 use muster_selection::Actions;
 
 use super::{Desk, Owner, finish::Ending, queue::Judged};
 use crate::{
-    Call, Claim, Claimed, Effect, Intent, Reply, WriteError,
+    Call, Claim, Claimed, Effect, Intent, Reply, StageKind, WriteError,
     lane::{Batch, LaneState, Member},
     ticket::{Refusals, Ticket},
 };
@@ -81,8 +83,12 @@ impl Desk {
     /// Tells the game of a write's grants, and the ledger of one that has a server to itself.
     fn stamp(&self, before: &Server, members: &mut [Member]) {
         let stamp = stamp(before, self.now.time);
-        for Member { server, .. } in members.iter_mut().filter(|m| m.queued.ticket.allocates()) {
+        for Member { server, queued } in members.iter_mut().filter(|m| m.queued.ticket.allocates())
+        {
             server.meta.annotations.insert(Text::new_static(LAST_ALLOCATED), stamp.clone());
+            if let Some(signature) = &queued.ticket.signature {
+                sign(server, format!("{stamp} {signature}"));
+            }
         }
         if let [Member { queued, server }] = members
             && let Some(key) = queued.ticket.granted_key().filter(|_| before.is(State::Ready))
@@ -140,6 +146,10 @@ impl Desk {
     }
 
     fn claimed(&mut self, mut batch: Batch, claimed: Claimed) {
+        let is_won = matches!(claimed, Claimed::Yes);
+        let kind = || StageKind::Claim { server: batch.before.meta.name.clone(), is_won };
+        let took = self.now.instant - batch.started;
+        self.effects.extend(batch.tickets().filter_map(|ticket| ticket.stage(took, kind)));
         match claimed {
             Claimed::ByAnother(holder) => return self.finish(batch, Ending::Claimed(holder)),
             Claimed::KeysTaken(taken) => return self.finish(batch, Ending::KeysTaken(taken)),
@@ -197,6 +207,14 @@ fn can_share(ticket: &Ticket) -> bool {
     ticket.allocates()
         && ticket.refusals == Refusals::None
         && ticket.request.actions.change_tallies()
+}
+
+/// It is left out where there is no room for it, since no grant should fail for its sake.
+fn sign(server: &mut Server, signed: String) {
+    let others = server.meta.annotations.bytes() + server.receipts.size_bound();
+    if others + ALLOCATED_BY.len() + signed.len() <= Server::MAX_ANNOTATION_BYTES {
+        server.meta.annotations.insert(Text::new_static(ALLOCATED_BY), signed.into());
+    }
 }
 
 /// A game notices an allocation by a change in this, so it changes even if the clock has not.

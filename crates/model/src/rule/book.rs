@@ -37,12 +37,7 @@ impl FleetTerms {
         sets: &[Arc<ServerSet>],
         nodes: &[Arc<Node>],
     ) -> Self {
-        let drains = |node: &&Arc<Node>| {
-            node.is_cordoned
-                || node.is_down
-                || node.taints.iter().any(|taint| spec.is_draining_taint(taint))
-        };
-        let draining = nodes.iter().filter(|_| spec.needs_nodes()).filter(drains);
+        let draining = nodes.iter().filter(|node| spec.needs_nodes() && spec.is_draining(node));
         let current = sets
             .iter()
             .filter(|set| spec.needs_builds() && fleet.is_some_and(|fleet| set.is_current(fleet)));

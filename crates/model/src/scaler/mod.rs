@@ -2,9 +2,11 @@
 //!
 //! The spec is held as it was written; `muster-policy` checks it and gives it meaning.
 
+mod ceiling;
 mod spec;
 mod status;
 
+pub use ceiling::Ceiling;
 use serde::Deserialize;
 pub use spec::*;
 pub use status::{Condition, ScalerStatus};

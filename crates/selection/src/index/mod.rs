@@ -48,6 +48,11 @@ pub struct Index {
     picks: u64,
 }
 
+pub struct Sample {
+    pub servers: Vec<Arc<Server>>,
+    pub is_whole: bool,
+}
+
 struct Entry {
     server: Arc<Server>,
     cohort: CohortId,
@@ -86,6 +91,18 @@ impl Index {
         let key = Text::new_static(FLEET_LABEL);
         let group = self.groups.find(namespace, fleet.map(|fleet| (&key, fleet)))?;
         Some(&self.groups[group].census)
+    }
+
+    /// The Ready and Allocated servers of a fleet, or of a namespace, among the first `most`.
+    pub fn sample(&self, namespace: &Text, fleet: Option<&Text>, most: usize) -> Sample {
+        let key = Text::new_static(FLEET_LABEL);
+        let group = self.groups.find(namespace, fleet.map(|fleet| (&key, fleet)));
+        let slots = group.into_iter().flat_map(|group| self.groups[group].slots()).take(most);
+        let servers = slots.map(|slot| &self.entries[slot].server);
+        Sample {
+            servers: servers.filter(|server| server.is_allocatable()).cloned().collect(),
+            is_whole: group.is_none_or(|group| self.groups[group].size() <= most),
+        }
     }
 
     /// The names of the fleets that have servers, in any namespace.

@@ -158,7 +158,7 @@ impl Acceptor {
         match timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(timed_out)? {
             Ok(stream) => {
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
-                let caller = Caller::new(self.clone(), chain);
+                let caller = Caller::new(peer.ip(), self.clone(), chain);
                 Some((stream, caller))
             }
             Err(error) => {

@@ -1,6 +1,6 @@
 //! Who is at the other end of a connection.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use muster_model::{Text, clients::Voucher};
 use parking_lot::Mutex;
@@ -11,9 +11,13 @@ use super::{
     trust::{Trust, parse},
 };
 
-/// Every request has one among its extensions. The default showed no certificate.
+/// Every request has one among its extensions.
 #[derive(Clone, Default)]
-pub struct Caller(Option<Arc<Holder>>);
+pub struct Caller {
+    pub address: Option<IpAddr>,
+    /// `None` if it showed no certificate.
+    holder: Option<Arc<Holder>>,
+}
 
 struct Holder {
     subject: Text,
@@ -28,22 +32,31 @@ struct Checked {
 }
 
 impl Caller {
-    pub(super) fn new(acceptor: Arc<Acceptor>, chain: &[CertificateDer<'static>]) -> Self {
+    pub(crate) fn anonymous(address: IpAddr) -> Self {
+        Self { address: Some(address.to_canonical()), holder: None }
+    }
+
+    pub(super) fn new(
+        address: IpAddr,
+        acceptor: Arc<Acceptor>,
+        chain: &[CertificateDer<'static>],
+    ) -> Self {
         let subject = chain.first().and_then(|leaf| Some(parse(leaf).ok()?.subject().to_string()));
-        Self(subject.map(|subject| {
+        let holder = subject.map(|subject| {
             let (subject, chain) = (subject.into(), chain.to_vec());
             Arc::new(Holder { subject, chain, acceptor, checked: Mutex::default() })
-        }))
+        });
+        Self { holder, ..Self::anonymous(address) }
     }
 
     /// The subject of its certificate, or nothing.
     pub fn subject(&self) -> Text {
-        self.0.as_ref().map(|holder| holder.subject.clone()).unwrap_or_default()
+        self.holder.as_ref().map(|holder| holder.subject.clone()).unwrap_or_default()
     }
 
     /// The files that admit it now. They may have changed since its handshake.
     pub fn vouchers(&self) -> Arc<[Voucher]> {
-        let Some(holder) = &self.0 else { return Arc::default() };
+        let Some(holder) = &self.holder else { return Arc::default() };
         let Some(trust) = holder.acceptor.trust() else { return Arc::default() };
         let mut checked = holder.checked.lock();
         checked.take_if(|checked| !Arc::ptr_eq(&checked.against, &trust));

@@ -18,6 +18,7 @@ use crate::{
     call::{Call, Reply},
     engine::MOST_EXPLANATIONS,
     outcome::Failure,
+    spans::Span,
 };
 
 /// The pause between rounds of a wait, when no cluster will hold the request itself.
@@ -54,8 +55,9 @@ impl Journey<'_> {
                 }
             }
         }
+        let is_worth_waiting = |r: &Refusal| r.is_miss() && !r.failure.is_hopeless();
         match self.call.wait_until.filter(|until| *until > Instant::now()) {
-            Some(until) if refusals.iter().any(Refusal::is_miss) => {
+            Some(until) if refusals.iter().any(is_worth_waiting) => {
                 self.wait(refusals, until).await
             }
             _ => Err(summarise(&refusals)),
@@ -141,7 +143,10 @@ impl Journey<'_> {
         } else {
             let remote = self.clusters.remote(policy);
             self.leftovers.asking(policy, &remote);
-            let outcome = self.forward(&remote, wait_until, &mut tally.unanswered).await;
+            let span = self.call.span.call("cluster");
+            span.note("muster.cluster", policy.cluster());
+            let outcome = self.forward(&remote, &span, wait_until, &mut tally.unanswered).await;
+            span.note("muster.outcome", outcome.as_ref().map_or_else(Failure::name, |_| "granted"));
             if tally.unanswered == 0 {
                 self.leftovers.answered(policy);
             }
@@ -157,6 +162,7 @@ impl Journey<'_> {
     async fn forward(
         &self,
         remote: &Remote,
+        span: &Span,
         wait_until: Option<Instant>,
         unanswered: &mut u32,
     ) -> Result<Reply, Failure> {
@@ -164,8 +170,10 @@ impl Journey<'_> {
         if self.call.is_dry_run {
             return Err(Failure::Unavailable("a dry run is not forwarded".into()));
         }
+        let mut metadata = span.headers();
+        metadata.push(("idempotency-key", self.key.to_string()));
         let forward =
-            remote.forward(self.call, &self.key, wait_until, &engine.settings, unanswered);
+            remote.forward(self.call, &metadata, wait_until, &engine.settings, unanswered);
         if wait_until.is_none() {
             let _admitted = engine.admit()?;
             return forward.await;

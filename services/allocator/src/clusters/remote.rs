@@ -54,7 +54,7 @@ impl Remote {
     pub async fn forward(
         &self,
         call: &Call,
-        key: &str,
+        metadata: &[(&'static str, String)],
         wait_until: Option<Instant>,
         settings: &Settings,
         unanswered: &mut u32,
@@ -82,11 +82,9 @@ impl Remote {
             let mut client = AllocationServiceClient::new(channel);
             let prefer =
                 muster_wire::prefer(call.request.strict, wait.as_secs_f64().round() as u64);
-            let request = self.request(
-                &call.message_for_peers(),
-                &[("idempotency-key", key), ("prefer", &prefer)],
-                limit,
-            );
+            let given = metadata.iter().map(|(name, value)| (*name, value.as_str()));
+            let metadata = Vec::from_iter(given.chain([("prefer", prefer.as_str())]));
+            let request = self.request(&call.message_for_peers(), &metadata, limit);
             *unanswered += 1;
             let answered = tokio::select! {
                 answer = timeout(limit, client.allocate(request)) => answer.ok(),
@@ -95,7 +93,7 @@ impl Remote {
             let why = match answered.map(|answer| answer.map(tonic::Response::into_inner)) {
                 // With --http-unallocated-status-code=200, a miss is an empty reply.
                 Some(Ok(message)) if message.game_server_name.is_empty() => {
-                    Verdict::Final(Failure::NoServer(Vec::new()))
+                    Verdict::Final(Failure::NoServer(Arc::default()))
                 }
                 Some(Ok(mut message)) => {
                     *unanswered -= 1;

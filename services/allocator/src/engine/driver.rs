@@ -144,6 +144,7 @@ impl Driver {
                 }
                 Effect::Wrote(report) => self.outside.report(&report),
                 Effect::LostReply { server, why } => self.outside.report_lost_reply(&server, &why),
+                Effect::Stage(stage) => self.outside.report_stage(*stage),
                 Effect::WaitersChanged => self.demand_changed.notify_one(),
             }
         }

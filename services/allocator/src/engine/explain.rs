@@ -1,63 +1,152 @@
-//! Says why nothing matched, from counts that the index already has.
+//! Says why one Fleet, or a namespace, had no server for a request.
 
 use std::sync::Arc;
 
-use muster_model::{FLEET_LABEL, Fleet, Problem, TallyKind, Text};
-use muster_selection::{Census, Index, Request};
+use muster_model::{
+    FLEET_LABEL, Fleet, Name, Problem, Server, State, TallyKind, Text, near, scaler::Ceiling,
+};
+use muster_selection::{Census, Request, Sample, Selector, misfit, too_large};
 
-use crate::outcome::Explanation;
+use crate::outcome::{Explanation, TOO_LARGE};
 
-/// gRPC carries these in a header, which many clients cap at 8 KiB.
-pub(crate) const MOST_EXPLANATIONS: usize = 4;
+/// What is known of one Fleet that a request names or, if it names none, of its namespace.
+pub(super) struct Scene<'a> {
+    pub request: &'a Request,
+    pub name: Option<&'a Text>,
+    pub census: Census,
+    /// `None` when too many misses are being explained already.
+    pub sample: Option<Sample>,
+    /// The Fleets of the namespace that it could be served by.
+    pub fleets: Vec<Arc<Fleet>>,
+    /// For a Fleet that does not exist, those that the caller may be told of.
+    pub other_fleets: Vec<Name>,
+    pub ceiling: Option<Arc<Ceiling>>,
+    pub slow_start: Option<State>,
+}
 
-/// One explanation for each fleet that the request names, or one for its namespace. `known` are
-/// those of its fleets that exist.
-pub(crate) fn explain(index: &Index, request: &Request, known: &[Arc<Fleet>]) -> Vec<Explanation> {
-    let one = |name| {
-        let fleet = known.iter().find(|fleet| Some(&fleet.meta.name) == name);
-        let hint = fleet.and_then(|fleet| missing_key(request, fleet));
-        explanation(&request.namespace, name, index.census(&request.namespace, name), hint)
-    };
-    match request.fleets().as_slice() {
-        [] => vec![one(None)],
-        fleets => fleets.iter().take(MOST_EXPLANATIONS).map(|fleet| one(Some(fleet))).collect(),
+/// The kind of a miss, and what there is to say of it.
+type Finding = (&'static str, Option<String>);
+
+impl Scene<'_> {
+    pub fn explain(&self) -> Explanation {
+        let (namespace, census) = (&self.request.namespace, &self.census);
+        let (cause, finding) = self.finding();
+        let failures =
+            [State::Error, State::Unhealthy].into_iter().filter(|s| census.count(*s) > 0);
+        let troubles = self.slow_start.into_iter().chain(failures).filter_map(Census::hint);
+        let hints = Vec::from_iter(finding.into_iter().chain(troubles.map(str::to_owned)));
+        let subject = match self.name {
+            Some(fleet) => format!("fleet {fleet} in namespace {namespace}"),
+            None => format!("namespace {namespace}"),
+        };
+        let mut facts = vec![
+            ("namespace".to_owned(), namespace.to_string()),
+            ("summary".to_owned(), format!("{subject} has {census}")),
+            ("cause".to_owned(), cause.to_owned()),
+        ];
+        facts.extend(self.name.map(|fleet| ("fleet".to_owned(), fleet.to_string())));
+        facts.extend(census.states().map(|(state, count)| (state.to_string(), count.to_string())));
+        if !hints.is_empty() {
+            facts.push(("hint".to_owned(), muster_model::cut(hints.join("; "))));
+        }
+        let reason = if census.is_empty() { "NO_SERVERS" } else { "NO_MATCH" };
+        Explanation { reason: reason.to_owned(), facts: facts.into_iter().collect() }
+    }
+
+    fn finding(&self) -> Finding {
+        if let Some(name) = self.name.filter(|_| self.census.is_empty() && self.fleets.is_empty()) {
+            return ("no_such_fleet", Some(self.no_such_fleet(name)));
+        }
+        if let Some(why) = self.too_large() {
+            return (
+                TOO_LARGE,
+                Some(format!("no server of the Fleet can hold this request: {why}")),
+            );
+        }
+        if let Some(why) = self.missing_key() {
+            return ("no_fit", Some(why));
+        }
+        let has_ready = self.census.count(State::Ready) > 0;
+        let wants_ready =
+            self.selectors().any(|selector| State::from(selector.state) == State::Ready);
+        let misfit = self.misfit();
+        if has_ready || !wants_ready {
+            return ("no_fit", misfit);
+        }
+        let is_starting = self.census.states().any(|(state, _)| state.is_before_ready());
+        let (cause, why) = match &self.ceiling {
+            Some(ceiling) => {
+                let (scaler, size) = (&ceiling.meta.name, ceiling.reached.unwrap_or_default());
+                (
+                    "at_maximum",
+                    format!("the Fleet is at the maximum of its scaler {scaler}, {size} servers"),
+                )
+            }
+            None if self.slow_start.is_some() => ("slow_start", "none is Ready".into()),
+            None if is_starting => ("starting", "none is Ready yet, and more are starting".into()),
+            None => ("none_ready", "none is Ready, and none is starting".into()),
+        };
+        (cause, Some(Vec::from_iter(misfit.into_iter().chain([why])).join("; ")))
+    }
+
+    fn selectors(&self) -> impl DoubleEndedIterator<Item = &Selector> {
+        self.request.selectors.iter().filter(|selector| {
+            let mut named = selector.labels.named(FLEET_LABEL).peekable();
+            named.peek().is_none() || named.any(|fleet| Some(fleet) == self.name)
+        })
+    }
+
+    fn no_such_fleet(&self, name: &Text) -> String {
+        let is_here = |other: &&Name| other.namespace == self.request.namespace;
+        let here = self.other_fleets.iter().filter(is_here).map(|other| other.name.as_str());
+        match (self.other_fleets.iter().find(|other| other.name == *name), near(name, here)) {
+            (Some(other), _) => {
+                format!("there is no such Fleet here; it is in namespace {}", other.namespace)
+            }
+            (_, Some(near)) => format!("there is no such Fleet; did you mean {near}?"),
+            _ => "there is no such Fleet".into(),
+        }
+    }
+
+    /// A game may have raised its own capacity, so the servers must agree with the templates.
+    pub fn too_large(&self) -> Option<String> {
+        let servers = &self.sample.as_ref().filter(|sample| sample.is_whole)?.servers;
+        let why = never_fits(self.request, &self.fleets)?;
+        servers.iter().all(|server| too_large(self.request, server).is_some()).then_some(why)
+    }
+
+    /// A counter or list that the request wants of a Fleet whose servers are made without it.
+    fn missing_key(&self) -> Option<String> {
+        let Fleet { template, .. } = &**self.fleets.first().filter(|_| self.name.is_some())?;
+        let (kind, key) = self.selectors().find_map(|selector| {
+            let counter =
+                selector.counters.keys().find(|key| !template.counters.contains_key(*key));
+            let list = selector.lists.keys().find(|key| !template.lists.contains_key(*key));
+            counter.map(|key| (TallyKind::Counter, key)).or(list.map(|key| (TallyKind::List, key)))
+        })?;
+        let keys = template.counters.keys().chain(template.lists.keys()).map(Text::as_str);
+        let advice = near(key, keys)
+            .filter(|near| near != key)
+            .map(|near| format!("; did you mean {near:?}?"));
+        let (key, advice) = (Problem::quote(key), advice.unwrap_or_default());
+        Some(format!("the Fleet's template has no {kind} {key}{advice}"))
+    }
+
+    /// The last selector is usually the one that asks for least, so it says most.
+    fn misfit(&self) -> Option<String> {
+        let Sample { servers, is_whole } = self.sample.as_ref()?;
+        let is_in = |selector: &Selector, server: &Server| server.is(selector.state.into());
+        let selector = self.selectors().rfind(|s| self.census.count(s.state.into()) > 0)?;
+        let servers = Vec::from_iter(servers.iter().map(|s| &**s).filter(|s| is_in(selector, s)));
+        let (state, looked_at) = (State::from(selector.state), servers.len());
+        let count = self.census.count(state);
+        let among = if *is_whole { String::new() } else { format!("of {looked_at} looked at, ") };
+        Some(format!("{count} {state}, {among}{}", misfit(self.request, selector, servers)?))
     }
 }
 
-/// A counter or list that the request wants of a fleet whose servers are made without it.
-fn missing_key(request: &Request, Fleet { meta, template, .. }: &Fleet) -> Option<String> {
-    let selectors = request.selectors.iter();
-    let mut selectors = selectors.filter(|s| s.labels.required(FLEET_LABEL) == Some(&meta.name));
-    let (kind, key) = selectors.find_map(|selector| {
-        let counter = selector.counters.keys().find(|key| !template.counters.contains_key(*key));
-        let list = selector.lists.keys().find(|key| !template.lists.contains_key(*key));
-        counter.map(|key| (TallyKind::Counter, key)).or(list.map(|key| (TallyKind::List, key)))
-    })?;
-    Some(format!("the Fleet's template has no {kind} {}", Problem::quote(key)))
-}
-
-fn explanation(
-    namespace: &Text,
-    fleet: Option<&Text>,
-    census: Option<&Census>,
-    hint: Option<String>,
-) -> Explanation {
-    let none = Census::default();
-    let census = census.unwrap_or(&none);
-    let subject = match fleet {
-        Some(fleet) => format!("fleet {fleet} in namespace {namespace}"),
-        None => format!("namespace {namespace}"),
-    };
-    let mut facts = vec![
-        ("namespace".to_owned(), namespace.to_string()),
-        ("summary".to_owned(), format!("{subject} has {census}")),
-    ];
-    facts.extend(fleet.map(|fleet| ("fleet".to_owned(), fleet.to_string())));
-    facts.extend(census.states().map(|(state, count)| (state.to_string(), count.to_string())));
-    let hints = Vec::from_iter(hint.as_deref().into_iter().chain(census.hints()));
-    if !hints.is_empty() {
-        facts.push(("hint".to_owned(), hints.join("; ")));
-    }
-    let reason = if census.is_empty() { "NO_SERVERS" } else { "NO_MATCH" };
-    Explanation { reason: reason.to_owned(), facts: facts.into_iter().collect() }
+/// Why no new server of any of these Fleets could hold the request, if there are some and none could.
+pub(super) fn never_fits(request: &Request, fleets: &[Arc<Fleet>]) -> Option<String> {
+    let whys = fleets.iter().map(|fleet| too_large(request, &fleet.new_server()));
+    whys.collect::<Option<Vec<_>>>()?.into_iter().next()
 }

@@ -4,9 +4,11 @@ mod claims;
 mod driver;
 mod explain;
 mod gauges;
+mod inquest;
 mod keepers;
 mod misses;
 mod outside;
+mod starts;
 
 use std::{
     num::NonZeroU32,
@@ -19,15 +21,17 @@ use std::{
 
 pub(crate) use claims::Claims;
 use driver::Driver;
-pub(crate) use explain::MOST_EXPLANATIONS;
+use inquest::Inquests;
+pub(crate) use inquest::MOST_EXPLANATIONS;
 use keepers::Keepers;
 pub(crate) use misses::Misses;
 use muster_cluster::{Change, Mirror, RuleNeeds, Rules, Servers, Watch};
 use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, WriteRate};
-use muster_model::{Fleet, KeyReceipt, Now, ReplicaId, Text, rule::RuleSpec};
+use muster_model::{Fleet, KeyReceipt, Now, ReplicaId, Text, rule::RuleSpec, scaler::Ceiling};
 use muster_selection::Request;
 use outside::Outside;
 use parking_lot::Mutex;
+use starts::Starts;
 use tokio::sync::Notify;
 
 use crate::{call::Call, flags::Settings, metrics, outcome::Failure};
@@ -41,6 +45,10 @@ pub(crate) struct Engine {
     pub claims: Option<Arc<Claims>>,
     pub keepers: Arc<Keepers>,
     driver: Arc<Driver>,
+    servers: Arc<dyn Servers>,
+    ceilings: Mirror<Ceiling>,
+    starts: Arc<Mutex<Starts>>,
+    inquests: Inquests,
     misses: Mutex<Misses>,
     in_progress: AtomicUsize,
 }
@@ -74,16 +82,19 @@ impl Engine {
         let driver = Driver::start(config, outside);
         let keepers = Arc::new(Keepers::default());
         let (watcher, kept, ruled) = (driver.clone(), keepers.clone(), driver.clone());
+        let starts = Arc::new(Mutex::new(Starts::new(servers.start_times())));
+        let timed = starts.clone();
         let watch = servers.watch_servers(Arc::new(move |change| {
             watcher.tell(match change.clone() {
                 Change::Seen(server) => Event::Seen(server),
                 Change::Gone(uid) => Event::Gone(uid),
             });
             kept.tell(&change);
+            timed.lock().tell(&change);
         }));
         let fleets = Arc::new(Mirror::start(|sink| servers.watch_fleets(sink)));
         let needs = RuleNeeds { nodes: RuleSpec::needs_nodes, sets: RuleSpec::needs_builds };
-        let rules = Rules::start(servers, fleets.clone(), needs, move |book| {
+        let rules = Rules::start(servers.clone(), fleets.clone(), needs, move |book| {
             ruled.tell(Event::Rules(book))
         });
         let engine = Arc::new(Self {
@@ -94,6 +105,10 @@ impl Engine {
             claims,
             keepers,
             driver,
+            ceilings: Mirror::start(|sink| servers.watch_ceilings(sink)),
+            servers,
+            starts,
+            inquests: Inquests::default(),
             misses: Mutex::default(),
             in_progress: AtomicUsize::new(0),
         });
@@ -126,10 +141,19 @@ impl Engine {
         request: Arc<Request>,
         wait_until: Option<Instant>,
     ) -> Result<Grant, Failure> {
+        self.check_served(&request.namespace)?;
         self.check_listed()?;
         let _admitted = self.admit()?;
         let (key, is_dry_run) = (self.stored_key(call, &request), call.is_dry_run);
-        let order = Order { request: request.clone(), key, wait_until, is_dry_run };
+        let order = Order {
+            request: request.clone(),
+            key,
+            wait_until: wait_until
+                .filter(|until| *until > Instant::now() && !self.is_hopeless(&request)),
+            is_dry_run,
+            signature: call.signature.clone(),
+            span: call.span.id(),
+        };
         match self.driver.submit(|ticket| Event::Order(ticket, order)).await {
             Ok(grant) => {
                 metrics::granted(grant.writes, key.is_some() && !is_dry_run);
@@ -163,6 +187,16 @@ impl Engine {
             }
             (refusal, _) => refusal.into(),
         })
+    }
+
+    pub fn check_served(&self, namespace: &Text) -> Result<(), Failure> {
+        if self.servers.serves(namespace) {
+            return Ok(());
+        }
+        Err(Failure::Misconfigured(format!(
+            "this allocator does not serve namespace {namespace}: add it to --namespaces, which is \
+             `namespaces` in the chart"
+        )))
     }
 
     pub fn check_listed(&self) -> Result<(), Failure> {
@@ -213,18 +247,18 @@ impl Engine {
         if !call.is_dry_run && self.misses.lock().add(request) {
             self.demand_changed().notify_one();
         }
-        let names = request.fleets();
-        match names.first() {
-            Some(fleet) if self.knows(&request.namespace, fleet) => {
+        let subjects = self.subjects(request, MOST_EXPLANATIONS);
+        match subjects.first() {
+            Some((Some(fleet), census))
+                if !census.is_empty() || self.knows(&request.namespace, fleet) =>
+            {
                 metrics::missed(&request.namespace, fleet)
             }
-            Some(_) => metrics::missed("", "unknown"),
-            None => metrics::missed("", "none"),
+            Some((Some(_), _)) => metrics::missed("", "unknown"),
+            _ => metrics::missed("", "none"),
         }
-        let named =
-            |f: &Fleet| f.meta.namespace == request.namespace && names.contains(&&f.meta.name);
-        let fleets = self.fleets.filter(named);
-        Failure::NoServer(self.peek(|desk| explain::explain(desk.index(), request, &fleets)))
+        let client = call.client.as_ref().map(|client| &client.spec);
+        Failure::NoServer(self.explain(request, client, subjects))
     }
 
     /// Whether the cluster has this fleet, so that its name is safe as a metric's label.

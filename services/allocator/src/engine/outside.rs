@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use muster_cluster::{Error, Event, Kind, Servers};
-use muster_desk::{Call, Claimed, Reply, WriteError, WriteOutcome, WriteReport};
-use muster_model::{Name, Problem, Server, cut};
+use muster_desk::{Call, Claimed, Reply, Stage, StageKind, WriteError, WriteOutcome, WriteReport};
+use muster_model::{Name, Problem, Server, Text, cut};
+use opentelemetry::KeyValue;
 
 use super::Claims;
-use crate::metrics;
+use crate::{metrics, spans};
 
 pub(super) struct Outside {
     pub servers: Arc<dyn Servers>,
@@ -53,6 +54,27 @@ impl Outside {
             }
             _ => {}
         }
+    }
+
+    pub fn report_stage(&self, Stage { parent, kind, took }: Stage) {
+        let about = |server: Text, outcome: &'static str| {
+            vec![
+                KeyValue::new("muster.server", server.to_string()),
+                KeyValue::new("muster.outcome", outcome),
+            ]
+        };
+        let (name, facts) = match kind {
+            StageKind::Wait => ("wait", Vec::new()),
+            StageKind::Claim { server, is_won } => {
+                ("claim", about(server, if is_won { "claimed" } else { "unclaimed" }))
+            }
+            StageKind::Write { server, outcome, callers } => {
+                let mut facts = about(server, metrics::write_outcome(&outcome));
+                facts.push(KeyValue::new("muster.callers", callers as i64));
+                ("write", facts)
+            }
+        };
+        spans::ended(parent, name, took, facts);
     }
 
     pub fn report_lost_reply(&self, server: &Name, why: &str) {

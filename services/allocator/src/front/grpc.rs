@@ -87,7 +87,7 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
         Err(status) => (status.code(), 0, status.into_http::<Body>().into_response()),
     };
     metrics::rpc(code, visit.arrived.elapsed(), received, sent);
-    response
+    visit.mark(response)
 }
 
 async fn release(State(front): State<Arc<Front>>, request: Request) -> Response {

@@ -5,6 +5,7 @@ mod budget;
 mod grpc;
 mod headers;
 mod health;
+mod journal;
 mod objects;
 mod record;
 mod rest;
@@ -19,9 +20,11 @@ use std::{
 use axum::{Router, extract::Request as HttpRequest};
 use budget::Budget;
 use http::header::CONTENT_TYPE;
+pub use journal::Answered;
+use journal::Journal;
 use muster_wire::muster::v1::ReleaseResponse;
 pub(crate) use objects::FrontProxy;
-use record::Record;
+use record::{Granted, Record};
 use tokio::time::timeout;
 use tonic::Code;
 use visit::Visit;
@@ -31,6 +34,7 @@ use crate::{
     clients::{Clients, Draw, Held, Over},
     outcome::Failure,
     service::Allocator,
+    spans::Span,
 };
 
 /// An allocator's protocols.
@@ -41,24 +45,29 @@ pub struct Front {
     budget: Budget,
     /// The requests of listed clients that may be waiting.
     waiters: Held,
+    journal: Option<Journal>,
 }
 
 impl Front {
-    pub fn new(allocator: Arc<Allocator>) -> Arc<Self> {
-        Self::with_clients(allocator, None)
+    /// A front that remembers its [latest answers](Self::answered).
+    pub fn with_journal(allocator: Arc<Allocator>) -> Arc<Self> {
+        Arc::new(Self { journal: Some(Journal::default()), ..Self::new(allocator, None) })
     }
 
-    pub(crate) fn with_clients(
-        allocator: Arc<Allocator>,
-        clients: Option<Arc<Clients>>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
+    pub(crate) fn new(allocator: Arc<Allocator>, clients: Option<Arc<Clients>>) -> Self {
+        Self {
             no_server_code: status::no_server(allocator.settings().http_unallocated_status_code),
             allocator,
             clients,
             budget: Budget::default(),
             waiters: Held::default(),
-        })
+            journal: None,
+        }
+    }
+
+    /// Newest first.
+    pub fn answered(&self) -> Vec<Answered> {
+        self.journal.as_ref().map(Journal::read).unwrap_or_default()
     }
 
     /// REST and gRPC together. What neither knows is refused in the protocol that it came in.
@@ -96,14 +105,23 @@ impl Front {
         visit: &Visit<'_>,
         call: Result<Call, Failure>,
     ) -> Result<Reply, Failure> {
-        let settings = self.allocator.settings();
-        let mut record = Record { settings, visit, call: None, outcome: None };
+        let (settings, journal) = (self.allocator.settings(), self.journal.as_ref());
+        let mut record = Record { settings, journal, visit, call: None, outcome: None };
         let outcome = match call {
-            Ok(call) => self.allocate(record.call.insert(call)).await,
+            Ok(call) => {
+                let span = Span::serve("allocate", &visit.head.headers);
+                self.allocate(record.call.insert(Call { span, ..call })).await
+            }
             Err(failure) => Err(failure),
         };
+        let is_keyed =
+            record.call.as_ref().is_some_and(|call| call.key.is_some() && !call.is_dry_run);
         record.outcome = Some(match &outcome {
-            Ok(reply) => Ok((reply.server_name(), reply.fleet())),
+            Ok(reply) => Ok(Granted {
+                server: reply.server_name(),
+                fleet: reply.fleet(),
+                is_replay: is_keyed && reply.is_from_receipt(),
+            }),
             Err(failure) => Err(failure.clone()),
         });
         outcome

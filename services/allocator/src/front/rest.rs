@@ -60,14 +60,14 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
     let (head, body) = request.into_parts();
     let mut visit = front.receive(head);
     let call = read(&mut visit, body, Errand::Allocate).await;
-    match front.answer(&visit, call).await {
+    visit.mark(match front.answer(&visit, call).await {
         Ok(reply) => {
             let size = reply.size();
             let encode = || serde_json::to_vec(&Full(&reply.into_message())).unwrap_or_default();
             json_response(visit.outbox.admit(size, encode).await)
         }
         Err(failure) => refusal(&visit.outbox, &failure, front.no_server_code).await,
-    }
+    })
 }
 
 async fn release(State(front): State<Arc<Front>>, request: Request) -> Response {

@@ -1,13 +1,14 @@
 //! One request from its arrival: who sent it, and its way to a call that may be made.
 
 use std::{
+    net::IpAddr,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use axum::body::Body;
+use axum::{body::Body, response::Response};
 use bytes::Bytes;
-use http::request::Parts;
+use http::{HeaderValue, request::Parts};
 use muster_model::{LabelSelector, Problem, Text, clients::ClientList};
 use muster_selection::Request;
 use muster_serve::{listener::Outbox, tls::Caller};
@@ -18,22 +19,27 @@ use crate::{
     call::Call,
     clients::{Client, Errand},
     outcome::Failure,
+    spans::Span,
 };
 
 /// A wait ends this long before the caller's deadline, so that a last-moment grant can be told.
 const DEADLINE_MARGIN: Duration = Duration::from_millis(200);
+
+const LONGEST_NAME: usize = 200;
 
 pub(super) struct Visit<'a> {
     pub head: Parts,
     pub arrived: Instant,
     /// The subject of its certificate, or its Kubernetes user.
     pub caller: Text,
+    pub address: Option<IpAddr>,
     pub standing: Standing,
     pub charge: Charge<'a>,
     pub outbox: Outbox,
     /// How long the caller will wait for an answer, if that is known.
     pub time_limit: Option<Duration>,
     pub is_dry_run: bool,
+    is_signed: bool,
 }
 
 pub(super) enum Standing {
@@ -58,7 +64,7 @@ impl Front {
                 })
             })
         });
-        self.visit(head, caller.subject(), standing)
+        Visit { address: caller.address, ..self.visit(head, caller.subject(), standing) }
     }
 
     /// A visit by a user that the API server has named.
@@ -81,6 +87,8 @@ impl Front {
             outbox: head.extensions.remove().unwrap_or_default(),
             time_limit: headers::grpc_timeout(&head.headers),
             is_dry_run: self.allocator.settings().dry_run,
+            is_signed: self.allocator.settings().record_client,
+            address: None,
             head,
             caller,
             standing,
@@ -96,6 +104,23 @@ impl Visit<'_> {
             Standing::Listed(client) => Some(&client.spec.name),
             Standing::Unlisted(_) => Some(ClientList::UNLISTED),
         }
+    }
+
+    /// The caller, by the best name that it has.
+    pub fn who(&self) -> Text {
+        match (&self.standing, self.address) {
+            (Standing::Listed(client), _) => client.spec.name.clone(),
+            (_, Some(address)) if self.caller.is_empty() => address.to_string().into(),
+            _ => self.caller.chars().take(LONGEST_NAME).collect(),
+        }
+    }
+
+    /// Says so on the reply to a dry run, which looks like any other.
+    pub fn mark(&self, mut response: Response) -> Response {
+        if self.is_dry_run {
+            response.headers_mut().insert("muster-dry-run", HeaderValue::from_static("true"));
+        }
+        response
     }
 
     /// Even a caller who is turned away has its body read, or its connection would be closed, and
@@ -150,6 +175,8 @@ impl Visit<'_> {
             wait_until: preferences.wait.map(|wait| self.arrived + wait.min(longest)),
             deadline: limit.and_then(|limit| self.arrived.checked_add(limit)),
             is_dry_run: self.is_dry_run,
+            signature: self.is_signed.then(|| self.who()),
+            span: Span::default(),
         })
     }
 }

@@ -184,8 +184,19 @@ pub(crate) fn rpc(code: tonic::Code, elapsed: Duration, received: usize, sent: u
     histogram!("agones_grpc_io_server_sent_bytes_per_rpc", &GRPC_METHOD).record(sent as f64);
 }
 
+pub(crate) fn write_outcome(outcome: &WriteOutcome) -> &'static str {
+    match outcome {
+        WriteOutcome::Committed { .. } => "committed",
+        WriteOutcome::Conflict => "conflict",
+        WriteOutcome::Gone => "gone",
+        WriteOutcome::Busy => "busy",
+        WriteOutcome::InDoubt(_) => "in_doubt",
+        WriteOutcome::Refused(_) => "refused",
+    }
+}
+
 pub(crate) fn wrote(report: &WriteReport) {
-    let outcome = match report.outcome {
+    match report.outcome {
         WriteOutcome::Committed { untold, evicted, undone } => {
             if !report.requests.is_empty() {
                 histogram!("muster_allocator_callers_per_write")
@@ -194,17 +205,11 @@ pub(crate) fn wrote(report: &WriteReport) {
             counter!("muster_allocator_undone_grants_total").increment(undone as u64);
             counter!("muster_allocator_untold_grants_total").increment(untold as u64);
             counter!("muster_allocator_key_evictions_total").increment(evicted as u64);
-            "committed"
         }
-        WriteOutcome::Conflict => {
-            counter!("muster_allocator_conflicts_total").increment(1);
-            "conflict"
-        }
-        WriteOutcome::Gone => "gone",
-        WriteOutcome::Busy => "busy",
-        WriteOutcome::InDoubt(_) => "in_doubt",
-        WriteOutcome::Refused(_) => "refused",
-    };
+        WriteOutcome::Conflict => counter!("muster_allocator_conflicts_total").increment(1),
+        _ => {}
+    }
+    let outcome = write_outcome(&report.outcome);
     counter!("muster_allocator_writes_total", "outcome" => outcome).increment(1);
     histogram!("muster_allocator_write_duration_seconds").record(report.took);
 }

@@ -1,37 +1,64 @@
 //! Says why a server is not getting to Ready, and when it has stopped being healthy.
 
-use std::{process::ExitStatus, sync::Arc, time::Duration};
+use std::{
+    process::ExitStatus,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
-use muster_model::{Server, State, Uid};
+use jiff::Timestamp;
+use muster_model::{Server, State, Uid, duration::brief};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::Revision;
 use crate::{manifest::Health, sdk::Sidecar, store::Store};
 
-/// A step on the way to Ready that has not ended by now is reported.
-const SLOW_START: Duration = Duration::from_secs(5);
+/// However late it begins, a step on the way to Ready gets this long.
+const SHORTEST_STEP: Duration = Duration::from_secs(5);
 /// How long a Health call that is already on its way gets to be read.
 const LAST_LOOK: Duration = Duration::from_millis(100);
 
 pub(super) struct Checks {
     store: Arc<Store>,
     uid: Uid,
+    revision: Arc<Revision>,
     /// How often the game has been restarted since it last stayed up, and how it last ended.
     restarts: Mutex<Option<(u32, ExitStatus)>>,
 }
 
 impl Checks {
-    pub fn new(store: Arc<Store>, uid: Uid) -> Self {
-        Self { store, uid, restarts: Mutex::default() }
+    pub fn new(store: Arc<Store>, uid: Uid, revision: Arc<Revision>) -> Self {
+        Self { store, uid, revision, restarts: Mutex::default() }
     }
 
-    /// Reports `why` if the server is still in `state` after a while.
+    /// Reports `why` if the server is still in `state` when that has become slow for its Fleet.
     pub async fn expect_to_leave(&self, state: State, why: &str) {
-        sleep(SLOW_START).await;
-        let why = self.with_restarts(why);
-        if let Some(server) = self.note(|now| now == state, Some(&why)) {
-            tracing::warn!("{} is still {state}: {why}", server.meta.name);
+        sleep(SHORTEST_STEP).await;
+        while let Some(left) = self.time_until_slow() {
+            sleep(left).await;
         }
+        let why = self.with_restarts(why);
+        let Some(server) = self.note(|now| now == state, Some(&why)) else { return };
+        let (name, age) = (&server.meta.name, brief(server.age(Timestamp::now())));
+        let longest = self.store.chronicle.activity.lock().start_times.longest(&server.group());
+        if let Some(longest) = longest {
+            let longest = brief(longest + Duration::from_secs(1));
+            tracing::warn!(
+                "{name} is still {state}: {why} after {age}, where others took under {longest}"
+            );
+        // Until one server is Ready, the game may simply be slow, and that is worth one line.
+        } else if !self.revision.was_called_slow.swap(true, Relaxed) {
+            tracing::warn!("{name} is still {state}: {why} after {age}");
+        }
+    }
+
+    fn time_until_slow(&self) -> Option<Duration> {
+        let server =
+            self.store.servers.get(&self.uid).filter(|s| s.status.state.is_before_ready())?;
+        let slow_after =
+            self.store.chronicle.activity.lock().start_times.slow_after(&server.group());
+        slow_after.checked_sub(server.age(Timestamp::now()))
     }
 
     pub fn game_restarts(&self, exit: ExitStatus) {

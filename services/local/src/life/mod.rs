@@ -72,6 +72,7 @@ pub(crate) struct Revision {
     failures: Mutex<Option<(Instant, Instant)>>,
     /// Whether a lone server has had its one life.
     spent: AtomicBool,
+    was_called_slow: AtomicBool,
 }
 
 impl Revision {
@@ -90,6 +91,7 @@ impl Revision {
             template,
             failures: Mutex::default(),
             spent: AtomicBool::new(false),
+            was_called_slow: AtomicBool::new(false),
         }
     }
 

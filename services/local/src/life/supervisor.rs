@@ -67,7 +67,7 @@ pub(super) async fn run(
         uid: uid.clone(),
         news: news.clone(),
         sidecar,
-        checks: Checks::new(store.clone(), uid.clone()),
+        checks: Checks::new(store.clone(), uid.clone(), revision.clone()),
         stop: CancellationToken::new(),
         remains: TaskTracker::new(),
     };

@@ -1,16 +1,18 @@
 //! The seam's local side: objects in memory, with versions, conditional writes and watches.
 
+mod chronicle;
 mod table;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chronicle::Chronicle;
 use foldhash::HashMap;
 use muster_cluster::{Change, Cluster, Error, Event, Fleets, Servers, Sink, Watch};
 use muster_model::{
-    Fleet, Meta, Name, Node, Server, ServerSet, State, Uid, Version,
+    Fleet, Meta, Name, Node, Server, ServerSet, StartTimes, State, Text, Uid, Version,
     rule::{Rule, RuleStatus},
-    scaler::{AgonesScaler, Scaler, ScalerStatus},
+    scaler::{AgonesScaler, Ceiling, Scaler, ScalerStatus},
 };
 use parking_lot::Mutex;
 use table::Table;
@@ -23,6 +25,7 @@ pub struct Store {
     pub rules: Table<Rule>,
     pub sets: Table<ServerSet>,
     pub nodes: Table<Node>,
+    pub(crate) chronicle: Arc<Chronicle>,
     /// The games that are watching each server.
     followers: Arc<Mutex<HashMap<Uid, Vec<Follower>>>>,
 }
@@ -34,8 +37,14 @@ const MAX_BACKLOG: usize = 4096;
 
 impl Default for Store {
     fn default() -> Self {
-        let (servers, fleets, scalers, rules, sets, nodes, followers) = Default::default();
-        let store = Self { servers, fleets, scalers, rules, sets, nodes, followers };
+        let (servers, fleets, scalers, rules, sets, nodes, chronicle, followers) =
+            Default::default();
+        let store = Self { servers, fleets, scalers, rules, sets, nodes, chronicle, followers };
+        let chronicle = store.chronicle.clone();
+        store.servers.observe(move |old, change| match change {
+            Change::Seen(server) => chronicle.see(old, Some(server)),
+            Change::Gone(_) => chronicle.see(old, None),
+        });
         let followers = store.followers.clone();
         store.servers.observe(move |_, change| match change {
             Change::Seen(server) => {
@@ -97,8 +106,25 @@ impl Cluster for Store {
         self.nodes.watch(sink)
     }
 
+    fn watch_ceilings(&self, sink: Sink<Ceiling>) -> Watch {
+        self.scalers.watch(Arc::new(move |change| match change {
+            Change::Seen(scaler) => sink(Change::Seen(Arc::new(Ceiling::from(&*scaler)))),
+            Change::Gone(uid) => sink(Change::Gone(uid)),
+        }))
+    }
+
+    fn serves(&self, _: &Text) -> bool {
+        true
+    }
+
+    fn start_times(&self) -> StartTimes {
+        StartTimes::ON_THIS_MACHINE
+    }
+
     /// The services log what goes well themselves.
-    fn record(&self, Event { kind, subject, warning, message, .. }: Event) {
+    fn record(&self, event: Event) {
+        self.chronicle.record(&event);
+        let Event { kind, subject, warning, message, .. } = event;
         if warning {
             tracing::warn!("{} {}: {message}", kind.name, subject.name);
         }

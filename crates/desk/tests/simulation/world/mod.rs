@@ -240,7 +240,7 @@ impl World {
                 Effect::Call(call_id, call) => self.send(id, call_id, call),
                 Effect::Unclaim(server) => self.after(MILLI, Happening::Unclaim(server)),
                 Effect::LostReply { .. } => self.audit.tally.count("lost replies"),
-                Effect::Wrote(_) | Effect::WaitersChanged => {}
+                Effect::Wrote(_) | Effect::WaitersChanged | Effect::Stage(_) => {}
             }
         }
         self.check_waiters(id)

@@ -52,7 +52,7 @@ pub(super) async fn create(
         Err(failure) => (None, Err(failure)),
     };
     let outcome = front.answer(&visit, call).await.map_err(in_annotations);
-    reply::reply(&visit, object, outcome).await
+    visit.mark(reply::reply(&visit, object, outcome).await)
 }
 
 async fn read(

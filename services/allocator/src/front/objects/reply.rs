@@ -74,7 +74,7 @@ pub(super) async fn reply(
         (None, Ok(_)) => return refuse(StatusCode::INTERNAL_SERVER_ERROR, "the object was lost"),
     };
     let state = if matches!(failure, Failure::NoServer(_)) { "UnAllocated" } else { "Contention" };
-    let why = failure.cause();
+    let why = failure.why();
     let mut response = created(visit, 0, || object.refused(state, (EXPLANATION, &why), &now)).await;
     response.headers_mut().extend(warning(&why).map(|warning| (WARNING, warning)));
     response

@@ -1,0 +1,95 @@
+//! The data that the page asks for, once a second.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use http::{StatusCode, Uri, header::CONTENT_TYPE};
+use muster_model::Name;
+use serde_json::{Value, json};
+
+use crate::{
+    Source,
+    frames::{Frames, Pace},
+};
+
+/// With more Fleets than this, the rest have their chart only on their own page.
+const MOST_CHARTS: usize = 48;
+
+struct Api {
+    frames: Frames,
+    layouts: Pace,
+    searches: Pace,
+}
+
+/// A failure is a status and its words.
+type Answer = Result<Response, (StatusCode, String)>;
+
+pub(crate) fn routes(source: Arc<dyn Source>) -> Router {
+    let api =
+        Api { frames: Frames::new(source), layouts: Pace::default(), searches: Pace::default() };
+    Router::new()
+        .route("/api/overview", get(overview))
+        .route("/api/fleet", get(fleet))
+        .route("/api/server", get(server))
+        .route("/api/search", get(search))
+        .with_state(Arc::new(api))
+}
+
+fn parameter(uri: &Uri, name: &str) -> String {
+    let mut given = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    given.find(|(key, _)| key == name).map(|(_, value)| value.into_owned()).unwrap_or_default()
+}
+
+fn unavailable(why: String) -> (StatusCode, String) {
+    (StatusCode::SERVICE_UNAVAILABLE, why)
+}
+
+async fn overview(State(api): State<Arc<Api>>) -> Answer {
+    let (frame, source) = (api.frames.latest().await.map_err(unavailable)?, &api.frames.source);
+    let charted = frame.report.fleets.iter().take(MOST_CHARTS);
+    let histories =
+        Vec::from_iter(charted.map(|fleet| source.activity().lock().history(&fleet.name)));
+    let report = &frame.report;
+    let overview = json!({
+        "attention": report.attention,
+        "fleets": report.fleets,
+        "scalers": report.scalers,
+        "notes": report.notes,
+        "histories": histories,
+        "local": source.extras(),
+    });
+    Ok(Json(overview).into_response())
+}
+
+async fn fleet(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
+    let name = Name::new(parameter(&uri, "namespace"), parameter(&uri, "name"));
+    let frame = api.frames.latest().await.map_err(unavailable)?;
+    let history = json!(api.frames.source.activity().lock().history(&name));
+    let draw = move || {
+        let layout = serde_json::to_string(&frame.snapshot.layout(&name)).unwrap_or_default();
+        format!(r#"{{"history":{history},"layout":{layout}}}"#)
+    };
+    let text = api.layouts.run(draw).await.map_err(unavailable)?;
+    Ok(([(CONTENT_TYPE, "application/json")], text).into_response())
+}
+
+async fn server(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
+    let (frame, source) = (api.frames.latest().await.map_err(unavailable)?, &api.frames.source);
+    let found = frame.snapshot.find(&parameter(&uri, "name"));
+    let server = found.map_err(|why| (StatusCode::NOT_FOUND, why))?;
+    let description = frame.snapshot.describe(server, source.events(&server.meta).await);
+    let (facts, output) = (description.facts(), source.output(&server.meta));
+    Ok(Json(json!({"description": description, "facts": facts, "output": output})).into_response())
+}
+
+async fn search(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
+    let (frame, text) = (api.frames.latest().await.map_err(unavailable)?, parameter(&uri, "text"));
+    let found: Value =
+        api.searches.run(move || json!(frame.snapshot.search(&text))).await.map_err(unavailable)?;
+    Ok(Json(found).into_response())
+}

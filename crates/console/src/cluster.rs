@@ -1,0 +1,170 @@
+//! A cluster as one user may see it. Nothing here writes.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use foldhash::HashMap;
+use jiff::Timestamp;
+use muster_cluster::{Change, Cluster, Error, Fleets, Kube, Mirror, PastEvent, Watch};
+use muster_model::{
+    Fleet, Meta, Node, Server, ServerSet, StartTimes, Text, Uid,
+    rule::Rule,
+    scaler::{AgonesScaler, Ceiling, Scaler},
+};
+use muster_report::{Activity, EventRow, Snapshot};
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use crate::Source;
+
+const MAX_SILENCE: Duration = Duration::from_secs(30);
+
+pub struct ClusterSource {
+    kube: Kube,
+    servers: Arc<Mutex<HashMap<Uid, Arc<Server>>>>,
+    server_watch: Watch,
+    activity: Arc<Mutex<Activity>>,
+    fleets: Mirror<Fleet>,
+    scalers: Mirror<Scaler>,
+    agones_scalers: Mirror<AgonesScaler>,
+    ceilings: Mirror<Ceiling>,
+    rules: Mirror<Rule>,
+    sets: Mirror<ServerSet>,
+    nodes: Mirror<Node>,
+}
+
+impl ClusterSource {
+    /// Returns once all that the user may read has been listed.
+    pub async fn connect(namespaces: &[Text]) -> Result<Self, String> {
+        let kube = Kube::connect(None, "muster", namespaces, MAX_SILENCE).await;
+        let source = Self::watch(kube.map_err(|error| error.to_string())?);
+        for (kind, watch) in source.needed() {
+            while !watch.is_listed() {
+                if let Some(error) = watch.failure() {
+                    return Err(format!("cannot list {kind}: {error}"));
+                }
+                sleep(Duration::from_millis(10)).await;
+            }
+        }
+        for watch in
+            source.optional().map(|(_, watch)| watch).into_iter().chain([&source.ceilings.watch])
+        {
+            while !watch.is_settled()
+                && watch
+                    .failure()
+                    .is_none_or(|e| matches!(e, Error::NoResource | Error::Refused(_)))
+            {
+                sleep(Duration::from_millis(10)).await;
+            }
+        }
+        source.time_past_starts().await;
+        Ok(source)
+    }
+
+    fn watch(kube: Kube) -> Self {
+        let servers = Arc::<Mutex<HashMap<Uid, Arc<Server>>>>::default();
+        let activity = Arc::new(Mutex::new(Activity::new(StartTimes::ON_A_CLUSTER)));
+        let (held, told) = (servers.clone(), activity.clone());
+        let server_watch = kube.watch_servers(Arc::new(move |change| {
+            let (old, new) = match change {
+                Change::Seen(new) => {
+                    (held.lock().insert(new.meta.uid.clone(), new.clone()), Some(new))
+                }
+                Change::Gone(uid) => (held.lock().remove(&uid), None),
+            };
+            told.lock().see(old.as_deref(), new.as_deref(), Timestamp::now);
+        }));
+        Self {
+            fleets: Mirror::start(|sink| kube.watch_fleets(sink)),
+            scalers: Mirror::start(|sink| kube.watch_scalers(sink)),
+            agones_scalers: Mirror::start(|sink| kube.watch_agones_scalers(sink)),
+            ceilings: Mirror::start(|sink| kube.watch_ceilings(sink)),
+            rules: Mirror::start(|sink| kube.watch_rules(sink)),
+            sets: Mirror::start(|sink| kube.watch_sets(sink)),
+            nodes: Mirror::start(|sink| kube.watch_nodes(sink)),
+            kube,
+            servers,
+            server_watch,
+            activity,
+        }
+    }
+
+    fn needed(&self) -> [(&str, &Watch); 2] {
+        [("Fleets", &self.fleets.watch), ("GameServers", &self.server_watch)]
+    }
+
+    fn optional(&self) -> [(&str, &Watch); 5] {
+        [
+            ("FleetScalers", &self.scalers.watch),
+            ("FleetAutoscalers", &self.agones_scalers.watch),
+            ("FleetRules", &self.rules.watch),
+            ("GameServerSets", &self.sets.watch),
+            ("Nodes", &self.nodes.watch),
+        ]
+    }
+
+    /// A server does not record when it turned Ready, but its Events do for an hour.
+    async fn time_past_starts(&self) {
+        let events = self.kube.ready_events().await.unwrap_or_default();
+        let mut servers = self.servers.lock().clone();
+        for PastEvent { subject, time, .. } in events {
+            // Only the first counts, since a game may call Ready again after each match.
+            if let Some(server) = servers.remove(&subject) {
+                self.activity.lock().start_times.record(&server, time);
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Source for ClusterSource {
+    fn snapshot(&self) -> Result<Snapshot, String> {
+        for (kind, watch) in self.needed() {
+            watch.check().map_err(|why| format!("cannot list {kind}: {why}"))?;
+        }
+        let notes = self.optional().into_iter().filter_map(|(kind, watch)| {
+            let failure = watch.failure().filter(|error| *error != Error::NoResource)?;
+            watch.check().is_err().then(|| format!("{kind} are not shown: {failure}"))
+        });
+        let servers = self.servers.lock().values().cloned().collect();
+        Ok(Snapshot {
+            time: Timestamp::now(),
+            fleets: self.fleets.all(),
+            servers,
+            scalers: self.scalers.all(),
+            agones_scalers: self.agones_scalers.all(),
+            ceilings: self.ceilings.all(),
+            rules: self.rules.all(),
+            sets: self.sets.all(),
+            nodes: self.nodes.all(),
+            start_times: self.activity.lock().start_times.clone(),
+            notes: notes.collect(),
+        })
+    }
+
+    fn fleets(&self) -> Vec<Arc<Fleet>> {
+        self.fleets.all()
+    }
+
+    fn activity(&self) -> &Mutex<Activity> {
+        &self.activity
+    }
+
+    async fn events(&self, server: &Meta) -> Vec<EventRow> {
+        let row = |PastEvent { time, warning, reason, message, .. }| EventRow {
+            time,
+            warning,
+            reason,
+            message,
+        };
+        match self.kube.events_of(server).await {
+            Ok(events) => events.into_iter().map(row).collect(),
+            Err(error) => vec![EventRow {
+                time: Timestamp::now(),
+                warning: true,
+                reason: "NotShown".into(),
+                message: format!("cannot list its Events: {error}").into(),
+            }],
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The live page: its files, the data that they ask for, and the guard before both.
+
+mod api;
+mod cluster;
+mod frames;
+mod guard;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::{Router, middleware::from_fn_with_state, routing::get};
+pub use cluster::ClusterSource;
+pub use guard::Guard;
+use http::header::CONTENT_TYPE;
+use jiff::Timestamp;
+use muster_model::{Fleet, Meta, Text};
+use muster_report::{Activity, EventRow, Snapshot};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+/// Where the page's facts come from: a cluster, or `muster local`.
+#[async_trait]
+pub trait Source: Send + Sync + 'static {
+    /// Fails when what it has is too old to show.
+    fn snapshot(&self) -> Result<Snapshot, String>;
+
+    fn fleets(&self) -> Vec<Arc<Fleet>>;
+
+    fn activity(&self) -> &Mutex<Activity>;
+
+    /// Oldest first.
+    async fn events(&self, server: &Meta) -> Vec<EventRow>;
+
+    /// Only `muster local` has these.
+    fn extras(&self) -> Option<Extras> {
+        None
+    }
+
+    /// The last lines that a server's processes printed.
+    fn output(&self, _server: &Meta) -> Option<Vec<String>> {
+        None
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Extras {
+    /// Newest first.
+    pub requests: Vec<RequestRow>,
+    /// Whether the page may send requests to `/api/allocate`.
+    pub can_allocate: bool,
+}
+
+#[derive(Serialize)]
+pub struct RequestRow {
+    pub time: Timestamp,
+    pub namespace: Text,
+    pub selectors: String,
+    pub outcome: &'static str,
+    pub server: Option<Text>,
+    pub why: Option<String>,
+}
+
+macro_rules! files {
+    ($($kind:literal: $($name:literal),+;)+) => {
+        [$($((concat!("/", $name), $kind, include_str!(concat!("../page/", $name)))),+),+]
+    };
+}
+
+/// The page and `more`, all behind `guard`. It also starts to keep each Fleet's history.
+pub fn routes(source: Arc<dyn Source>, more: Router, guard: Guard) -> Router {
+    let files = files! {
+        "text/html; charset=utf-8": "index.html";
+        "text/css": "base.css", "views.css";
+        "image/svg+xml": "icon.svg";
+        "text/javascript": "app.js", "chart.js", "dom.js", "fleet.js", "overview.js", "requests.js",
+            "search.js", "server.js", "states.js";
+    };
+    let mut router = api::routes(source.clone()).merge(more);
+    for (path, kind, text) in files {
+        let path = path.trim_end_matches("index.html");
+        router = router.route(path, get(async move || ([(CONTENT_TYPE, kind)], text)));
+    }
+    tokio::spawn(keep_history(source));
+    router.route_layer(from_fn_with_state(guard, guard::check))
+}
+
+async fn keep_history(source: Arc<dyn Source>) {
+    loop {
+        let fleets = source.fleets();
+        source.activity().lock().sample(&fleets, Timestamp::now());
+        tokio::time::sleep(Activity::SAMPLE_EVERY).await;
+    }
+}

@@ -1,0 +1,97 @@
+//! What only watching shows: how long starts take, and each Fleet's last half hour.
+
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use muster_model::{Fleet, Name, Server, StartTimes, State};
+use serde::Serialize;
+
+const SAMPLES_KEPT: usize = 360;
+/// A chart has no room for more.
+const MOST_POINTS: usize = 90;
+
+pub struct Activity {
+    pub start_times: StartTimes,
+    fleets: HashMap<Name, Course>,
+}
+
+#[derive(Default)]
+struct Course {
+    size: u32,
+    ready: u32,
+    /// Since the last sample.
+    grants: u32,
+    samples: VecDeque<Point>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Point {
+    /// In seconds since 1970.
+    pub time: i64,
+    pub size: u32,
+    pub ready: u32,
+    /// Those since the point before. Requests that shared a write count as one.
+    pub grants: u32,
+}
+
+impl Activity {
+    pub const SAMPLE_EVERY: Duration = Duration::from_secs(5);
+
+    pub fn new(start_times: StartTimes) -> Self {
+        Self { start_times, fleets: HashMap::default() }
+    }
+
+    /// A server has changed. It has no `old` state when it is first seen, and no `new` when it is gone.
+    pub fn see(
+        &mut self,
+        old: Option<&Server>,
+        new: Option<&Server>,
+        now: impl FnOnce() -> Timestamp,
+    ) {
+        if let Some(old) = old {
+            let course = self.fleets.entry(old.group()).or_default();
+            course.size = course.size.saturating_sub(old.is_live().into());
+            course.ready = course.ready.saturating_sub(old.is(State::Ready).into());
+        }
+        let Some(new) = new else { return };
+        let course = self.fleets.entry(new.group()).or_default();
+        course.size += u32::from(new.is_live());
+        course.ready += u32::from(new.is(State::Ready));
+        let Some(old) = old else { return };
+        course.grants += u32::from(new.last_allocated() != old.last_allocated());
+        if old.status.state.is_before_ready() && (new.is_allocatable() || new.is_protected()) {
+            self.start_times.record(new, now());
+        }
+    }
+
+    /// To be called every [`Self::SAMPLE_EVERY`].
+    pub fn sample(&mut self, fleets: &[Arc<Fleet>], now: Timestamp) {
+        let mut kept = HashMap::default();
+        for name in fleets.iter().map(|fleet| fleet.meta.full_name()) {
+            let course = self.fleets.remove(&name).unwrap_or_default();
+            kept.insert(name, course);
+        }
+        self.fleets.retain(|_, course| course.size > 0);
+        self.fleets.extend(kept);
+        for course in self.fleets.values_mut() {
+            course.samples.drain(..course.samples.len().saturating_sub(SAMPLES_KEPT - 1));
+            let grants = std::mem::take(&mut course.grants);
+            let (time, size, ready) = (now.as_second(), course.size, course.ready);
+            course.samples.push_back(Point { time, size, ready, grants });
+        }
+    }
+
+    /// Oldest first. Where samples are merged, a point has the fewest Ready servers that any had.
+    pub fn history(&self, fleet: &Name) -> Vec<Point> {
+        let samples =
+            Vec::from_iter(self.fleets.get(fleet).into_iter().flat_map(|c| &c.samples).copied());
+        let merge = |earlier: Point, later: Point| Point {
+            ready: earlier.ready.min(later.ready),
+            grants: earlier.grants.saturating_add(later.grants),
+            ..later
+        };
+        let merged = samples.rchunks(samples.len().div_ceil(MOST_POINTS).max(1)).rev();
+        merged.filter_map(|chunk| chunk.iter().copied().reduce(merge)).collect()
+    }
+}

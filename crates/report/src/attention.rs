@@ -1,0 +1,98 @@
+//! What someone should look at.
+
+use std::time::Duration;
+
+use muster_model::{Name, Server, State, Text, duration::brief};
+use serde::{Deserialize, Serialize};
+
+use crate::{Snapshot, snapshot::Group};
+
+/// An Allocated server is listed this long after its last allocation, unless its rule says sooner.
+const EMPTY_AFTER: Duration = Duration::from_secs(60);
+/// The same whoever is on it, unless its rule has a `maxAge`.
+const OLD_AFTER: Duration = Duration::from_secs(3600);
+const MOST_EXAMPLES: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Players are being refused, or soon will be.
+    Critical,
+    Warning,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Concern {
+    pub severity: Severity,
+    pub fleet: Name,
+    pub title: String,
+    pub detail: String,
+    /// Some of the servers that it is about.
+    pub servers: Vec<Text>,
+}
+
+/// Why an Allocated server may have been left behind.
+pub(crate) fn abandoned(group: &Group, server: &Server) -> Option<String> {
+    let since = group.since_allocation(server).filter(|_| server.is(State::Allocated))?;
+    let empty_for = group.reclaim().and_then(|reclaim| reclaim.empty_for);
+    let max_age = group.reclaim().and_then(|reclaim| reclaim.max_age);
+    let empty_after = empty_for.map_or(EMPTY_AFTER, |period| period.0.min(EMPTY_AFTER));
+    if since >= empty_after && group.is_empty(server) {
+        return Some(format!("shows no player, and was last allocated {} ago", brief(since)));
+    }
+    let is_old = since >= max_age.map_or(OLD_AFTER, |period| period.0);
+    is_old.then(|| format!("was last allocated {} ago", brief(since)))
+}
+
+/// `stuck` and `abandoned` are the group's servers, each with why.
+pub(crate) fn concerns(
+    snapshot: &Snapshot,
+    group: &Group,
+    stuck: &[(&Server, String)],
+    abandoned: &[(&Server, String)],
+) -> Vec<Concern> {
+    let has_ready = group.present().any(|server| server.is(State::Ready));
+    let urgency = if has_ready { Severity::Warning } else { Severity::Critical };
+    let concern = |severity, title: String, detail: String, servers: &[(&Server, String)]| {
+        let mut servers =
+            Vec::from_iter(servers.iter().map(|(server, _)| server.meta.name.clone()));
+        servers.sort();
+        servers.truncate(MOST_EXAMPLES);
+        Concern { severity, fleet: group.name.clone(), title, detail, servers }
+    };
+    let mut found = Vec::new();
+    if let Some((_, why)) = stuck.iter().max_by_key(|(server, _)| server.meta.created) {
+        let is_rollout =
+            group.present().any(|server| group.is_old(server) && server.is_allocatable());
+        let title = match group.current_build.filter(|_| is_rollout && !group.current_build_works())
+        {
+            Some(build) => format!("The rollout is stuck: no server of build {build} is Ready"),
+            None => format!("{} stuck or failing", servers(stuck.len())),
+        };
+        found.push(concern(urgency, title, why.clone(), stuck));
+    }
+    for ceiling in snapshot.ceilings.iter().filter(|ceiling| ceiling.fleet == group.name) {
+        let Some(size) = ceiling.reached else { continue };
+        let effect = if has_ready { "its buffer is short" } else { "no server is Ready" };
+        let detail = format!("scaler {} wants more than {size}, and {effect}", ceiling.meta.name);
+        found.push(concern(urgency, "The Fleet is at its maximum".into(), detail, &[]));
+    }
+    if let Some((server, why)) = abandoned.iter().min_by_key(|(server, _)| server.last_allocated())
+    {
+        let title = format!(
+            "{} old or empty",
+            servers(abandoned.len()).replace(" server", " Allocated server")
+        );
+        found.push(concern(
+            Severity::Warning,
+            title,
+            format!("{} {why}", server.meta.name),
+            abandoned,
+        ));
+    }
+    found
+}
+
+fn servers(count: usize) -> String {
+    if count == 1 { "1 server is".into() } else { format!("{count} servers are") }
+}

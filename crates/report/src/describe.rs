@@ -1,0 +1,242 @@
+//! One server: all that is known of it, and what its Fleet's rule will do to it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muster_model::{
+    Counter, List, Map, Name, Port, Server, State, Text,
+    duration::brief,
+    near,
+    rule::{Builds, DrainingNodes, Occupancy, Period, Reclaim, Rule},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Snapshot, attention::abandoned, snapshot::Group};
+
+/// Its JSON is that of `muster describe -o json`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Description {
+    #[serde(flatten)]
+    pub name: Name,
+    /// When it was described.
+    pub time: Timestamp,
+    pub state: State,
+    pub is_being_deleted: bool,
+    pub created: Timestamp,
+    /// Why it is stuck, or may be abandoned.
+    pub trouble: Option<String>,
+    pub fleet: Option<Text>,
+    pub build: Option<Text>,
+    pub is_old_build: bool,
+    pub node: Text,
+    pub is_node_draining: bool,
+    pub address: Text,
+    pub ports: Vec<Port>,
+    pub counters: Map<Counter>,
+    pub lists: Map<List>,
+    pub labels: Map,
+    pub annotations: Map,
+    pub last_allocated: Option<Timestamp>,
+    pub allocated_by: Option<String>,
+    /// What its FleetRule does or will do to it, a sentence each.
+    pub rule: Vec<String>,
+    pub events: Vec<EventRow>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct EventRow {
+    pub time: Timestamp,
+    pub warning: bool,
+    pub reason: Text,
+    pub message: Text,
+}
+
+impl Snapshot {
+    /// `name` may be `NAMESPACE/NAME`.
+    pub fn find(&self, name: &str) -> Result<&Server, String> {
+        let (namespace, name) = name.split_once('/').map_or((None, name), |(a, b)| (Some(a), b));
+        let here =
+            || self.servers.iter().filter(|s| namespace.is_none_or(|n| s.meta.namespace == n));
+        let mut found = Vec::from_iter(here().filter(|server| server.meta.name == name));
+        found.sort_by_key(|server| (&server.meta.namespace, server.meta.created));
+        match found[..] {
+            [first, .., last] if first.meta.namespace != last.meta.namespace => Err(format!(
+                "several namespaces have a server {name}: ask for {} or {}",
+                first.meta.full_name(),
+                last.meta.full_name()
+            )),
+            [.., newest] => Ok(newest),
+            [] => {
+                let near = near(name, here().map(|server| server.meta.name.as_str()));
+                let advice =
+                    near.map_or("it may have ended".into(), |near| format!("did you mean {near}?"));
+                Err(format!("there is no server {}; {advice}", muster_model::Problem::quote(name)))
+            }
+        }
+    }
+
+    pub fn describe(&self, server: &Server, events: Vec<EventRow>) -> Description {
+        let (group, Server { meta, status, .. }) = (self.group(&server.group()), server);
+        Description {
+            name: meta.full_name(),
+            time: self.time,
+            state: status.state,
+            is_being_deleted: meta.deleted.is_some(),
+            created: meta.created,
+            trouble: (status.reason.as_deref().or(group.why_stuck(server)).map(str::to_owned))
+                .or_else(|| abandoned(&group, server)),
+            fleet: server.fleet().cloned(),
+            build: server.build().cloned(),
+            is_old_build: group.is_old(server),
+            node: status.node_name.clone(),
+            is_node_draining: group.draining_nodes.contains(&status.node_name),
+            address: status.address.clone(),
+            ports: status.ports.to_vec(),
+            counters: status.counters.clone(),
+            lists: status.lists.clone(),
+            labels: meta.labels.clone(),
+            annotations: meta.annotations.clone(),
+            last_allocated: server.last_allocated().and_then(|stamp| stamp.parse().ok()),
+            allocated_by: server.allocated_by().map(str::to_owned),
+            rule: group.rule.iter().flat_map(|rule| fate(&group, rule, server)).collect(),
+            events,
+        }
+    }
+}
+
+impl Description {
+    pub fn ago(&self, time: Timestamp) -> String {
+        format!("{} ago", brief(self.time.duration_since(time).try_into().unwrap_or_default()))
+    }
+
+    /// For people: a heading and a text each.
+    pub fn facts(&self) -> Vec<[String; 2]> {
+        let marked = |text: &str, is_marked, mark| {
+            if is_marked { format!("{text} ({mark})") } else { text.into() }
+        };
+        let mut facts = Vec::new();
+        let mut add = |heading: &str, text: String| facts.push([heading.to_owned(), text]);
+        add("State", marked(self.state.name(), self.is_being_deleted, "being deleted"));
+        if let Some(trouble) = &self.trouble {
+            add("Trouble", trouble.clone());
+        }
+        add("Created", self.ago(self.created));
+        add("Fleet", self.fleet.as_deref().unwrap_or("none").into());
+        if let Some(build) = &self.build {
+            add("Build", marked(build, true, if self.is_old_build { "old" } else { "current" }));
+        }
+        let node = if self.node.is_empty() { "none yet" } else { &self.node };
+        add("Node", marked(node, self.is_node_draining, "draining"));
+        for Port { name, port } in &self.ports {
+            add(format!("Port {name}").trim_end(), format!("{}:{port}", self.address));
+        }
+        for (key, List { capacity, values }) in self.lists.iter() {
+            let count = format!("{} of {capacity}", values.len());
+            let text =
+                if values.is_empty() { count } else { format!("{count}: {}", values.join(", ")) };
+            add(&format!("List {key}"), text);
+        }
+        for (key, Counter { count, capacity }) in self.counters.iter() {
+            add(&format!("Counter {key}"), format!("{count} of {capacity}"));
+        }
+        add("Last allocated", self.last_allocation());
+        for sentence in &self.rule {
+            add("Rule", sentence.clone());
+        }
+        let labels =
+            Vec::from_iter(self.labels.iter().map(|(key, value)| format!("{key}={value}")));
+        add("Labels", labels.join(", "));
+        facts
+    }
+
+    fn last_allocation(&self) -> String {
+        match (self.last_allocated, &self.allocated_by) {
+            (None, _) => "never".into(),
+            (Some(time), Some(client)) => format!("{}, by {client}", self.ago(time)),
+            (Some(time), None) => {
+                format!("{}; to see by whom, turn on --record-client", self.ago(time))
+            }
+        }
+    }
+}
+
+fn fate(group: &Group, Rule { meta, spec, status }: &Rule, server: &Server) -> Vec<String> {
+    let mut fate = Vec::new();
+    let is_draining =
+        server.is_allocatable() && group.draining_nodes.contains(&server.status.node_name);
+    match spec.draining_nodes {
+        DrainingNodes::Retire if is_draining && server.is(State::Ready) => {
+            fate.push(
+                "shuts it down as soon as a replacement is Ready, since its node is draining"
+                    .into(),
+            );
+        }
+        DrainingNodes::Avoid | DrainingNodes::Retire if is_draining => {
+            fate.push("grants it only as a last resort, since its node is draining".into());
+        }
+        _ => {}
+    }
+    match spec.builds {
+        _ if !server.is_allocatable() || !group.is_old(server) => {}
+        Builds::PreferCurrent => fate.push("grants the current build before it".into()),
+        Builds::CurrentOnly => {
+            fate.push("seats no new player on it while the current build has a Ready server".into())
+        }
+        Builds::Any => {}
+    }
+    if let Some(reclaim) = spec.reclaim.as_ref().filter(|_| server.is(State::Allocated)) {
+        let has_reported =
+            server.build().is_none_or(|build| status.reporting_builds.contains(build));
+        let sentences = reclaiming(group, reclaim, server, has_reported);
+        let rehearsal = if reclaim.dry_run { " (a dry run, so it only reports this)" } else { "" };
+        fate.extend(sentences.into_iter().map(|sentence| sentence + rehearsal));
+    }
+    if fate.is_empty() {
+        fate.push("does nothing to it now".into());
+    }
+    fate.iter().map(|sentence| format!("{} {sentence}", meta.name)).collect()
+}
+
+/// The allocator's own clocks are not stored, so these times are worked out from the last allocation.
+fn reclaiming(
+    group: &Group,
+    reclaim: &Reclaim,
+    server: &Server,
+    has_reported: bool,
+) -> Vec<String> {
+    let since = group.since_allocation(server).unwrap_or_default();
+    let left =
+        |Period(period)| period.checked_sub(since).filter(|left| *left >= Duration::from_secs(1));
+    let mut sentences = Vec::new();
+    sentences.extend(reclaim.empty_for.map(|period| {
+        match (group.is_empty(server), left(period)) {
+            (false, _) => format!("shuts it down once it has been empty for {}", brief(period.0)),
+            _ if !has_reported => {
+                "spares it though it is empty, since its build has never shown a player".into()
+            }
+            (true, Some(left)) => {
+                format!("shuts it down in {} at the earliest, unless a player joins", brief(left))
+            }
+            (true, None) => {
+                format!("is due to shut it down within {}, unless a player joins", brief(period.0))
+            }
+        }
+    }));
+    sentences.extend(reclaim.max_age.map(|period| match left(period) {
+        Some(left) => format!("shuts it down within {}, whoever is on it", brief(left)),
+        None => "is due to shut it down now, since it has reached maxAge".into(),
+    }));
+    if let (Some(seats), Some(Occupancy::List(present))) = (&reclaim.seats, &reclaim.occupancy) {
+        let values = |key: &Text| server.status.lists.get(key).map_or(&[][..], |list| &list.values);
+        let absent = values(&seats.list).iter().filter(|value| !values(present).contains(value));
+        let absent = Vec::from_iter(absent.map(Text::as_str)).join(", ");
+        if !absent.is_empty() && has_reported {
+            sentences.push(format!(
+                "frees the seats of {absent} within {}, unless they join",
+                brief(seats.after.0)
+            ));
+        }
+    }
+    sentences
+}

@@ -1,0 +1,19 @@
+//! What an operator is shown. `muster status`, `muster describe` and the page all draw on this.
+//!
+//! Everything is worked out from one [`Snapshot`], and nothing here does I/O.
+
+mod activity;
+mod attention;
+mod describe;
+mod layout;
+mod snapshot;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use activity::{Activity, Point};
+pub use attention::{Concern, Severity};
+pub use describe::{Description, EventRow};
+pub use layout::{Found, Layout};
+pub use snapshot::Snapshot;
+pub use status::{Report, States};

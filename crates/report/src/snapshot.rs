@@ -1,0 +1,156 @@
+//! The objects at one moment, and the same arranged by Fleet.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use muster_model::{
+    Fleet, Name, Node, Server, ServerSet, StartTimes, State, Text,
+    rule::{Reclaim, Rule, RuleSpec, in_force},
+    scaler::{AgonesScaler, Ceiling, Scaler},
+};
+use muster_selection::Census;
+
+pub struct Snapshot {
+    pub time: Timestamp,
+    pub fleets: Vec<Arc<Fleet>>,
+    pub servers: Vec<Arc<Server>>,
+    pub scalers: Vec<Arc<Scaler>>,
+    pub agones_scalers: Vec<Arc<AgonesScaler>>,
+    pub ceilings: Vec<Arc<Ceiling>>,
+    pub rules: Vec<Arc<Rule>>,
+    pub sets: Vec<Arc<ServerSet>>,
+    pub nodes: Vec<Arc<Node>>,
+    pub start_times: StartTimes,
+    /// What could not be read, and so is missing.
+    pub notes: Vec<String>,
+}
+
+/// One Fleet, or the servers of a namespace that are in none.
+pub(crate) struct Group<'a> {
+    pub name: Name,
+    pub fleet: Option<&'a Fleet>,
+    pub rule: Option<Arc<Rule>>,
+    pub servers: Vec<&'a Server>,
+    pub current_build: Option<&'a Text>,
+    pub draining_nodes: BTreeSet<&'a Text>,
+    /// The age at which a start counts as slow.
+    pub slow_after: Duration,
+    pub time: Timestamp,
+    current_build_works: bool,
+}
+
+impl Snapshot {
+    /// In the order of their names.
+    pub(crate) fn groups(&self) -> Vec<Group<'_>> {
+        let mut members = HashMap::<Name, Vec<&Server>>::default();
+        members.extend(self.fleets.iter().map(|fleet| (fleet.meta.full_name(), Vec::new())));
+        for server in &self.servers {
+            members.entry(server.group()).or_default().push(server);
+        }
+        let (rules, troubled) = (in_force(&self.rules), self.troubled_nodes());
+        let members = BTreeMap::from_iter(members).into_iter();
+        members.map(|(name, servers)| self.arrange(name, servers, &rules, &troubled)).collect()
+    }
+
+    pub(crate) fn group(&self, name: &Name) -> Group<'_> {
+        let members = self.servers.iter().map(|server| &**server).filter(|s| s.group() == *name);
+        self.arrange(
+            name.clone(),
+            members.collect(),
+            &in_force(&self.rules),
+            &self.troubled_nodes(),
+        )
+    }
+
+    fn troubled_nodes(&self) -> Vec<&Node> {
+        let nodes = self.nodes.iter().map(|node| &**node);
+        nodes.filter(|node| node.is_cordoned || node.is_down || !node.taints.is_empty()).collect()
+    }
+
+    fn arrange<'a>(
+        &'a self,
+        name: Name,
+        servers: Vec<&'a Server>,
+        rules: &BTreeMap<Name, Arc<Rule>>,
+        troubled_nodes: &[&'a Node],
+    ) -> Group<'a> {
+        let fleet = self.fleets.iter().map(|fleet| &**fleet).find(|f| f.meta.full_name() == name);
+        let (rule, no_rule) = (rules.get(&name).cloned(), RuleSpec::default());
+        let spec = rule.as_ref().map_or(&no_rule, |rule| &rule.spec);
+        let draining = troubled_nodes.iter().filter(|node| spec.is_draining(node));
+        let current_set =
+            fleet.and_then(|fleet| self.sets.iter().find(|set| set.is_current(fleet)));
+        let newest = || servers.iter().max_by_key(|server| server.meta.created)?.build();
+        let current_build = current_set.map(|set| &set.meta.name).or_else(newest);
+        let works = |server: &&Server| server.build() == current_build && server.is_allocatable();
+        Group {
+            draining_nodes: draining.map(|node| &node.meta.name).collect(),
+            current_build_works: servers.iter().any(works),
+            slow_after: self.start_times.slow_after(&name),
+            time: self.time,
+            name,
+            fleet,
+            rule,
+            servers,
+            current_build,
+        }
+    }
+}
+
+impl<'a> Group<'a> {
+    /// Those that are not being deleted.
+    pub fn present(&self) -> impl Iterator<Item = &'a Server> {
+        self.servers.iter().copied().filter(|server| server.meta.deleted.is_none())
+    }
+
+    pub fn reclaim(&self) -> Option<&Reclaim> {
+        self.rule.as_ref()?.spec.reclaim.as_ref()
+    }
+
+    pub fn is_old(&self, server: &Server) -> bool {
+        server.build().is_some() && server.build() != self.current_build
+    }
+
+    pub fn current_build_works(&self) -> bool {
+        self.current_build_works
+    }
+
+    /// Why a server is not in service, unless it is on its way or a later build has replaced it.
+    pub fn why_stuck(&self, server: &'a Server) -> Option<&'a str> {
+        if self.is_old(server) && self.current_build_works && !server.is_allocatable() {
+            return None;
+        }
+        let Server { meta, status, .. } = server;
+        let is_on_its_way = status.state.is_before_ready()
+            && (server.age(self.time) < self.slow_after || meta.deleted.is_some());
+        status.reason.as_deref().or(Census::hint(status.state).filter(|_| !is_on_its_way))
+    }
+
+    /// By the rule's occupancy or, with none, by all its counters and lists.
+    pub fn is_empty(&self, server: &Server) -> bool {
+        let occupancy = self.reclaim().and_then(|reclaim| reclaim.occupancy.as_ref());
+        let shows_a_player = match occupancy {
+            Some(occupancy) => occupancy.shows_a_player(server),
+            None => tallies(server).map(|(_, tally)| tally.count > 0).reduce(|a, b| a || b),
+        };
+        server.is(State::Allocated) && shows_a_player == Some(false)
+    }
+
+    pub fn since_allocation(&self, server: &Server) -> Option<Duration> {
+        let stamp: Timestamp = server.last_allocated()?.parse().ok()?;
+        Some(
+            self.time.duration_since(stamp.max(server.meta.created)).try_into().unwrap_or_default(),
+        )
+    }
+}
+
+/// A server's lists and then its counters, each as a count and a capacity.
+pub(crate) fn tallies(server: &Server) -> impl Iterator<Item = (&Text, muster_model::Counter)> {
+    let lists = server.status.lists.iter().map(|(key, list)| (key, list.counter()));
+    lists.chain(server.status.counters.iter().map(|(key, counter)| (key, *counter)))
+}

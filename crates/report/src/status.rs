@@ -1,0 +1,171 @@
+//! All the Fleets at a glance. Its JSON is that of `muster status -o json`.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use muster_model::{Name, Server, State, Text};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Concern, Snapshot,
+    attention::{abandoned, concerns},
+    snapshot::Group,
+};
+
+/// Of stuck servers, and of abandoned ones.
+const MOST_LISTED: usize = 20;
+
+pub type States = BTreeMap<State, u32>;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    /// The worst first.
+    pub attention: Vec<Concern>,
+    pub fleets: Vec<FleetRow>,
+    pub scalers: Vec<ScalerRow>,
+    pub nodes: BTreeMap<Text, States>,
+    /// The newest of them.
+    pub stuck: Vec<ServerRow>,
+    pub stuck_in_all: usize,
+    /// Allocated servers that are old or empty: the oldest of them.
+    pub abandoned: Vec<ServerRow>,
+    pub abandoned_in_all: usize,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetRow {
+    /// The name is empty for the servers that are in no Fleet.
+    #[serde(flatten)]
+    pub name: Name,
+    pub desired: Option<i32>,
+    pub servers: States,
+    /// The current one first.
+    pub builds: Vec<BuildRow>,
+    /// Those that still have servers of the Fleet.
+    pub draining_nodes: BTreeMap<Text, States>,
+    pub empty_servers: usize,
+    /// What its FleetRule says that it is doing.
+    pub rule: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct BuildRow {
+    pub name: Text,
+    pub is_current: bool,
+    pub servers: States,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ScalerRow {
+    #[serde(flatten)]
+    pub name: Name,
+    pub fleet: Text,
+    pub reason: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ServerRow {
+    #[serde(flatten)]
+    pub name: Name,
+    pub state: State,
+    pub why: String,
+}
+
+impl Report {
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let groups = snapshot.groups();
+        let (mut stuck, mut forsaken, mut attention) = (Vec::new(), Vec::new(), Vec::new());
+        for group in &groups {
+            let why = |server| Some((server, group.why_stuck(server)?.to_owned()));
+            let its_stuck = Vec::from_iter(group.servers.iter().copied().filter_map(why));
+            let why = |server| Some((server, abandoned(group, server)?));
+            let its_forsaken = Vec::from_iter(group.present().filter_map(why));
+            attention.extend(concerns(snapshot, group, &its_stuck, &its_forsaken));
+            stuck.extend(its_stuck);
+            forsaken.extend(its_forsaken);
+        }
+        attention.sort_by_key(|concern| concern.severity);
+        stuck.sort_by_key(|(server, _)| Reverse((server.meta.created, &server.meta.name)));
+        forsaken.sort_by_key(|(server, _)| (server.last_allocated(), &server.meta.name));
+        let is_shown = |group: &&Group| group.fleet.is_some() || group.present().next().is_some();
+        Self {
+            attention,
+            fleets: groups.iter().filter(is_shown).map(FleetRow::new).collect(),
+            scalers: scalers(snapshot),
+            nodes: count_by(groups.iter().flat_map(Group::present), |s| Some(&s.status.node_name)),
+            stuck_in_all: stuck.len(),
+            stuck: listed(stuck),
+            abandoned_in_all: forsaken.len(),
+            abandoned: listed(forsaken),
+            notes: snapshot.notes.clone(),
+        }
+    }
+}
+
+impl FleetRow {
+    fn new(group: &Group) -> Self {
+        let mut servers = States::new();
+        for server in group.present() {
+            *servers.entry(server.status.state).or_default() += 1;
+        }
+        let mut builds = count_by(group.present(), Server::build);
+        if let Some(current) = group.current_build {
+            builds.entry(current.clone()).or_default();
+        }
+        let mut builds = Vec::from_iter(builds.into_iter().map(|(name, servers)| BuildRow {
+            is_current: Some(&name) == group.current_build,
+            name,
+            servers,
+        }));
+        builds.sort_by_key(|build| !build.is_current);
+        let draining_node =
+            |server: &Server| group.draining_nodes.get(&server.status.node_name).copied();
+        Self {
+            name: group.name.clone(),
+            desired: group.fleet.map(|fleet| fleet.replicas),
+            servers,
+            builds,
+            draining_nodes: count_by(group.present(), draining_node),
+            empty_servers: group.present().filter(|server| group.is_empty(server)).count(),
+            rule: group.rule.as_ref().map(|rule| rule.status.summary.clone()),
+        }
+    }
+}
+
+fn count_by<'a>(
+    servers: impl Iterator<Item = &'a Server>,
+    key: impl Fn(&'a Server) -> Option<&'a Text>,
+) -> BTreeMap<Text, States> {
+    let mut counts = BTreeMap::<Text, States>::new();
+    for (key, server) in servers.filter_map(|server| Some((key(server)?, server))) {
+        *counts.entry(key.clone()).or_default().entry(server.status.state).or_default() += 1;
+    }
+    counts
+}
+
+fn listed(servers: Vec<(&Server, String)>) -> Vec<ServerRow> {
+    let row = |(server, why): (&Server, String)| ServerRow {
+        name: server.meta.full_name(),
+        state: server.status.state,
+        why,
+    };
+    servers.into_iter().take(MOST_LISTED).map(row).collect()
+}
+
+fn scalers(snapshot: &Snapshot) -> Vec<ScalerRow> {
+    let mut rows = Vec::from_iter(snapshot.scalers.iter().map(|scaler| ScalerRow {
+        name: scaler.meta.full_name(),
+        fleet: scaler.spec.fleet_name.clone(),
+        reason: scaler.status.reason.clone(),
+    }));
+    rows.sort_by(|a, b| a.name.cmp(&b.name));
+    rows.extend(snapshot.agones_scalers.iter().map(|scaler| ScalerRow {
+        name: scaler.meta.full_name(),
+        fleet: scaler.fleet().name,
+        reason: "a FleetAutoscaler, run by Agones".into(),
+    }));
+    rows
+}

@@ -1,0 +1,188 @@
+//! Gathers what explains a miss, at a bounded cost.
+//!
+//! A storm of misses is mostly one request again and again, so an explanation is used again while
+//! its Fleets' counts stay the same. New ones look at servers, outside the lock and only so often.
+
+use std::{
+    hash::{BuildHasher, Hash, Hasher},
+    num::NonZeroU32,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use foldhash::{HashMap, fast::RandomState};
+use governor::{DefaultDirectRateLimiter, Quota};
+use jiff::Timestamp;
+use muster_model::{FLEET_LABEL, Fleet, Name, Text, clients::ClientSpec, scaler::Ceiling};
+use muster_selection::{Census, Request};
+use parking_lot::Mutex;
+
+use super::{
+    Engine,
+    explain::{Scene, never_fits},
+};
+use crate::outcome::Explanation;
+
+/// gRPC carries these in a header, which many clients cap at 8 KiB.
+pub(crate) const MOST_EXPLANATIONS: usize = 4;
+
+const KEPT_FOR: Duration = Duration::from_millis(500);
+const MOST_KEPT: usize = 256;
+/// How many servers one explanation looks at, and how many all of them do in a second.
+const MOST_SERVERS: usize = 2048;
+const SERVERS_PER_SECOND: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
+/// What a closer look costs beside its servers, in the same unit.
+const COST_OF_A_LOOK: usize = 100;
+
+pub(super) struct Inquests {
+    hasher: RandomState,
+    kept: Mutex<HashMap<u64, Kept>>,
+    pace: DefaultDirectRateLimiter,
+}
+
+struct Kept {
+    since: Instant,
+    explanations: Arc<[Explanation]>,
+}
+
+/// The Fleets that a request names, or its namespace alone, each with its counts.
+pub(super) type Subjects<'a> = Vec<(Option<&'a Text>, Census)>;
+
+impl Default for Inquests {
+    fn default() -> Self {
+        let pace = DefaultDirectRateLimiter::direct(Quota::per_second(SERVERS_PER_SECOND));
+        Self { hasher: RandomState::default(), kept: Mutex::default(), pace }
+    }
+}
+
+impl Inquests {
+    /// Equal for requests that have the same explanation. Other players' ids do not change it.
+    fn key(&self, request: &Request, client: Option<&ClientSpec>, subjects: &Subjects) -> u64 {
+        let mut hasher = self.hasher.build_hasher();
+        (&request.namespace, &request.selectors, client.map(|c| &c.name), subjects)
+            .hash(&mut hasher);
+        if request.strict {
+            request.actions.counters.hash(&mut hasher);
+            for (key, action) in request.actions.lists.iter() {
+                (key, action.capacity, action.add.len()).hash(&mut hasher);
+            }
+        }
+        hasher.finish()
+    }
+
+    fn may_look_at(&self, census: &Census) -> bool {
+        let servers: usize = census.states().map(|(_, count)| count as usize).sum();
+        let cost = NonZeroU32::new((servers.min(MOST_SERVERS) + COST_OF_A_LOOK) as u32);
+        cost.is_some_and(|cost| matches!(self.pace.check_n(cost), Ok(Ok(()))))
+    }
+}
+
+impl Engine {
+    pub(super) fn subjects<'a>(&self, request: &'a Request, most: usize) -> Subjects<'a> {
+        let named = Vec::from_iter(request.fleets().into_iter().take(most).map(Some));
+        let names = if named.is_empty() { vec![None] } else { named };
+        self.peek(|desk| {
+            let census = |name| desk.index().census(&request.namespace, name).cloned();
+            names.into_iter().map(|name| (name, census(name).unwrap_or_default())).collect()
+        })
+    }
+
+    pub(super) fn explain(
+        &self,
+        request: &Request,
+        client: Option<&ClientSpec>,
+        subjects: Subjects,
+    ) -> Arc<[Explanation]> {
+        let (key, now) = (self.inquests.key(request, client, &subjects), Instant::now());
+        if let Some(Kept { since, explanations }) = self.inquests.kept.lock().get(&key)
+            && now - *since < KEPT_FOR
+        {
+            return explanations.clone();
+        }
+        let mut is_worth_keeping = true;
+        let explanations = Arc::from_iter(subjects.into_iter().map(|(name, census)| {
+            let may_look = self.inquests.may_look_at(&census);
+            is_worth_keeping &= may_look;
+            self.scene(request, client, name, census, may_look).explain()
+        }));
+        if is_worth_keeping {
+            let mut kept = self.inquests.kept.lock();
+            if kept.len() >= MOST_KEPT {
+                kept.clear();
+            }
+            kept.insert(key, Kept { since: now, explanations: Arc::clone(&explanations) });
+        }
+        explanations
+    }
+
+    /// Whether the request is too large for every server that it could get, so that it need not wait.
+    pub(super) fn is_hopeless(&self, request: &Request) -> bool {
+        if !request.strict || !request.actions.change_tallies() {
+            return false;
+        }
+        let named = request.fleets();
+        let names_all =
+            request.selectors.iter().all(|s| s.labels.named(FLEET_LABEL).next().is_some());
+        let names =
+            if names_all { Vec::from_iter(named.into_iter().map(Some)) } else { vec![None] };
+        names.into_iter().all(|name| {
+            never_fits(request, &self.fleets_for(request, name)).is_some()
+                && self.scene(request, None, name, Census::default(), true).too_large().is_some()
+        })
+    }
+
+    /// The named Fleet or, with no name, those whose labels some selector accepts.
+    fn fleets_for(&self, request: &Request, name: Option<&Text>) -> Vec<Arc<Fleet>> {
+        let is_accepted = |fleet: &Fleet| {
+            let labels = fleet.new_server().meta.labels;
+            request.selectors.iter().any(|selector| selector.labels.matches(&labels))
+        };
+        self.fleets.filter(|fleet| {
+            fleet.meta.namespace == request.namespace
+                && name.map_or_else(|| is_accepted(fleet), |name| fleet.meta.name == *name)
+        })
+    }
+
+    fn scene<'a>(
+        &self,
+        request: &'a Request,
+        client: Option<&ClientSpec>,
+        name: Option<&'a Text>,
+        census: Census,
+        may_look: bool,
+    ) -> Scene<'a> {
+        let namespace = &request.namespace;
+        let fleets =
+            if may_look || name.is_some() { self.fleets_for(request, name) } else { Vec::new() };
+        let mut names = Vec::from_iter(fleets.iter().map(|fleet| fleet.meta.full_name()));
+        let is_reached = |c: &&Arc<Ceiling>| c.reached.is_some() && names.contains(&c.fleet);
+        let ceiling =
+            self.ceilings.scan(|all| all.filter(is_reached).min_by_key(|c| &c.meta.name).cloned());
+        if names.is_empty() {
+            names.push(Name::new(namespace.clone(), name.cloned().unwrap_or_default()));
+        }
+        let now = Timestamp::now();
+        let slow_start = names.iter().find_map(|fleet| self.starts.lock().slowest(fleet, now));
+        let is_unknown = may_look && fleets.is_empty() && census.is_empty();
+        let others =
+            if is_unknown { self.fleets.filter(|f| may_know(client, f)) } else { Vec::new() };
+        let sample = || self.peek(|desk| desk.index().sample(namespace, name, MOST_SERVERS));
+        Scene {
+            sample: may_look.then(sample),
+            other_fleets: others.iter().map(|fleet| fleet.meta.full_name()).collect(),
+            request,
+            name,
+            census,
+            fleets,
+            ceiling,
+            slow_start,
+        }
+    }
+}
+
+fn may_know(client: Option<&ClientSpec>, Fleet { meta, .. }: &Fleet) -> bool {
+    client.is_none_or(|client| {
+        client.may_use_fleet(Some(&meta.name))
+            && client.namespaces.as_ref().is_none_or(|all| all.contains(&meta.namespace))
+    })
+}

@@ -1,0 +1,117 @@
+//! Where `status`, `describe` and `console` look: at `muster local`, or at a cluster.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{anyhow, bail};
+use clap::Args;
+use muster_console::{ClusterSource, Source as _};
+use muster_model::Text;
+use muster_report::{Description, Report};
+use muster_serve::{causes, tls};
+use reqwest::Url;
+use serde_json::Value;
+
+const LOCAL: &str = "http://127.0.0.1:8080";
+
+/// With neither flag, it is the `muster local` on this machine if there is one.
+#[derive(Args)]
+#[group(id = "source")]
+pub struct Flags {
+    /// Show the `muster local` whose admin port is here: a URL, HOST:PORT or a port
+    #[arg(long, value_name = "URL", num_args = 0..=1, default_missing_value = LOCAL, value_parser = admin_url)]
+    local: Option<String>,
+
+    /// Show the cluster of the current kubeconfig
+    #[arg(long)]
+    cluster: bool,
+
+    /// The cluster's namespaces to show [default: all]
+    #[arg(short, long, value_delimiter = ',')]
+    pub namespaces: Vec<Text>,
+}
+
+fn admin_url(text: &str) -> Result<String, &'static str> {
+    let url = match text {
+        // Even a number that is too large for a port, which a URL would take for an address.
+        _ if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) => {
+            let port: u16 = text.parse().map_err(|_| "a port is at most 65535")?;
+            format!("http://127.0.0.1:{port}")
+        }
+        _ if text.contains("://") => text.trim_end_matches('/').to_owned(),
+        _ => format!("http://{text}"),
+    };
+    let valid = reqwest::Url::parse(&url).is_ok_and(|url| url.scheme() == "http");
+    valid.then_some(url).ok_or("must look like http://HOST:PORT, HOST:PORT or PORT")
+}
+
+pub enum Source {
+    Local(reqwest::Client, String),
+    Cluster(Arc<ClusterSource>),
+}
+
+impl Source {
+    pub async fn choose(flags: &Flags) -> anyhow::Result<Self> {
+        let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls::trusting_nothing()?)
+            .no_proxy();
+        let url = flags.local.as_deref().unwrap_or(LOCAL);
+        let local = Self::Local(http.timeout(Duration::from_secs(5)).build()?, url.to_owned());
+        if !flags.cluster && (flags.local.is_some() || local.report().await.is_ok()) {
+            return Ok(local);
+        }
+        match ClusterSource::connect(&flags.namespaces).await {
+            Ok(cluster) => Ok(Self::Cluster(Arc::new(cluster))),
+            Err(error) if flags.cluster => bail!("{error}"),
+            Err(error) => bail!("no `muster local` answers at {LOCAL}, and {error}"),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        match self {
+            Self::Local(_, url) => format!("muster local at {url}"),
+            Self::Cluster(_) => "The cluster of the current kubeconfig".into(),
+        }
+    }
+
+    pub async fn report(&self) -> anyhow::Result<Report> {
+        match self {
+            Self::Cluster(cluster) => {
+                Ok(Report::new(&cluster.snapshot().map_err(anyhow::Error::msg)?))
+            }
+            Self::Local(http, url) => {
+                let fetch = async {
+                    http.get(format!("{url}/status")).send().await?.error_for_status()?.json().await
+                };
+                fetch.await.map_err(|error| unanswered(url, &error))
+            }
+        }
+    }
+
+    pub async fn describe(&self, name: &str) -> anyhow::Result<Description> {
+        match self {
+            Self::Cluster(cluster) => {
+                let snapshot = cluster.snapshot().map_err(anyhow::Error::msg)?;
+                let server = snapshot.find(name).map_err(anyhow::Error::msg)?;
+                Ok(snapshot.describe(server, cluster.events(&server.meta).await))
+            }
+            Self::Local(http, url) => {
+                let asked = Url::parse_with_params(&format!("{url}/api/server"), [("name", name)])?;
+                let reply =
+                    http.get(asked).send().await.map_err(|error| unanswered(url, &error))?;
+                if !reply.status().is_success() {
+                    let status = reply.status();
+                    let why = reply.text().await?;
+                    bail!(
+                        "{}",
+                        if why.is_empty() { format!("{url} answers {status}") } else { why }
+                    );
+                }
+                Ok(serde_json::from_value(reply.json::<Value>().await?["description"].take())?)
+            }
+        }
+    }
+}
+
+fn unanswered(url: &str, error: &reqwest::Error) -> anyhow::Error {
+    anyhow!("no `muster local` answers at {url}: {}", causes(error))
+}

@@ -1,0 +1,113 @@
+//! What the admin port shows of this machine: the page, and `/status`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use axum::{
+    Json, Router,
+    extract::Request,
+    response::IntoResponse,
+    routing::{get, post},
+};
+use http::{StatusCode, Uri, header::USER_AGENT};
+use jiff::Timestamp;
+use muster_allocator::{Answered, Front};
+use muster_console::{Extras, Guard, RequestRow, Source};
+use muster_model::{Fleet, Meta, scaler::Ceiling};
+use muster_report::{Activity, EventRow, Report, Snapshot};
+use parking_lot::Mutex;
+use tower::ServiceExt;
+
+use crate::{Flags, store::Store, transcripts::Transcripts};
+
+pub(crate) struct Page {
+    pub store: Arc<Store>,
+    pub front: Arc<Front>,
+    pub transcripts: Arc<Transcripts>,
+    pub flags: Flags,
+}
+
+impl Page {
+    pub fn routes(self) -> Router {
+        let guard = Guard { own_name: self.flags.advertise_address.clone() };
+        let (allocator, page) = (self.front.routes(), Arc::new(self));
+        let allocate = async move |mut request: Request| {
+            *request.uri_mut() = Uri::from_static("/gameserverallocation");
+            allocator.oneshot(request).await
+        };
+        let mut form = Router::new();
+        if page.can_allocate() {
+            form = form.route("/api/allocate", post(allocate));
+        }
+        let routes = muster_console::routes(page.clone(), form, guard.clone());
+        // `muster status` may reach this by any name, so only browsers are held to the guard.
+        let status = async move |request: Request| {
+            let agent = request.headers().get(USER_AGENT);
+            let is_browser = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"Mozilla/"));
+            match guard.admits(&request) {
+                Err(why) if is_browser => (StatusCode::FORBIDDEN, why).into_response(),
+                _ => Json(Report::new(&page.read())).into_response(),
+            }
+        };
+        routes.route("/status", get(status))
+    }
+
+    /// With `--mtls`, the form would be a way round the certificates.
+    fn can_allocate(&self) -> bool {
+        !self.flags.mtls
+    }
+
+    fn read(&self) -> Snapshot {
+        let (store, scalers) = (&self.store, self.store.scalers.all());
+        let start_times = self.activity().lock().start_times.clone();
+        Snapshot {
+            time: Timestamp::now(),
+            fleets: store.fleets.all(),
+            servers: store.servers.all(),
+            ceilings: scalers.iter().map(|scaler| Arc::new(Ceiling::from(&**scaler))).collect(),
+            scalers,
+            agones_scalers: Vec::new(),
+            rules: store.rules.all(),
+            sets: store.sets.all(),
+            nodes: store.nodes.all(),
+            start_times,
+            notes: Vec::new(),
+        }
+    }
+}
+
+#[async_trait]
+impl Source for Page {
+    fn snapshot(&self) -> Result<Snapshot, String> {
+        Ok(self.read())
+    }
+
+    fn fleets(&self) -> Vec<Arc<Fleet>> {
+        self.store.fleets.all()
+    }
+
+    fn activity(&self) -> &Mutex<Activity> {
+        &self.store.chronicle.activity
+    }
+
+    async fn events(&self, server: &Meta) -> Vec<EventRow> {
+        self.store.chronicle.events_of(&server.uid)
+    }
+
+    fn extras(&self) -> Option<Extras> {
+        let row = |Answered { time, namespace, selectors, outcome, server, why }| RequestRow {
+            time,
+            namespace,
+            selectors,
+            outcome,
+            server,
+            why,
+        };
+        let requests = self.front.answered().into_iter().map(row).collect();
+        Some(Extras { requests, can_allocate: self.can_allocate() })
+    }
+
+    fn output(&self, server: &Meta) -> Option<Vec<String>> {
+        (!self.flags.simulate).then(|| self.transcripts.of(&server.name))
+    }
+}

@@ -1,0 +1,65 @@
+//! What has happened to servers lately, in place of a cluster's Events.
+
+use std::collections::VecDeque;
+
+use jiff::Timestamp;
+use muster_cluster::Event;
+use muster_model::{Server, StartTimes, State, Text, Uid};
+use muster_report::{Activity, EventRow};
+use parking_lot::Mutex;
+
+/// Of all servers together.
+const EVENTS_KEPT: usize = 10_000;
+
+pub(crate) struct Chronicle {
+    pub activity: Mutex<Activity>,
+    events: Mutex<VecDeque<(Uid, EventRow)>>,
+}
+
+impl Default for Chronicle {
+    fn default() -> Self {
+        let activity = Mutex::new(Activity::new(StartTimes::ON_THIS_MACHINE));
+        Self { activity, events: Mutex::default() }
+    }
+}
+
+impl Chronicle {
+    pub(super) fn see(&self, old: Option<&Server>, new: Option<&Server>) {
+        self.activity.lock().see(old, new, Timestamp::now);
+        let Some(server @ Server { meta, status, .. }) = new else { return };
+        let is_news = old.is_none_or(|old| {
+            (old.status.state, &old.status.reason) != (status.state, &status.reason)
+                || old.last_allocated() != server.last_allocated()
+        });
+        if is_news {
+            let client = server.allocated_by().filter(|_| status.state == State::Allocated);
+            let message =
+                status.reason.clone().or(client.map(|client| format!("by {client}").into()));
+            self.add(
+                &meta.uid,
+                status.reason.is_some(),
+                status.state.name(),
+                message.unwrap_or_default(),
+            );
+        }
+    }
+
+    pub(super) fn record(&self, Event { subject, warning, reason, message, .. }: &Event) {
+        self.add(&subject.uid, *warning, reason, muster_model::cut(message).into());
+    }
+
+    fn add(&self, subject: &Uid, warning: bool, reason: &'static str, message: Text) {
+        let row =
+            EventRow { time: Timestamp::now(), warning, reason: Text::new_static(reason), message };
+        let mut events = self.events.lock();
+        if events.len() >= EVENTS_KEPT {
+            events.pop_front();
+        }
+        events.push_back((subject.clone(), row));
+    }
+
+    pub fn events_of(&self, subject: &Uid) -> Vec<EventRow> {
+        let events = self.events.lock();
+        events.iter().filter(|(uid, _)| uid == subject).map(|(_, row)| row.clone()).collect()
+    }
+}
