@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, and a chart that points at it.
+# A tag such as v0.1.0 publishes the image, a chart that points at it, and the programs.
 name: release
 
 on:
@@ -6,7 +6,7 @@ on:
     tags: ["v*"]
 
 permissions:
-  contents: read
+  contents: write
   packages: write
 
 jobs:
@@ -38,3 +38,36 @@ jobs:
           sed -i "s|^  repository: muster$|  repository: $IMAGE|" charts/muster/values.yaml
           helm package charts/muster --version "$VERSION"
           helm push "muster-$VERSION.tgz" "oci://$IMAGE/charts"
+      - name: Open the release
+        env:
+          GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}
+        run: gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes
+
+  programs:
+    needs: publish
+    strategy:
+      fail-fast: false
+      matrix:
+        # The older Ubuntu, so that the programs run with older C libraries too.
+        include:
+          - {runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu}
+          - {runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu}
+          - {runner: macos-15-intel, target: x86_64-apple-darwin}
+          - {runner: macos-15, target: aarch64-apple-darwin}
+    runs-on: ${{ matrix.runner }}
+    env:
+      ARCHIVE: muster-${{ github.ref_name }}-${{ matrix.target }}.tar.gz
+    steps:
+      - uses: actions/checkout@v4
+      - name: Build
+        run: |
+          rustup toolchain install stable --profile minimal
+          cargo +stable build --profile dist --locked --workspace --bins
+          target/dist/muster check examples/fleet.yaml
+      - name: Publish the programs
+        env:
+          GH_TOKEN: ${{ secrets.GITHUB_TOKEN }}
+        run: |
+          tar -czf "$ARCHIVE" LICENSE -C target/dist muster muster-allocator muster-autoscaler muster-loadtest
+          shasum -a 256 "$ARCHIVE" >"$ARCHIVE.sha256"
+          gh release upload "$GITHUB_REF_NAME" "$ARCHIVE" "$ARCHIVE.sha256" --clobber

@@ -6,6 +6,8 @@ image:
   repository: muster
   # The chart's appVersion unless set.
   tag: ""
+  # Such as sha256:4f2a…; it takes the place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -13,6 +15,16 @@ image:
 namespaces: []
 
 logLevel: info
+
+# Labels for every object and pod of the release.
+commonLabels: {}
+
+# Variables for both services, as in a container's `env`. Each service has a list of its own too.
+extraEnv: []
+
+# Pods tolerate Agones' system nodes (agones.dev/agones-system), and prefer them unless you give
+# a nodeAffinity of your own.
+preferAgonesSystemPool: true
 
 # How long a stopping pod keeps serving. It must outlast the removal of its endpoints, in load
 # balancers too.
@@ -30,9 +42,16 @@ rules:
 
 allocator:
   enabled: true
-  # Of the Deployment and Service. Agones' dashboards look for pods named agones-allocator-*.
+  # Of the Deployment, Service and Secrets. Agones' dashboards look for pods named agones-allocator-*.
+  # Set it at install: a later change replaces them all.
   name: ""
   replicas: 2
+  # A HorizontalPodAutoscaler in place of `replicas`. The percentage is of resources.requests.cpu.
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 6
+    targetCPUUtilizationPercentage: 80
   # Gives the pods the label that Agones' allocator Service selects, so that they take live traffic
   # from it. Needs Agones' namespace and certificates, and the two ports below equal to its target ports.
   joinAgonesService: false
@@ -49,6 +68,8 @@ allocator:
   idleTimeout: 120s
   # Turn it off while games count allocations by changes of agones.dev/last-allocated.
   shareWrites: true
+  # Agones' gameservers.lists.maxItems, if you raised it from 1000.
+  maxListCapacity: null
   # The Secrets that your GameServerAllocationPolicies name. It can read no others.
   peerSecrets: []
   # Who may allocate where, as in docs/clients.md. With none, any admitted client may do anything.
@@ -71,6 +92,7 @@ allocator:
     annotations: {}
     loadBalancerSourceRanges: []
   extraArgs: []
+  extraEnv: []
   resources:
     requests: {cpu: 100m, memory: 64Mi}
     limits: {memory: 512Mi}
@@ -94,6 +116,7 @@ autoscaler:
   service:
     annotations: {}
   extraArgs: []
+  extraEnv: []
   resources:
     requests: {cpu: 50m, memory: 64Mi}
     limits: {memory: 512Mi}
@@ -121,8 +144,11 @@ tls:
   # its two Secrets and upgrade.
   dnsNames: []
   ipAddresses: []
-  # With certManager, another issuer for the allocator's own certificate.
+  # With certManager, another issuer for dnsNames and ipAddresses. The private CA still signs for
+  # the Service's own names.
   issuerRef: {}
+  # With certManager, how long the client's certificate lasts.
+  clientDuration: 43800h
 
 # Keeps allocator replicas apart, makes retries safe across them, and wakes fleets from zero.
 redis:

@@ -1,4 +1,7 @@
 # A Prometheus rule file. The chart's PrometheusRule has the groups of the services that are on.
+#
+# Agones' ServiceMonitors put the pod's namespace in `namespace`, and the Fleet's in
+# `exported_namespace`. The label_replace calls move the Fleet's back where there is one.
 groups:
   # These use the gauges of Agones' controller, or of `muster local`.
   - name: muster-fleets
@@ -6,10 +9,10 @@ groups:
       - alert: MusterBufferEmpty
         # A Fleet that idles at zero has no buffer to keep: its size is its Allocated, and nobody misses it.
         expr: >-
-          max by (namespace, name) (agones_fleets_replicas_count{type="ready"}) == 0
-          and (max by (namespace, name) (agones_fleets_replicas_count{type="desired"})
-          > max by (namespace, name) (agones_fleets_replicas_count{type="allocated"})
-          or sum by (namespace, name) (label_replace(rate(muster_allocator_misses_total[2m]), "name", "$1", "fleet", "(.*)")) > 0)
+          max by (namespace, name) (label_replace(agones_fleets_replicas_count{type="ready"}, "namespace", "$1", "exported_namespace", "(.+)")) == 0
+          and (max by (namespace, name) (label_replace(agones_fleets_replicas_count{type="desired"}, "namespace", "$1", "exported_namespace", "(.+)"))
+          > max by (namespace, name) (label_replace(agones_fleets_replicas_count{type="allocated"}, "namespace", "$1", "exported_namespace", "(.+)"))
+          or sum by (namespace, name) (label_replace(label_replace(rate(muster_allocator_misses_total[2m]), "namespace", "$1", "exported_namespace", "(.+)"), "name", "$1", "fleet", "(.*)")) > 0)
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -17,8 +20,8 @@ groups:
           action: Run `muster status`. If servers are starting, the buffer is too small for their start-up time, which the Adaptive policy would measure.
       - alert: MusterServersStuck
         expr: >-
-          sum by (namespace, fleet_name) (agones_gameservers_count{type=~"PortAllocation|Creating|Starting|Scheduled|RequestReady"}) > 0
-          unless sum by (namespace, fleet_name) (increase(agones_gameservers_total{type="Ready"}[10m])) > 0
+          sum by (namespace, fleet_name) (label_replace(agones_gameservers_count{type=~"PortAllocation|Creating|Starting|Scheduled|RequestReady"}, "namespace", "$1", "exported_namespace", "(.+)")) > 0
+          unless sum by (namespace, fleet_name) (label_replace(increase(agones_gameservers_total{type="Ready"}[10m]), "namespace", "$1", "exported_namespace", "(.+)")) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -26,9 +29,9 @@ groups:
           action: Scheduled means that the game never called Ready, so read its log. Before that, look for full nodes.
       - alert: MusterServersFailing
         expr: >-
-          sum by (namespace, fleet_name) (increase(agones_gameservers_total{type=~"Error|Unhealthy"}[10m])) > 3
-          unless sum by (namespace, fleet_name) (increase(agones_gameservers_total{type=~"Error|Unhealthy"}[10m]))
-          < 0.1 * sum by (namespace, fleet_name) (increase(agones_gameservers_total{type="Scheduled"}[10m]))
+          sum by (namespace, fleet_name) (label_replace(increase(agones_gameservers_total{type=~"Error|Unhealthy"}[10m]), "namespace", "$1", "exported_namespace", "(.+)")) > 3
+          unless sum by (namespace, fleet_name) (label_replace(increase(agones_gameservers_total{type=~"Error|Unhealthy"}[10m]), "namespace", "$1", "exported_namespace", "(.+)"))
+          < 0.1 * sum by (namespace, fleet_name) (label_replace(increase(agones_gameservers_total{type="Scheduled"}[10m]), "namespace", "$1", "exported_namespace", "(.+)"))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -45,7 +48,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Over 2% of allocation requests fail for a cause other than a miss or a bad request.
-          action: Find the outcome on the allocation dashboard, and its cause under "When things fail" in the operations page.
+          action: Find the outcome on the allocation dashboard, and look it up in the runbook.
       - alert: MusterAllocatorWatchStale
         expr: muster_allocator_watch_stale == 1
         for: 2m
@@ -59,14 +62,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is working without Redis, or without its channel."
-          action: Its log says why. Until Redis is mended, fleets at zero do not wake, and a retry on another replica can take a second server.
+          action: Its log says why. Until Redis is back, fleets at zero do not wake, and a retry on another replica can take a second server.
       - alert: MusterCertificateExpiring
         expr: muster_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.certificate }} certificate of {{ $labels.instance }} expires within 14 days."
-          action: Replace it in its Secret. No restart is needed.
+          action: Replace it in its Secret; no restart is needed. For `caller`, give the matchmaker a renewed certificate.
       - alert: MusterClientListBroken
         expr: muster_allocator_clients_file_broken == 1
         for: 5m
@@ -82,21 +85,21 @@ groups:
           summary: "Allocator {{ $labels.instance }} cannot verify the API server, and refuses GameServerAllocation objects."
           action: Its log says why. Check that it may read the ConfigMap extension-apiserver-authentication in kube-system.
       - alert: MusterReclaimHeldBack
-        expr: muster_allocator_rule_condition{condition="ReclaimHeldBack"} == 1
+        expr: label_replace(muster_allocator_rule_condition{condition="ReclaimHeldBack"}, "namespace", "$1", "exported_namespace", "(.+)") == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Abandoned servers of {{ $labels.namespace }}/{{ $labels.fleet }} are not being reclaimed."
           action: "`kubectl get fleetrules` gives the cause. If many look empty at once, check that the game still reports its players."
       - alert: MusterRuleFailing
-        expr: muster_allocator_rule_condition{condition=~"Active|NodesKnown|BuildKnown"} == 0
+        expr: label_replace(muster_allocator_rule_condition{condition=~"Active|NodesKnown|BuildKnown"}, "namespace", "$1", "exported_namespace", "(.+)") == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The FleetRule of {{ $labels.namespace }}/{{ $labels.fleet }} is not in full effect: {{ $labels.condition }} is false."
           action: "`kubectl get fleetrules` gives the cause. For Nodes, set the chart's rules.watchNodes."
       - alert: MusterDrainStuck
-        expr: muster_allocator_rule_condition{condition="RetireHeldBack"} == 1
+        expr: label_replace(muster_allocator_rule_condition{condition="RetireHeldBack"}, "namespace", "$1", "exported_namespace", "(.+)") == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -113,14 +116,14 @@ groups:
   - name: muster-autoscaler
     rules:
       - alert: MusterFleetAtMaximum
-        expr: muster_autoscaler_at_maximum{mode="active"} == 1
+        expr: label_replace(muster_autoscaler_at_maximum{mode="active"}, "namespace", "$1", "exported_namespace", "(.+)") == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Fleet {{ $labels.namespace }}/{{ $labels.fleet_name }} needs more than its maximum."
           action: "Raise the maximum of FleetScaler {{ $labels.name }}, or look for matches that never end."
       - alert: MusterScalerFailing
-        expr: agones_fleet_autoscalers_able_to_scale == 0
+        expr: label_replace(agones_fleet_autoscalers_able_to_scale, "namespace", "$1", "exported_namespace", "(.+)") == 0
         for: 5m
         labels: {severity: warning}
         annotations:

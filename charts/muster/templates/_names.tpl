@@ -14,6 +14,15 @@ app.kubernetes.io/name: muster
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
+{{/* For an object of no one component. Selectors leave commonLabels out, since they cannot change. */}}
+{{- define "muster.labels" -}}
+{{ merge (include "muster.release" . | fromYaml) (.Values.commonLabels | default dict) | toYaml }}
+{{- end }}
+
+{{- define "muster.componentLabels" -}}
+{{ merge (include "muster.selector" . | fromYaml) (include "muster.labels" (first .) | fromYaml) | toYaml }}
+{{- end }}
+
 {{- define "muster.selector" -}}
 {{ include "muster.release" (first .) }}
 app.kubernetes.io/component: {{ last . }}
@@ -25,8 +34,7 @@ app.kubernetes.io/component: {{ last . }}
 name: {{ include "muster.name" $of }}{{ index . 1 }}
 namespace: {{ $.Release.Namespace | quote }}
 labels:
-  {{- include "muster.selector" $of | nindent 2 }}
-  app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+  {{- merge (dict "app.kubernetes.io/version" $.Chart.AppVersion) (include "muster.componentLabels" $of | fromYaml) | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* The services that are on, for `range`. */}}

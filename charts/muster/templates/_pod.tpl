@@ -13,6 +13,16 @@ imagePullSecrets:
   - name: {{ . | quote }}
   {{- end }}
 {{- end }}
+{{- $values = deepCopy $values }}
+{{- if dig "preferAgonesSystemPool" true $.Values.AsMap }}
+{{- $pool := "agones.dev/agones-system" }}
+{{- $toleration := dict "key" $pool "operator" "Equal" "value" "true" "effect" "NoExecute" }}
+{{- $_ := set $values "tolerations" (append ($values.tolerations | default list) $toleration | uniq) }}
+{{- $preference := dict "weight" 1 "preference" (dict "matchExpressions" (list (dict "key" $pool "operator" "Exists"))) }}
+{{- $affinity := $values.affinity | default dict }}
+{{- $nodes := $affinity.nodeAffinity | default (dict "preferredDuringSchedulingIgnoredDuringExecution" (list $preference)) }}
+{{- $_ := set $values "affinity" (set $affinity "nodeAffinity" $nodes) }}
+{{- end }}
 {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with get $values $field }}
 {{ $field }}: {{ toJson . }}
@@ -48,7 +58,9 @@ kind: Deployment
 metadata:
   {{- include "muster.metadata" (list $ "" .component) | nindent 2 }}
 spec:
+  {{- if not (dig "autoscaling" "enabled" false $values) }}
   replicas: {{ $values.replicas }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:
@@ -56,7 +68,7 @@ spec:
       {{- include "muster.selector" $of | nindent 6 }}
   template:
     metadata:
-      labels: {{ merge (include "muster.selector" $of | fromYaml) .labels $values.podLabels | toJson }}
+      labels: {{ merge (include "muster.selector" $of | fromYaml) .labels $values.podLabels ($.Values.commonLabels | default dict) | toJson }}
       annotations: {{ merge (deepCopy $values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080" "prometheus.io/path" "/metrics") | toJson }}
     spec:
       serviceAccountName: {{ include "muster.fullname" $ }}-{{ .component }}
@@ -77,7 +89,9 @@ spec:
         {{- end }}
       containers:
         - name: {{ .component }}
-          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+          {{- $image := printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) }}
+          {{- with $.Values.image.digest }}{{ $image = printf "%s@%s" $.Values.image.repository . }}{{ end }}
+          image: {{ quote $image }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           command: [muster-{{ .component }}]
           args:
@@ -93,6 +107,17 @@ spec:
             - name: REDIS_PASSWORD
               valueFrom:
                 secretKeyRef: {name: {{ . | quote }}, key: password}
+            {{- end }}
+            {{- end }}
+            {{- $extra := dict }}
+            {{- range concat ($.Values.extraEnv | default list) ($values.extraEnv | default list) }}
+            {{- $_ := set $extra .name . }}
+            {{- end }}
+            {{- range concat ($.Values.extraEnv | default list) ($values.extraEnv | default list) }}
+            {{- /* In their order, since one may refer to another. Of two with one name, the later counts. */}}
+            {{- with get $extra .name }}
+            - {{ toJson . }}
+            {{- $_ := unset $extra .name }}
             {{- end }}
             {{- end }}
           ports:

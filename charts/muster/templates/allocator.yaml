@@ -28,6 +28,8 @@
   (printf "--allocation-log=%t" $values.allocationLog)
   (printf "--allocation-events=%t" $values.allocationEvents) }}
 {{- if $values.recordClient }}{{ $args = append $args "--record-client" }}{{ end }}
+{{- with $values.maxListCapacity }}{{ $args = append $args (printf "--max-list-capacity=%d" (int .)) }}{{ end }}
+{{- if and $values.joinAgonesService .Values.serviceMonitor.enabled }}{{ $args = append $args "--hide-metrics" }}{{ end }}
 
 {{- $secrets := dict }}
 {{- if eq $tls.source "none" }}
@@ -36,6 +38,10 @@
 {{- $existing := eq $tls.source "existing" }}
 {{- $_ := set $secrets "tls" (dict "secretName" (ternary $tls.serverSecret (print $name "-server") $existing)) }}
 {{- $args = append $args "--tls-dir=/etc/muster/tls" }}
+{{- if and (eq $tls.source "certManager") $tls.issuerRef }}
+{{- $_ := set $secrets "internal" (dict "secretName" (print $name "-internal")) }}
+{{- $args = append $args "--extra-tls-dir=/etc/muster/internal" }}
+{{- end }}
 {{- if $tls.mutual }}
 {{- $own := dict "secretName" (print $name "-client") "items" (list (dict "key" "ca.crt" "path" "ca.crt")) }}
 {{- $_ := set $secrets "clients" (ternary (dict "secretName" $tls.clientCaSecret) $own $existing) }}

@@ -64,7 +64,7 @@ metadata:
   name: {{ $name }}-{{ .Release.Namespace }}
   namespace: kube-system
   labels:
-    {{- include "muster.release" . | nindent 4 }}
+    {{- include "muster.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 subjects:
   - {kind: ServiceAccount, name: {{ include "muster.fullname" . }}-allocator, namespace: {{ .Release.Namespace | quote }}}
@@ -75,7 +75,7 @@ kind: APIService
 metadata:
   name: v1.allocation.agones.dev
   labels:
-    {{- include "muster.release" . | nindent 4 }}
+    {{- include "muster.labels" . | nindent 4 }}
   {{- with $annotations }}
   annotations: {{ toJson . }}
   {{- end }}

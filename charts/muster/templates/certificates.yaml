@@ -2,7 +2,8 @@
 {{- $name := include "muster.name" (list . "allocator") }}
 {{- $service := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- /* The loopback names are for `kubectl port-forward`. */}}
-{{- $hosts := concat (list $name (printf "%s.%s" $name .Release.Namespace) $service (print $service ".cluster.local") "localhost") .Values.tls.dnsNames }}
+{{- $inside := list $name (printf "%s.%s" $name .Release.Namespace) $service (print $service ".cluster.local") "localhost" }}
+{{- $hosts := concat $inside .Values.tls.dnsNames }}
 {{- $addresses := append .Values.tls.ipAddresses "127.0.0.1" }}
 
 {{- if eq .Values.tls.source "generated" }}
@@ -30,12 +31,15 @@ data: {{ get $data (print $name .) | toJson }}
 {{- else if eq .Values.tls.source "certManager" }}
 {{- $private := dict "name" (print $name "-ca") }}
 {{- $server := dict "usages" (list "digital signature" "key encipherment" "server auth") "issuerRef" $private "dnsNames" $hosts "ipAddresses" $addresses }}
-{{- /* A public issuer would refuse the cluster's own names. */}}
+{{- /* Callers outside the cluster hold a copy, which a renewal does not reach. */}}
+{{- $client := dict "usages" (list "digital signature" "key encipherment" "client auth") "issuerRef" $private "commonName" "client" "duration" (.Values.tls.clientDuration | default "43800h") }}
+{{- $ca := dict "isCA" true "commonName" (print $name "-ca") "duration" "87600h" "privateKey" (dict "rotationPolicy" "Never") "issuerRef" (dict "name" (print $name "-root")) }}
+{{- $certificates := dict "-ca" $ca "-server" $server "-client" $client }}
+{{- /* A public issuer would refuse the cluster's own names, so the private CA keeps those. */}}
 {{- with .Values.tls.issuerRef }}
+{{- $_ := set $certificates "-internal" (dict "usages" $server.usages "issuerRef" $private "dnsNames" $inside) }}
 {{- $_ := set $server "issuerRef" . }}{{ $_ := set $server "dnsNames" $.Values.tls.dnsNames }}{{ $_ := set $server "ipAddresses" $.Values.tls.ipAddresses }}
 {{- end }}
-{{- $client := dict "usages" (list "digital signature" "key encipherment" "client auth") "issuerRef" $private "commonName" "client" }}
-{{- $ca := dict "isCA" true "commonName" (print $name "-ca") "duration" "87600h" "issuerRef" (dict "name" (print $name "-root")) }}
 {{- range $suffix, $spec := dict "-root" (dict "selfSigned" dict) "-ca" (dict "ca" (dict "secretName" (print $name "-ca"))) }}
 ---
 apiVersion: cert-manager.io/v1
@@ -44,7 +48,7 @@ metadata:
   {{- include "muster.metadata" (list $ $suffix "allocator") | nindent 2 }}
 spec: {{ toJson $spec }}
 {{- end }}
-{{- range $suffix, $spec := dict "-ca" $ca "-server" $server "-client" $client }}
+{{- range $suffix, $spec := $certificates }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate

@@ -1,9 +1,12 @@
-{{- if and .Values.crd.install .Values.autoscaler.enabled }}
-{{- /* A template and not in crds/, so that an upgrade updates it. The file is `muster-autoscaler crd`. */}}
-{{ .Files.Get "files/crd.yaml" }}
-{{- end }}
-{{- if and .Values.crd.install .Values.allocator.enabled (dig "rules" "enabled" true .Values.AsMap) }}
+{{- /* Templates and not in crds/, so that an upgrade updates them. Each file is what its program's `crd` prints. */}}
+{{- $files := list }}
+{{- if .Values.autoscaler.enabled }}{{ $files = append $files "files/crd.yaml" }}{{ end }}
+{{- if and .Values.allocator.enabled (dig "rules" "enabled" true .Values.AsMap) }}{{ $files = append $files "files/fleetrule-crd.yaml" }}{{ end }}
+{{- if .Values.crd.install }}
+{{- range $files }}
 ---
-{{- /* The file is `muster-allocator crd`. */}}
-{{ .Files.Get "files/fleetrule-crd.yaml" }}
+{{- $text := $.Files.Get . }}
+{{- with $.Values.commonLabels }}{{ $text = merge (fromYaml $text) (dict "metadata" (dict "labels" .)) | toYaml }}{{ end }}
+{{ $text }}
+{{- end }}
 {{- end }}

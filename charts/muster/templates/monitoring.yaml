@@ -1,5 +1,6 @@
 {{- $name := include "muster.fullname" . }}
 {{- $release := include "muster.release" . | fromYaml }}
+{{- $labels := include "muster.labels" . | fromYaml }}
 {{- $services := include "muster.services" . | splitList " " | compact }}
 
 {{- if .Values.serviceMonitor.enabled }}
@@ -22,12 +23,16 @@ kind: ServiceMonitor
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{ merge dict $release .Values.serviceMonitor.labels | toJson }}
+  labels: {{ merge dict $release .Values.serviceMonitor.labels $labels | toJson }}
 spec:
   selector:
     matchLabels: {{ toJson $release }}
   endpoints:
     - port: admin
+      {{- if .Values.allocator.joinAgonesService }}
+      # Agones' own ServiceMonitor scrapes joined pods too, and finds their /metrics empty.
+      path: /muster/metrics
+      {{- end }}
       interval: {{ .Values.serviceMonitor.interval }}
       # The `namespace` of a series is its Fleet's, not the pod's.
       honorLabels: true
@@ -44,7 +49,7 @@ kind: PrometheusRule
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{ merge dict $release .Values.prometheusRule.labels | toJson }}
+  labels: {{ merge dict $release .Values.prometheusRule.labels $labels | toJson }}
 spec:
   groups:
     {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
@@ -61,7 +66,7 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}-dashboards
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{ merge dict $release .Values.dashboards.labels | toJson }}
+  labels: {{ merge dict $release .Values.dashboards.labels $labels | toJson }}
 data:
   {{- (.Files.Glob "dashboards/*.json").AsConfig | nindent 2 }}
 {{- end }}

@@ -32,7 +32,7 @@
 {{- /* A role and its binding, from a dict of root, name, account, rules, and namespace or none. */}}
 {{- define "muster.role" }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
-{{- $metadata := dict "name" .name "labels" (include "muster.release" .root | fromYaml) }}
+{{- $metadata := dict "name" .name "labels" (include "muster.labels" .root | fromYaml) }}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -58,7 +58,7 @@ metadata:
   name: {{ $account }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- include "muster.selector" (list $ $component) | nindent 4 }}
+    {{- include "muster.componentLabels" (list $ $component) | nindent 4 }}
 {{- $rules := printf "%s\n- {apiGroups: [\"\"], resources: [events], verbs: [create]}" (include (print "muster.rules." $component) $) }}
 {{- range $.Values.namespaces | default (list "") | uniq }}
 {{- include "muster.role" (dict "root" $ "name" (printf "%s-%s" $account $.Release.Namespace) "account" $account "rules" $rules "namespace" .) }}

@@ -30,7 +30,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "muster.selector" $of | nindent 8 }}
+        {{- include "muster.componentLabels" $of | nindent 8 }}
     spec:
       automountServiceAccountToken: false
       {{- include "muster.placement" $of | nindent 6 }}

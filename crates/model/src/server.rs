@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ALLOCATED_BY, BUILD_LABEL, FLEET_LABEL, LAST_ALLOCATED, Ledger, Map, Meta, Name, Object,
-    Receipts, TallyKind, Text, or_default,
+    Problem, Receipts, TallyKind, Text, or_default,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -160,8 +160,14 @@ pub struct List {
 }
 
 impl List {
-    /// Agones' CRD allows no more.
+    /// Agones' CRD allows no more, unless its chart's `gameservers.lists.maxItems` is raised.
     pub const MAX_CAPACITY: i64 = 1000;
+
+    pub fn check_capacity(capacity: i64, most: i64) -> Result<(), Problem> {
+        Problem::unless(capacity >= 0, "capacity", "must not be negative")?;
+        let rule = format_args!("must be from 0 to {most}, unless --max-list-capacity is raised");
+        Problem::unless(capacity <= most, "capacity", rule)
+    }
 
     /// The list as a count of its values.
     pub fn counter(&self) -> Counter {
@@ -172,6 +178,18 @@ impl List {
 impl Server {
     /// Kubernetes' limit on an object's annotation keys and values together.
     pub const MAX_ANNOTATION_BYTES: usize = 256 * 1024;
+    /// etcd's default limit on one object.
+    const MAX_BYTES: usize = 1536 * 1024;
+
+    /// Fails if a cluster could not store this much in one server.
+    pub fn check_size(&self) -> Result<(), Problem> {
+        let values = self.status.lists.values().flat_map(|list| &list.values);
+        let listed: usize = values.map(|value| value.len() + r#""","#.len()).sum();
+        let bytes = listed + self.meta.labels.bytes() + self.meta.annotations.bytes();
+        let why =
+            "the server's lists and metadata would pass 1.5 MiB, which a cluster cannot store";
+        Problem::unless(bytes <= Self::MAX_BYTES, "", why)
+    }
 
     pub fn fleet(&self) -> Option<&Text> {
         self.meta.labels.get(FLEET_LABEL)

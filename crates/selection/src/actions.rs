@@ -104,7 +104,7 @@ impl Actions {
     }
 
     /// `metadata` is the request's name for the field that holds the labels and annotations.
-    pub fn check(&self, metadata: &str) -> Result<(), Problem> {
+    pub fn check(&self, metadata: &str, max_list_capacity: i64) -> Result<(), Problem> {
         self.check_metadata().map_err(|problem| problem.under(metadata))?;
         for (key, action) in self.counters.iter() {
             let valid = action.capacity.is_none_or(|capacity| capacity >= 0);
@@ -112,8 +112,7 @@ impl Actions {
                 .map_err(|problem| problem.under(entry("counters", key)))?;
         }
         for (key, action) in self.lists.iter() {
-            let valid = action.capacity.is_none_or(|n| (0..=List::MAX_CAPACITY).contains(&n));
-            Problem::unless(valid, "capacity", "must be from 0 to 1000")
+            List::check_capacity(action.capacity.unwrap_or(0), max_list_capacity)
                 .map_err(|problem| problem.under(entry("lists", key)))?;
         }
         Ok(())

@@ -7,13 +7,23 @@ use crate::metrics;
 
 const METRICS_FORMAT: &str = "text/plain; version=0.0.4";
 
+/// Whether `/metrics` has the metrics. `/muster/metrics` always has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UsualPath {
+    Served,
+    /// For a pod that two jobs scrape, which would double every sum.
+    Empty,
+}
+
 /// `ready` says why the service should get no traffic. `live` takes the service's main lock, so a
 /// deadlock makes the probe time out.
 pub fn router(
+    usual_path: UsualPath,
     live: impl Fn() + Clone + Send + Sync + 'static,
     ready: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
 ) -> Router {
     let scrape = async || ([(CONTENT_TYPE, METRICS_FORMAT)], metrics::render());
+    let nothing = async || ([(CONTENT_TYPE, METRICS_FORMAT)], "# See /muster/metrics\n");
     let live = async move || {
         live();
         "ok\n"
@@ -23,7 +33,8 @@ pub fn router(
         Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
     };
     Router::new()
-        .route("/metrics", get(scrape))
+        .route("/metrics", if usual_path == UsualPath::Served { get(scrape) } else { get(nothing) })
+        .route("/muster/metrics", get(scrape))
         .route("/live", get(live))
         .route("/ready", get(ready))
 }

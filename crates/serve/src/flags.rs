@@ -3,10 +3,18 @@
 use std::{env, ffi::OsString, net::IpAddr, time::Duration};
 
 use clap::{Arg, ArgAction, Args, Parser, builder::BoolishValueParser};
-use muster_model::{Text, check_name, duration};
+use muster_model::{List, Text, check_name, duration};
 use tracing::Level;
 
 use crate::redis::RedisFlags;
+
+#[derive(Args, Clone, Copy)]
+pub struct ListFlags {
+    /// The largest capacity of a list; set it to Agones' gameservers.lists.maxItems
+    #[arg(long, default_value_t = List::MAX_CAPACITY)]
+    #[arg(value_parser = clap::value_parser!(i64).range(1..=1_000_000))]
+    pub max_list_capacity: i64,
+}
 
 #[derive(Args, Clone)]
 pub struct ServiceFlags {

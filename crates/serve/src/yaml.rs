@@ -25,6 +25,27 @@ pub fn text(bytes: &[u8]) -> Option<String> {
     (!is_malformed && !text.contains('\0')).then(|| text.into_owned())
 }
 
+/// Each document of a file. The limits are those that only aliases can take a file of
+/// [`MAX_FILE_BYTES`] past.
+pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
+    serde_saphyr::from_multiple_with_options(text, file_limits())
+}
+
+fn file_limits() -> serde_saphyr::Options {
+    // A value and what ends it take two bytes at the least.
+    let most = MAX_FILE_BYTES / 2;
+    let budget = serde_saphyr::budget! {
+        max_documents: most,
+        max_nodes: most,
+        max_events: most * 2,
+        max_aliases: most,
+        max_anchors: most,
+        max_merge_keys: most,
+        enforce_alias_anchor_ratio: false,
+    };
+    serde_saphyr::options! { budget: budget }
+}
+
 /// Refuses a text that comes to more than this once its aliases are filled in.
 pub fn value_within(text: &str, nodes: usize, bytes: usize) -> Result<Value, Problem> {
     let budget = serde_saphyr::budget! { max_nodes: nodes, max_total_scalar_bytes: bytes };
@@ -52,7 +73,8 @@ pub fn client_list(value: &Value) -> Result<ClientList, Problem> {
 }
 
 pub fn value(text: &str) -> Result<Value, Problem> {
-    serde_saphyr::from_str(text).map_err(|error| Problem::new("", explain(&error)))
+    serde_saphyr::from_str_with_options(text, file_limits())
+        .map_err(|error| Problem::new("", explain(&error)))
 }
 
 /// A syntax error, in words for the file's author.

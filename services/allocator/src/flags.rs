@@ -8,7 +8,7 @@ use std::{
 
 use clap::{Args, Parser, Subcommand};
 use muster_model::{Mark, Text, duration};
-use muster_serve::flags::ServiceFlags;
+use muster_serve::flags::{ListFlags, ServiceFlags};
 
 /// Grants game servers over gRPC and REST, in place of Agones' allocator service.
 ///
@@ -39,6 +39,10 @@ pub struct Flags {
     #[arg(long, default_value = "/home/allocator/tls")]
     pub(crate) tls_dir: PathBuf,
 
+    /// The folder of a second tls.crt and tls.key, for callers that dial a name which only it has
+    #[arg(long)]
+    pub(crate) extra_tls_dir: Option<PathBuf>,
+
     /// The folder of the *.crt and *.pem files that clients must be, or chain to
     #[arg(long, default_value = "/home/allocator/client-ca")]
     pub(crate) client_ca_dir: PathBuf,
@@ -66,6 +70,10 @@ pub struct Flags {
     /// How long an idle HTTP/1.1 connection is kept; set it above a load balancer's own limit
     #[arg(long, default_value = "120s", value_parser = time_limit)]
     pub(crate) idle_timeout: Duration,
+
+    /// Leave /metrics empty, so that only a job that scrapes /muster/metrics counts this pod
+    #[arg(long)]
+    pub(crate) hide_metrics: bool,
 
     /// The Lease that picks the replica which acts on FleetRules [default: one for these namespaces]
     #[arg(long)]
@@ -103,7 +111,7 @@ impl Flags {
 /// How an allocator behaves, wherever it runs.
 #[derive(Parser, Clone)]
 pub struct Settings {
-    /// The HTTP status when no server matches; the gRPC code follows it
+    /// The HTTP status when no server fits; the gRPC code follows it
     #[arg(long, default_value_t = 429)]
     pub http_unallocated_status_code: u16,
 
@@ -126,6 +134,9 @@ pub struct Settings {
     /// Let requests for seats on one server share a write
     #[arg(long, default_value = "true")]
     pub(crate) share_writes: bool,
+
+    #[command(flatten)]
+    pub lists: ListFlags,
 
     /// The most writes a second; 0 is no limit
     #[arg(long, default_value_t = 0)]

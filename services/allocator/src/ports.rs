@@ -88,9 +88,13 @@ fn tls(flags: &Flags) -> Result<Option<Arc<Acceptor>>, String> {
         return Ok(None);
     }
     let clients = (!flags.disable_mtls).then_some(flags.client_ca_dir.as_path());
-    Acceptor::start(&flags.tls_dir, clients).map(Some).map_err(|error| {
+    let acceptor = Acceptor::start(&flags.tls_dir, clients).map_err(|error| {
         format!("{error}; set --tls-dir and --client-ca-dir, or --disable-mtls or --disable-tls")
-    })
+    })?;
+    if let Some(folder) = &flags.extra_tls_dir {
+        acceptor.serve_also(folder).map_err(|error| format!("--extra-tls-dir: {error}"))?;
+    }
+    Ok(Some(acceptor))
 }
 
 fn api_tls(flags: &Flags) -> Result<Option<Arc<Acceptor>>, String> {

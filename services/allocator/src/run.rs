@@ -3,7 +3,11 @@
 use std::{error::Error, io::Write, sync::Arc, time::Duration};
 
 use muster_cluster::Kube;
-use muster_serve::{admin, listener::Listener, logs, metrics, panics, shutdown};
+use muster_serve::{
+    admin::{self, UsualPath},
+    listener::Listener,
+    logs, metrics, panics, shutdown,
+};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -48,7 +52,8 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let ports = ports.route(&Arc::new(Front::new(allocator.clone(), clients)), kube, &flags);
     let (live, ready, proxy) = (allocator.clone(), allocator.clone(), ports.proxy.clone());
     let ready = move || ready.ready().and_then(|()| proxy.iter().try_for_each(|p| p.ready()));
-    let admin_routes = admin::router(move || live.live(), ready);
+    let usual_path = if flags.hide_metrics { UsualPath::Empty } else { UsualPath::Served };
+    let admin_routes = admin::router(usual_path, move || live.live(), ready);
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
     let stop = CancellationToken::new();
     let serving = ports.serve(&stop);

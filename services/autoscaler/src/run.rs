@@ -39,7 +39,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let (live, watched, draining) = (autoscaler.clone(), autoscaler.clone(), signalled.clone());
     let ready =
         move || if draining.is_cancelled() { Err("shutting down".into()) } else { watched.ready() };
-    let admin_routes = admin::router(move || live.live(), ready);
+    let admin_routes = admin::router(admin::UsualPath::Served, move || live.live(), ready);
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
     tracing::info!(address = %listener.address(), "listening");
     let serving = tokio::spawn(listener.serve(autoscaler.routes(), stop.clone()));

@@ -157,13 +157,14 @@ fn request(flags: &Flags) -> anyhow::Result<AllocationRequest> {
     if flags.multi_cluster {
         request.multi_cluster_setting.get_or_insert_default().enabled = true;
     }
-    muster_wire::validate(&request)?;
+    // Only the allocator knows how long its cluster's lists may be.
+    muster_wire::validate_within(&request, i64::MAX)?;
     Ok(request)
 }
 
 fn from_file(file: &PathBuf) -> anyhow::Result<AllocationRequest> {
     let Manifests { allocations, errors, .. } =
-        Manifests::parse(&manifest::read(std::slice::from_ref(file)));
+        Manifests::parse_within(&manifest::read(std::slice::from_ref(file)), i64::MAX);
     if let Some(error) = errors.first() {
         bail!("{error}");
     }

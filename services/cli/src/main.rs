@@ -98,6 +98,9 @@ Examples:
         /// Manifests, or folders of them
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
+
+        #[command(flatten)]
+        lists: muster_serve::flags::ListFlags,
     },
 
     /// Try scalers on recorded or made-up demand, side by side and in seconds
@@ -151,7 +154,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
         Command::Describe(flags) => runtime()?.block_on(describe::run(flags))?,
         Command::Console(flags) => runtime()?.block_on(console::run(flags))?,
-        Command::Check { files } => check::run(&files)?,
+        Command::Check { files, lists } => check::run(&files, lists)?,
         Command::Replay(flags) => replay::run(&flags)?,
         Command::EchoGame => runtime()?.block_on(muster_local::echo::play()).map_err(plain)?,
         Command::Completions { shell } => {

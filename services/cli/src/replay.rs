@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use indicatif::ProgressBar;
 use jiff::{Timestamp, Unit};
-use muster_local::manifest::{self, Manifests};
+use muster_local::manifest::{self, Manifests, Source};
 use muster_model::duration;
 use muster_replay::{Candidate, Model, Report};
 use muster_trace::{Trace, TraceFlags};
@@ -91,7 +91,10 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
 /// Each file is read alone, since the versions of a scaler that are compared often share a name.
 fn load(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifests>> {
     let sources = manifest::read(paths);
-    let files = Vec::from_iter(sources.chunks(1).map(Manifests::parse));
+    let (subfolders, sources): (Vec<_>, Vec<_>) =
+        sources.into_iter().partition(Source::is_subfolder);
+    Manifests::parse(&subfolders).notes.iter().for_each(|note| complain(format!("note: {note}")));
+    let files = Vec::from_iter(sources.chunks(1).map(|one| Manifests::parse_within(one, i64::MAX)));
     let errors =
         Vec::from_iter(files.iter().flat_map(|file| &file.errors).map(ToString::to_string));
     if !errors.is_empty() {

@@ -4,6 +4,7 @@ use std::{net::IpAddr, num::NonZeroU32, ops::RangeInclusive, path::PathBuf, time
 
 use clap::Args;
 use muster_model::{Text, duration};
+use muster_serve::flags::ListFlags;
 use tracing::Level;
 
 #[derive(Args, Clone)]
@@ -64,9 +65,12 @@ pub struct Flags {
     #[arg(long, default_value = ".muster-tls")]
     pub(crate) tls_dir: PathBuf,
 
-    /// The HTTP status when no server matches; the gRPC code follows it
+    /// The HTTP status when no server fits; the gRPC code follows it
     #[arg(long, default_value_t = 429)]
     pub(crate) http_unallocated_status_code: u16,
+
+    #[command(flatten)]
+    pub(crate) lists: ListFlags,
 
     /// Log a line for each request
     #[arg(long)]

@@ -46,6 +46,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let mut settings = Settings::default();
     settings.allocation_log = flags.allocation_log;
     settings.record_client = flags.record_client;
+    settings.lists = flags.lists;
     settings.http_unallocated_status_code = flags.http_unallocated_status_code;
     let (reports, demand) = mpsc::channel(64);
     let parts =
@@ -67,7 +68,8 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let page = Page { store: store.clone(), front, transcripts, flags: flags.clone() };
     let (live, ready) = (allocator.clone(), allocator.clone());
     let admin_routes =
-        admin::router(move || live.live(), move || ready.ready()).merge(page.routes());
+        admin::router(admin::UsualPath::Served, move || live.live(), move || ready.ready())
+            .merge(page.routes());
     tokio::spawn(admin_listener.serve(admin_routes, CancellationToken::new()));
 
     let (edits, edited) = mpsc::channel(1);
@@ -93,7 +95,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
 }
 
 fn load(sources: &[Source], flags: &Flags) -> Result<Manifests, String> {
-    let manifests = Manifests::parse(sources);
+    let manifests = Manifests::parse_within(sources, flags.lists.max_list_capacity);
     if !manifests.errors.is_empty() {
         return Err(Vec::from_iter(manifests.errors.iter().map(ToString::to_string)).join("\n"));
     }
@@ -107,7 +109,7 @@ fn load(sources: &[Source], flags: &Flags) -> Result<Manifests, String> {
             names.join(", ")
         ));
     }
-    manifests.notes.iter().for_each(|note| tracing::warn!("{note}"));
+    manifests.notes.iter().chain(&manifests.objections).for_each(|note| tracing::warn!("{note}"));
     if !manifests.allocations.is_empty() {
         tracing::info!("skipping GameServerAllocation: send one with `muster allocate FILE`");
     }

@@ -50,6 +50,12 @@ async fn keeps_the_contract(side: &(impl Servers + Fleets), namespace: &str, del
     assert!(is_stored(&stored), "{stored:?} is not {after:?}");
     until("the watch", async || !watched.filter(is_stored).is_empty()).await;
     assert_eq!(side.write(&before, &after).await, Err(Error::Conflict));
+    for kibibytes in [1700, 2500, 4000] {
+        let (mut huge, values) = (stored.clone(), vec!["x".repeat(kibibytes * 1024).into()]);
+        huge.status.lists.insert("players".into(), List { values, capacity: 4 });
+        let outcome = side.write(&stored, &huge).await;
+        assert!(matches!(outcome, Err(Error::Refused(_))), "{kibibytes} KiB: {outcome:?}");
+    }
 
     delete.await;
     assert_eq!(side.write(&stored, &before).await, Err(Error::Gone));

@@ -3,6 +3,7 @@
 
 mod handover;
 mod pods;
+mod values;
 
 use std::{fs, process::Command};
 
@@ -17,6 +18,7 @@ const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/*/deployments";
 const SECRETS: &str = "/api/v1/namespaces/*/secrets";
 const AGONES_ROLE: &str = "multicluster.agones.dev/role";
 const EXTRAS: &str = "serviceMonitor.enabled=true,prometheusRule.enabled=true,networkPolicy.enabled=true,dashboards.enabled=true";
+const OPTIONS: &str = "commonLabels.team=online,allocator.autoscaling.enabled=true,allocator.maxListCapacity=2000,extraEnv[0].name=TZ,extraEnv[0].value=UTC";
 
 fn helm(words: &[&str], values: &str) -> Command {
     let mut command = program("helm");
@@ -54,7 +56,7 @@ async fn it_installs_upgrades_and_runs_with_exactly_the_rights_that_it_grants() 
     for limited in [false, true] {
         let games = cluster.space().await;
         let scope = if limited {
-            format!("namespaces={{{}}},{EXTRAS}", games.name)
+            format!("namespaces={{{}}},{EXTRAS},{OPTIONS}", games.name)
         } else {
             "logLevel=debug".into()
         };
@@ -214,6 +216,8 @@ async fn values_that_would_hurt_are_refused() {
         ("allocator.apiService.enabled=true,allocator.apiService.tlsSecret=mine", "needs its CA"),
         ("allocator.apiService.enabled=true,allocator.dryRun=true", "without allocating them"),
         ("allocator.clients[0].name=qa", "certificate"),
+        ("allocator.autoscaling.enabled=true,allocator.autoscaling.minReplicas=7", "maxReplicas"),
+        ("image.digest=latest", "digest"),
     ] {
         assert_has(run(&mut helm(&["template"], values)).await.stderr, cause);
     }

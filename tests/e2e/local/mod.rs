@@ -136,3 +136,26 @@ async fn lone_servers_live_once_and_a_development_server_is_only_listed() {
     local.until_status("crashing Unhealthy the game ended with exit status: 3").await;
     assert_eq!(["brief-", "crashing", "dev"].map(|name| local.started(name).len()), [1, 1, 0]);
 }
+
+#[tokio::test]
+async fn a_rollout_runs_no_more_servers_than_its_surge_allows() {
+    let build = |version: &str| {
+        let fleet = local_fleet(version, 5, containers(json!([script(version, "exec sleep 600")])));
+        let strategy = json!({"rollingUpdate": {"maxSurge": 1}});
+        merged(fleet, json!({"metadata": {"name": "arena"}, "spec": {"strategy": strategy}}))
+    };
+    let local = Local::start(&[build("one")], &[]).await;
+    for game in local.games::<5>("arena").await {
+        game.ready().await;
+    }
+    local.edit(&[build("two")]);
+    for count in 6..=10 {
+        until("the next game", async || local.started("arena").len() >= count).await;
+        sleep_ms(200).await;
+        let games = local.started("arena");
+        let running = futures_util::future::join_all(games.iter().map(|g| is_running(g.pid))).await;
+        assert_eq!(running.iter().filter(|runs| **runs).count(), 6);
+        games[count - 1].ready().await;
+    }
+    local.until_status("arena 5 5 Ready\n").await;
+}

@@ -26,6 +26,8 @@ use tower::{BoxError, ServiceBuilder};
 use crate::{Error, Kind};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// How etcd and its client refuse an object. The API server passes both on as its own failure.
+const TOO_LARGE: [&str; 2] = ["etcdserver: request is too large", "message larger than max"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -210,6 +212,7 @@ impl Status {
             429 => Error::Busy { why, retry_after },
             408 | 499 => Error::Unknown(why),
             400..500 => Error::Refused(why),
+            500 if TOO_LARGE.iter().any(|words| why.contains(words)) => Error::Refused(why),
             _ => Error::Unknown(why),
         }
     }

@@ -37,7 +37,7 @@ pub(super) struct Connection {
 impl Connection {
     pub async fn open(self, stream: TcpStream, peer: SocketAddr, tls: Option<Arc<Acceptor>>) {
         let _ = stream.set_nodelay(true);
-        let Some(tls) = tls else { return self.serve(stream, Caller::anonymous(peer.ip())).await };
+        let Some(tls) = tls else { return self.serve(stream, Caller::anonymous(peer)).await };
         if let Some(Some((stream, caller))) =
             self.stop.run_until_cancelled(tls.accept(stream, peer)).await
         {

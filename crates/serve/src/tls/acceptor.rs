@@ -11,15 +11,15 @@ use std::{
 
 use metrics::counter;
 use parking_lot::{Mutex, RwLock};
-use rustls::{
-    CertificateError, ServerConfig, server::NoServerSessionStorage, sign::SingleCertAndKey,
-};
+use rustls::{CertificateError, ServerConfig, server::NoServerSessionStorage};
 use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use super::{
-    Caller, Error, PROVIDER, Pem,
+    Caller, Error, Identity, PROVIDER, Pem,
+    expiries::Expiries,
     folders::{load_clients, load_identity, read_clients, read_identity},
+    identities::Identities,
     trust::Trust,
 };
 
@@ -30,13 +30,14 @@ const RELOAD_EVERY: Duration = Duration::from_secs(1);
 pub struct Acceptor {
     certificates: Mutex<Certificates>,
     config: RwLock<Arc<ServerConfig>>,
+    pub(super) expiries: Expiries,
     /// When each reason was last logged, so that a scanner cannot flood the log.
     logged: Mutex<std::collections::BTreeMap<&'static str, Instant>>,
 }
 
 struct Certificates {
-    own: Arc<SingleCertAndKey>,
-    /// What metrics call `own`.
+    own: Identities,
+    /// What metrics call the main one of `own`.
     label: &'static str,
     clients: Option<Arc<Trust>>,
 }
@@ -54,6 +55,8 @@ impl Acceptor {
             return Err(Error::of(folder.display())(why));
         }
         let acceptor = Self::serve(tls_dir, "server", clients)?;
+        let scraped = acceptor.clone();
+        crate::metrics::on_scrape(move || scraped.expiries.mirror());
         if let Some((folder, files)) = client_ca_dir.zip(client_files) {
             acceptor.follow(folder, files, read_clients, |files, certificates| {
                 certificates.clients = Some(load_clients(files));
@@ -61,6 +64,19 @@ impl Acceptor {
             });
         }
         Ok(acceptor)
+    }
+
+    /// Adds a certificate, for callers that ask for a name which only it has.
+    pub fn serve_also(self: &Arc<Self>, tls_dir: &Path) -> Result<(), Error> {
+        let load = |identity: &Identity, certificates: &mut Certificates| {
+            certificates.own.extra = Some(load_identity(identity, "extra")?);
+            Ok(())
+        };
+        let (identity, mut certificates) = (read_identity(tls_dir)?, self.certificates.lock());
+        load(&identity, &mut certificates)?;
+        *self.config.write() = certificates.config()?;
+        self.follow(tls_dir, identity, read_identity, load);
+        Ok(())
     }
 
     /// For the port that the API server calls. It admits nobody until [`Self::admit_only`].
@@ -88,14 +104,16 @@ impl Acceptor {
     ) -> Result<Arc<Self>, Error> {
         counter!("muster_tls_failed_reloads_total").increment(0);
         let identity = read_identity(tls_dir)?;
-        let certificates = Certificates { own: load_identity(&identity, label)?, label, clients };
+        let own = Identities { main: load_identity(&identity, label)?, extra: None };
+        let certificates = Certificates { own, label, clients };
         let acceptor = Arc::new(Self {
             config: RwLock::new(certificates.config()?),
             certificates: Mutex::new(certificates),
             logged: Mutex::default(),
+            expiries: Expiries::default(),
         });
         acceptor.follow(tls_dir, identity, read_identity, |identity, certificates| {
-            certificates.own = load_identity(identity, certificates.label)?;
+            certificates.own.main = load_identity(identity, certificates.label)?;
             Ok(())
         });
         Ok(acceptor)
@@ -158,7 +176,7 @@ impl Acceptor {
         match timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(timed_out)? {
             Ok(stream) => {
                 let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
-                let caller = Caller::new(peer.ip(), self.clone(), chain);
+                let caller = Caller::new(peer, self.clone(), chain);
                 Some((stream, caller))
             }
             Err(error) => {
@@ -206,7 +224,7 @@ impl Certificates {
             Some(clients) => builder.with_client_cert_verifier(clients.clone()),
             None => builder.with_no_client_auth(),
         };
-        let mut config = builder.with_cert_resolver(self.own.clone());
+        let mut config = builder.with_cert_resolver(Arc::new(self.own.clone()));
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         // A resumed session skips verification, and would outlive its certificate.
         config.session_storage = Arc::new(NoServerSessionStorage {});

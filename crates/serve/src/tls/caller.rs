@@ -1,6 +1,6 @@
 //! Who is at the other end of a connection.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
 use muster_model::{Text, clients::Voucher};
 use parking_lot::Mutex;
@@ -8,13 +8,14 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 
 use super::{
     Acceptor,
+    expiries::InUse,
     trust::{Trust, parse},
 };
 
 /// Every request has one among its extensions.
 #[derive(Clone, Default)]
 pub struct Caller {
-    pub address: Option<IpAddr>,
+    pub address: Option<SocketAddr>,
     /// `None` if it showed no certificate.
     holder: Option<Arc<Holder>>,
 }
@@ -24,6 +25,7 @@ struct Holder {
     chain: Vec<CertificateDer<'static>>,
     acceptor: Arc<Acceptor>,
     checked: Mutex<Option<Checked>>,
+    _in_use: InUse,
 }
 
 struct Checked {
@@ -32,19 +34,24 @@ struct Checked {
 }
 
 impl Caller {
-    pub(crate) fn anonymous(address: IpAddr) -> Self {
-        Self { address: Some(address.to_canonical()), holder: None }
+    pub(crate) fn anonymous(address: SocketAddr) -> Self {
+        let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+        Self { address: Some(address), holder: None }
     }
 
     pub(super) fn new(
-        address: IpAddr,
+        address: SocketAddr,
         acceptor: Arc<Acceptor>,
         chain: &[CertificateDer<'static>],
     ) -> Self {
-        let subject = chain.first().and_then(|leaf| Some(parse(leaf).ok()?.subject().to_string()));
-        let holder = subject.map(|subject| {
-            let (subject, chain) = (subject.into(), chain.to_vec());
-            Arc::new(Holder { subject, chain, acceptor, checked: Mutex::default() })
+        let holder = chain.first().and_then(|leaf| parse(leaf).ok()).map(|leaf| {
+            Arc::new(Holder {
+                subject: leaf.subject().to_string().into(),
+                chain: chain.to_vec(),
+                _in_use: acceptor.expiries.see(leaf.validity()),
+                acceptor,
+                checked: Mutex::default(),
+            })
         });
         Self { holder, ..Self::anonymous(address) }
     }

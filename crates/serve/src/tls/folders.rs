@@ -4,11 +4,9 @@
 use std::{fs, path::Path, sync::Arc};
 
 use metrics::gauge;
-use rustls::{pki_types::UnixTime, sign::SingleCertAndKey};
+use rustls::{pki_types::UnixTime, sign::CertifiedKey};
 
-use super::{Error, Identity, Pem, trust::Trust};
-
-const EXPIRY: &str = "muster_tls_certificate_expiry_timestamp_seconds";
+use super::{EXPIRY, Error, Identity, Pem, trust::Trust};
 
 /// A folder of client certificates as it was read. An error is a file that could not be.
 pub(super) type ClientFiles = Vec<Result<Pem, Error>>;
@@ -22,13 +20,13 @@ pub(super) fn read_identity(folder: &Path) -> Result<Identity, Error> {
 pub(super) fn load_identity(
     identity: &Identity,
     label: &'static str,
-) -> Result<Arc<SingleCertAndKey>, Error> {
-    let resolver = identity.resolver()?;
+) -> Result<Arc<CertifiedKey>, Error> {
+    let certified = identity.certified()?;
     let chain = Trust::new(std::slice::from_ref(&identity.certificate))?;
     if let Some(at) = chain.expiries().min() {
         gauge!(EXPIRY, "certificate" => label).set(at as f64);
     }
-    Ok(resolver)
+    Ok(Arc::new(certified))
 }
 
 /// A Secret made for a client often holds its key too, as `key.pem`; such a file is passed over.

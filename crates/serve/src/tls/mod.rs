@@ -2,7 +2,9 @@
 
 mod acceptor;
 mod caller;
+mod expiries;
 mod folders;
+mod identities;
 mod trust;
 mod verifier;
 
@@ -26,10 +28,12 @@ use trust::Trust;
 
 use crate::metrics::Family;
 
+const EXPIRY: &str = "muster_tls_certificate_expiry_timestamp_seconds";
+
 pub(crate) const FAMILIES: &[Family] = &[
     Family::new(
-        "muster_tls_certificate_expiry_timestamp_seconds",
-        "When each serving certificate expires, and the next of the listed client certificates",
+        EXPIRY,
+        "When each serving certificate expires, and the next of those listed or shown by callers",
     ),
     Family::new(
         "muster_tls_failed_reloads_total",
@@ -106,7 +110,7 @@ pub struct Identity {
 
 impl Identity {
     /// rustls' own check that the two belong together cannot read X.509 v1.
-    fn resolver(&self) -> Result<Arc<SingleCertAndKey>, Error> {
+    fn certified(&self) -> Result<CertifiedKey, Error> {
         let chain = self.certificate.certificates()?;
         let key = PrivateKeyDer::from_pem_slice(self.key.text())
             .map_err(|_| Error::of(&self.key.name)("holds no unencrypted PEM private key"))?;
@@ -117,7 +121,7 @@ impl Identity {
             let why = format!("is not the key of {}", self.certificate.name);
             return Err(Error::of(&self.key.name)(why));
         }
-        Ok(Arc::new(CertifiedKey::new(chain, key).into()))
+        Ok(CertifiedKey::new(chain, key))
     }
 }
 
@@ -130,7 +134,8 @@ pub fn client_config(roots: &[Pem], identity: Option<&Identity>) -> Result<Clien
         builder.dangerous().with_custom_certificate_verifier(Arc::new(Trust::new(roots)?))
     };
     Ok(match identity {
-        Some(identity) => builder.with_client_cert_resolver(identity.resolver()?),
+        Some(identity) => builder
+            .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.certified()?))),
         None => builder.with_no_client_auth(),
     })
 }

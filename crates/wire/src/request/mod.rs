@@ -8,7 +8,7 @@ use prost::Message;
 use prost_reflect::DynamicMessage;
 use serde_json::Value;
 use spelling::Unknown;
-pub use validate::validate;
+pub use validate::{validate, validate_within};
 
 use crate::{allocation::AllocationRequest, json};
 

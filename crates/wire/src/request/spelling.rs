@@ -57,7 +57,7 @@ pub(super) fn normalise(
 }
 
 pub(super) fn unconstrained(field: &str) -> Problem {
-    let why = "is not a known field, and without it any server would match; check its spelling";
+    let why = "is not a known field, and without it any server would fit; check its spelling";
     Problem::new("", format!("{field} {why}"))
 }
 

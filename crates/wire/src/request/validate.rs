@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, fmt, sync::LazyLock};
 
 use muster_model::{
-    LabelExpression, LabelSelector, Map, Operator, Order, Priority, Problem, Scheduling, TallyKind,
-    Text, check_name,
+    LabelExpression, LabelSelector, List, Map, Operator, Order, Priority, Problem, Scheduling,
+    TallyKind, Text, check_name,
 };
 use muster_selection::{
     Actions, Bounds, CounterAction, CounterTerm, ListAction, ListTerm, Ranking, Request, Selector,
@@ -21,6 +21,14 @@ const MAX_TERMS: usize = 2000;
 const MAX_ACTIONS: usize = 5000;
 
 pub fn validate(message: &wire::AllocationRequest) -> Result<Request, Problem> {
+    validate_within(message, List::MAX_CAPACITY)
+}
+
+/// For a cluster whose lists may be longer than Agones' default.
+pub fn validate_within(
+    message: &wire::AllocationRequest,
+    max_list_capacity: i64,
+) -> Result<Request, Problem> {
     let namespace = if message.namespace.is_empty() { "default" } else { &message.namespace };
     check_name(namespace, 63).map_err(|message| Problem::new("namespace", message))?;
     at_most(MAX_SELECTORS, selectors(message).count(), "gameServerSelectors", "selectors")?;
@@ -40,7 +48,7 @@ pub fn validate(message: &wire::AllocationRequest) -> Result<Request, Problem> {
         scheduling: choice(message.scheduling, &schedulings, "scheduling")?,
         priorities: priorities.collect::<Result<_, _>>()?,
     };
-    let actions = actions(message)?;
+    let actions = actions(message, max_list_capacity)?;
     Ok(Request { namespace: namespace.into(), selectors: chosen, ranking, actions, strict: false })
 }
 
@@ -132,7 +140,7 @@ fn priority(given: &wire::Priority) -> Result<Priority, Problem> {
     })
 }
 
-fn actions(message: &wire::AllocationRequest) -> Result<Actions, Problem> {
+fn actions(message: &wire::AllocationRequest, max_list_capacity: i64) -> Result<Actions, Problem> {
     let none = wire::MetaPatch::default();
     let (field, patch) = match (&message.metadata, &message.meta_patch) {
         (None, Some(patch)) => ("metaPatch", patch),
@@ -161,7 +169,7 @@ fn actions(message: &wire::AllocationRequest) -> Result<Actions, Problem> {
             delete: texts(&given.delete_values),
         }),
     };
-    actions.check(field)?;
+    actions.check(field, max_list_capacity)?;
     Ok(actions)
 }
 

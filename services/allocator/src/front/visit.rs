@@ -40,6 +40,7 @@ pub(super) struct Visit<'a> {
     pub time_limit: Option<Duration>,
     pub is_dry_run: bool,
     is_signed: bool,
+    max_list_capacity: i64,
 }
 
 pub(super) enum Standing {
@@ -64,7 +65,10 @@ impl Front {
                 })
             })
         });
-        Visit { address: caller.address, ..self.visit(head, caller.subject(), standing) }
+        Visit {
+            address: caller.address.map(|from| from.ip()),
+            ..self.visit(head, caller.subject(), standing)
+        }
     }
 
     /// A visit by a user that the API server has named.
@@ -88,6 +92,7 @@ impl Front {
             time_limit: headers::grpc_timeout(&head.headers),
             is_dry_run: self.allocator.settings().dry_run,
             is_signed: self.allocator.settings().record_client,
+            max_list_capacity: self.allocator.settings().lists.max_list_capacity,
             address: None,
             head,
             caller,
@@ -137,8 +142,12 @@ impl Visit<'_> {
         bytes
     }
 
+    pub fn validate(&self, message: &AllocationRequest) -> Result<Request, Problem> {
+        muster_wire::validate_within(message, self.max_list_capacity)
+    }
+
     pub fn call(&self, message: AllocationRequest) -> Result<Call, Failure> {
-        let request = muster_wire::validate(&message)?;
+        let request = self.validate(&message)?;
         let given = message.multi_cluster_setting.iter().flat_map(|s| &s.policy_selector);
         let match_labels = given.flat_map(|selector| &selector.match_labels).collect();
         self.call_for(message, request, LabelSelector { match_labels, ..LabelSelector::default() })

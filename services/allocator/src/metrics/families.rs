@@ -78,7 +78,7 @@ pub const METRICS: &[Family] = &[
     ),
     Family::new(
         "muster_allocator_misses_total",
-        "Requests that nothing matched, by the first fleet that they name",
+        "Requests that no server fitted, by the first fleet that they name",
     ),
     Family::new("muster_allocator_queue_depth", "Requests in progress, not counting waiters"),
     Family::new("muster_allocator_redis_errors_total", "Redis calls that failed or timed out"),
@@ -90,7 +90,10 @@ pub const METRICS: &[Family] = &[
         "muster_allocator_rule_condition",
         "Whether a condition of a rule's status is true",
     ),
-    Family::new("muster_allocator_rule_servers", "Servers that a rule has its eye on"),
+    Family::new(
+        "muster_allocator_rule_servers",
+        "Servers that are draining, of an old build, or empty",
+    ),
     Family::new(
         "muster_allocator_undone_grants_total",
         "Grants that were taken back, since their caller had left",

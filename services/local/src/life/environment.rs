@@ -8,6 +8,7 @@ use super::{Host, ports::Lease};
 use crate::{
     Flags,
     manifest::{Container, Variable, Workload, port_variables},
+    sdk::SERVER_UID,
 };
 
 pub(super) struct Launch {
@@ -82,6 +83,7 @@ fn given(server: &Server, ports: &Lease, sdk_port: u16, flags: &Flags) -> BTreeM
     set("AGONES_SDK_GRPC_PORT", &sdk_port);
     set("AGONES_SDK_HTTP_PORT", &sdk_port);
     set("MUSTER_SERVER", &server.meta.name);
+    set(SERVER_UID, &server.meta.uid);
     set("MUSTER_BIND", &flags.bind);
     for (n, (rule, port)) in ports.given.iter().enumerate() {
         port_variables::names(n, rule).for_each(|name| set(&name, port));

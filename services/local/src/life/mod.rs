@@ -36,6 +36,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Flags,
     manifest::{Blueprint, Workload, port_variables},
+    sdk::SharedPorts,
     store::Store,
     terminal::Terminal,
 };
@@ -49,6 +50,7 @@ pub(crate) struct Host {
     flags: Flags,
     terminal: Terminal,
     ports: Ports,
+    sdk_ports: SharedPorts,
     guardian: Option<Guardian>,
     lineage: Lineage,
     /// Read once, since the system reports another path after the file has been rebuilt.
@@ -129,6 +131,7 @@ impl Host {
         let guardian = || Guardian::start(&own_program, lineage.run);
         Ok(Arc::new(Self {
             ports: Ports::new(flags.bind, flags.port_range.clone()),
+            sdk_ports: SharedPorts::default(),
             guardian: (cfg!(unix) && !flags.simulate).then(guardian).transpose()?,
             own_program,
             lineage,

@@ -60,7 +60,8 @@ pub(super) async fn run(
     mut news: watch::Receiver<Arc<Server>>,
 ) {
     let (born, uid, store) = (Instant::now(), news.borrow().meta.uid.clone(), host.store.clone());
-    let sidecar = Arc::new(Sidecar::new(store.clone(), news.clone(), workload.blueprint.health));
+    let (health, most) = (workload.blueprint.health, host.flags.lists.max_list_capacity);
+    let sidecar = Arc::new(Sidecar::new(store.clone(), news.clone(), health, most));
     let supervisor = Supervisor {
         host: host.clone(),
         workload,
@@ -141,7 +142,10 @@ impl Supervisor {
             .map_err(|error| error.to_string())?;
         let (sdk_port, sdk_stop) = (listener.address().port(), CancellationToken::new());
         let _sdk = sdk_stop.clone().drop_guard();
-        tokio::spawn(listener.serve(self.sidecar.routes(), sdk_stop));
+        let routes = self.sidecar.routes();
+        let _shared =
+            self.host.sdk_ports.join(self.workload.blueprint.sdk_ports, &self.uid, &routes);
+        tokio::spawn(listener.serve(routes, sdk_stop));
         self.host.store.servers.edit(&self.uid, |server| server.status.ports = lease.reported());
 
         let launch = |container| {

@@ -35,9 +35,9 @@ pub(super) fn split(source: &Source) -> Result<Vec<Document<'_>>, Remark> {
         problem: Problem::new("", message),
     };
     let text = source.text.as_ref().map_err(|why| remark(None, why))?;
-    let values: Vec<Value> = serde_saphyr::from_multiple(text)
+    let values: Vec<Value> = yaml::documents(text)
         .map_err(|error| remark(error.location().map(|at| at.line()), &yaml::explain(&error)))?;
-    let mut outlines = serde_saphyr::from_multiple(text).unwrap_or_default().into_iter();
+    let mut outlines = yaml::documents(text).unwrap_or_default().into_iter();
     let mut documents = Vec::new();
     for mut value in values {
         // A list of clients is no Kubernetes object, and a blank field in it is a mistake.

@@ -13,11 +13,18 @@ use muster_serve::yaml;
 pub struct Source {
     pub(crate) path: PathBuf,
     pub(crate) text: Result<String, String>,
+    /// A folder inside one that was named. As with `kubectl apply`, it is not read.
+    pub(crate) is_subfolder: bool,
 }
 
 impl Source {
     pub(crate) fn demo() -> Self {
-        Self { path: "the demo".into(), text: Ok(include_str!("../../demo.yaml").into()) }
+        let text = Ok(include_str!("../../demo.yaml").into());
+        Self { path: "the demo".into(), text, is_subfolder: false }
+    }
+
+    pub fn is_subfolder(&self) -> bool {
+        self.is_subfolder
     }
 }
 
@@ -29,28 +36,41 @@ pub fn read(paths: &[PathBuf]) -> Vec<Source> {
 
 /// A pipe can be read only once, so it keeps its text from `before`.
 pub(crate) fn reread(paths: &[PathBuf], before: &[Source]) -> Vec<Source> {
-    let files =
-        paths.iter().flat_map(|path| manifests_in(path).unwrap_or_else(|| vec![path.clone()]));
+    let real = |path: &PathBuf| path.canonicalize().unwrap_or(path.clone());
+    let named: HashSet<_> = paths.iter().map(real).collect();
     let mut seen = HashSet::new();
-    let files = files.filter(|path| seen.insert(path.canonicalize().unwrap_or(path.clone())));
-    Vec::from_iter(files.map(|path| {
-        let is_pipe = path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir());
-        let kept = before.iter().find(|source| is_pipe && source.path == path).cloned();
-        kept.unwrap_or_else(|| Source { text: text(&path), path })
-    }))
+    let mut sources = Vec::new();
+    for path in paths {
+        let (mut files, subfolders) = entries(path);
+        if files.is_empty() {
+            files.push(path.clone());
+        }
+        for path in files.into_iter().filter(|file| seen.insert(real(file))) {
+            let is_pipe = path.metadata().is_ok_and(|kind| !kind.is_file() && !kind.is_dir());
+            let kept = before.iter().find(|source| is_pipe && source.path == path).cloned();
+            let read = || Source { text: text(&path), path, is_subfolder: false };
+            sources.push(kept.unwrap_or_else(read));
+        }
+        for path in subfolders.into_iter().filter(|folder| !named.contains(&real(folder))) {
+            sources.push(Source { path, text: Ok(String::new()), is_subfolder: true });
+        }
+    }
+    sources
 }
 
-fn manifests_in(folder: &Path) -> Option<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).ok()?.flatten();
+/// The manifests and the folders that a folder holds, but for hidden ones.
+fn entries(folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let visible = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-    let mut files: Vec<_> = visible.map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = visible.map(|entry| entry.path()).collect();
+    paths.sort();
+    let (subfolders, mut files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|p| p.is_dir());
     files.retain(|path| {
         path.extension().is_some_and(|ending| {
             ["yaml", "yml", "json"].iter().any(|e| ending.eq_ignore_ascii_case(e))
         })
     });
-    files.sort();
-    Some(files).filter(|files| !files.is_empty())
+    (files, subfolders)
 }
 
 fn text(path: &Path) -> Result<String, String> {

@@ -11,7 +11,7 @@ use muster_wire::allocation::AllocationRequest;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Blueprint, metadata::Metadata, server::ServerSpec};
+use super::{Blueprint, Rollout, metadata::Metadata, rollout::Strategy, server::ServerSpec};
 
 const KINDS: [(&str, &str); 6] = [
     ("Fleet", "agones.dev/v1"),
@@ -43,8 +43,7 @@ pub(crate) struct Workload {
     pub prefix: Option<Text>,
     pub fleet: Option<Fleet>,
     pub blueprint: Blueprint,
-    /// Whether old servers go before their replacements are Ready.
-    pub recreate: bool,
+    pub rollout: Rollout,
     /// What to mark the Allocated servers that the Fleet has no more room for with.
     pub overflow: Option<Metadata>,
 }
@@ -71,23 +70,10 @@ struct FleetSpec {
     scheduling: Scheduling,
     #[serde(default)]
     priorities: Vec<Priority>,
-    strategy: Option<Strategy>,
+    #[serde(default)]
+    strategy: Strategy,
     allocation_overflow: Option<Metadata>,
     template: ServerTemplate,
-}
-
-#[derive(Deserialize)]
-struct Strategy {
-    #[serde(rename = "type")]
-    kind: Option<StrategyKind>,
-    #[serde(rename = "rollingUpdate")]
-    _rolling_update: Option<Unread>,
-}
-
-#[derive(PartialEq, Deserialize)]
-enum StrategyKind {
-    Recreate,
-    RollingUpdate,
 }
 
 #[derive(Deserialize)]
@@ -99,7 +85,7 @@ struct ServerTemplate {
 }
 
 /// Returns the object with its kind and name.
-pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
+pub(super) fn read(value: &Value, max_list_capacity: i64) -> Result<(String, Resource), Problem> {
     Problem::unless(
         value.is_object(),
         "",
@@ -139,9 +125,13 @@ pub(super) fn read(value: &Value) -> Result<(String, Resource), Problem> {
         format_args!("must be {known_version} for a {kind}"),
     )?;
     let resource = match known {
-        "Fleet" => Resource::Workload(Box::new(fleet(object(value)?)?)),
-        "GameServer" => Resource::Workload(Box::new(lone_server(object(value)?)?)),
-        "GameServerAllocation" => Resource::Allocation(Box::new(allocation(object(value)?)?)),
+        "Fleet" => Resource::Workload(Box::new(fleet(object(value)?, max_list_capacity)?)),
+        "GameServer" => {
+            Resource::Workload(Box::new(lone_server(object(value)?, max_list_capacity)?))
+        }
+        "GameServerAllocation" => {
+            Resource::Allocation(Box::new(allocation(object(value)?, max_list_capacity)?))
+        }
         "FleetRule" => Resource::Rule(Box::new(rule(object(value)?)?)),
         "FleetAutoscaler" if let Some(field) = addition(&value["spec"]) => {
             let why = "is only in a FleetScaler, and Agones would drop it; change the kind and apiVersion";
@@ -189,7 +179,10 @@ fn object<S: DeserializeOwned>(value: &Value) -> Result<Object<S>, Problem> {
     Ok(object)
 }
 
-fn fleet(Object { metadata, spec, .. }: Object<FleetSpec>) -> Result<Workload, Problem> {
+fn fleet(
+    Object { metadata, spec, .. }: Object<FleetSpec>,
+    max_list_capacity: i64,
+) -> Result<Workload, Problem> {
     let (meta, FleetSpec { replicas, scheduling, priorities, template, .. }) =
         (metadata.meta()?, &spec);
     Problem::unless(*replicas >= 0, "spec.replicas", "must not be negative")?;
@@ -200,7 +193,7 @@ fn fleet(Object { metadata, spec, .. }: Object<FleetSpec>) -> Result<Workload, P
     template.metadata.check().map_err(|problem| problem.under("spec.template.metadata"))?;
     let blueprint = template
         .spec
-        .blueprint(&template.metadata, false)
+        .blueprint(&template.metadata, false, max_list_capacity)
         .map_err(|p| p.under("spec.template.spec"))?;
     let Blueprint { labels, counters, lists, .. } = blueprint.clone();
     let (template, priorities) = (Template { labels, counters, lists }, priorities.clone());
@@ -208,8 +201,11 @@ fn fleet(Object { metadata, spec, .. }: Object<FleetSpec>) -> Result<Workload, P
         key: Text::default(),
         name: meta.full_name(),
         prefix: Some(format!("{}-", meta.name).into()),
-        recreate: spec.strategy.as_ref().is_some_and(|s| s.kind == Some(StrategyKind::Recreate))
-            || blueprint.has_fixed_port(),
+        rollout: if blueprint.has_fixed_port() {
+            Rollout::Recreate
+        } else {
+            spec.strategy.rollout()
+        },
         fleet: Some(Fleet {
             meta,
             replicas: *replicas,
@@ -225,6 +221,7 @@ fn fleet(Object { metadata, spec, .. }: Object<FleetSpec>) -> Result<Workload, P
 
 fn lone_server(
     Object { metadata, spec, status, .. }: Object<ServerSpec>,
+    max_list_capacity: i64,
 ) -> Result<Workload, Problem> {
     Ok(Workload {
         key: Text::default(),
@@ -232,9 +229,9 @@ fn lone_server(
         prefix: metadata.name.is_empty().then(|| metadata.generate_name.clone()),
         fleet: None,
         blueprint: spec
-            .blueprint(&metadata, status.is_some())
+            .blueprint(&metadata, status.is_some(), max_list_capacity)
             .map_err(|problem| problem.under("spec"))?,
-        recreate: true,
+        rollout: Rollout::Recreate,
         overflow: None,
     })
 }
@@ -251,9 +248,11 @@ fn rule(Object { metadata, spec, .. }: Object<RuleSpec>) -> Result<Rule, Problem
 
 fn allocation(
     Object { metadata, mut spec, .. }: Object<serde_json::Map<String, Value>>,
+    max_list_capacity: i64,
 ) -> Result<AllocationRequest, Problem> {
     spec.insert("namespace".into(), json!(metadata.namespace));
-    let request = muster_wire::request_from_spec(spec.into())
-        .and_then(|request| muster_wire::validate(&request).map(|_| request));
+    let request = muster_wire::request_from_spec(spec.into()).and_then(|request| {
+        muster_wire::validate_within(&request, max_list_capacity).map(|_| request)
+    });
     request.map_err(muster_wire::object::in_spec)
 }

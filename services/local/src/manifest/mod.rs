@@ -1,25 +1,31 @@
 //! Manifests as people write them, read into what `muster local` runs.
 
+mod admission;
 mod document;
 mod files;
 mod kinds;
 mod metadata;
 mod pod;
 pub(crate) mod port_variables;
+mod quantity;
 mod references;
+mod rollout;
 mod server;
 
-use std::{fmt, path::PathBuf};
+use std::{collections::HashMap, fmt, path::PathBuf};
 
 use document::Document;
 pub(crate) use files::reread;
 pub use files::{Source, read};
 use kinds::Resource;
 pub(crate) use kinds::Workload;
-use muster_model::{Fleet, Node, Problem, rule::Rule, scaler::Scaler};
+use muster_model::{Fleet, List, Node, Problem, rule::Rule, scaler::Scaler};
 use muster_wire::allocation::AllocationRequest;
 pub(crate) use pod::{Container, Restart, Variable};
 use references::Referrer;
+pub(crate) use rollout::Rollout;
+#[cfg(test)]
+pub(crate) use rollout::Step;
 pub(crate) use server::{Blueprint, Health, PortRule, Protocol};
 
 /// All that some files hold. They are usable if there are no `errors`.
@@ -35,6 +41,12 @@ pub struct Manifests {
     pub loaded: Vec<String>,
     pub notes: Vec<Remark>,
     pub errors: Vec<Remark>,
+    /// What a cluster would refuse, or what cannot work there. It fails `muster check`, and yet
+    /// `muster local` can run it.
+    pub objections: Vec<Remark>,
+    /// How often each of `loaded` has come.
+    times_loaded: HashMap<String, usize>,
+    max_list_capacity: i64,
 }
 
 /// Something to say about a place in a file.
@@ -54,15 +66,16 @@ impl fmt::Display for Remark {
 
 impl Manifests {
     pub fn parse(sources: &[Source]) -> Self {
-        let mut all = Self::default();
+        Self::parse_within(sources, List::MAX_CAPACITY)
+    }
+
+    /// For a cluster whose lists may be longer than Agones' default.
+    pub fn parse_within(sources: &[Source], max_list_capacity: i64) -> Self {
+        let mut all = Self { max_list_capacity, ..Self::default() };
         let mut referrers = Vec::new();
         for source in sources {
-            // It has no `kind` to be skipped by.
-            if source.path.file_stem().is_some_and(|stem| stem == "kustomization") {
-                let problem = Problem::new(
-                    "",
-                    "skipping it; for its effect, save the output of `kubectl kustomize`",
-                );
+            if let Some(why) = reason_to_skip(source) {
+                let problem = Problem::new("", why);
                 all.notes.push(Remark { file: source.path.clone(), line: None, problem });
                 continue;
             }
@@ -92,15 +105,21 @@ impl Manifests {
     }
 
     fn add<'a>(&mut self, document: Document<'a>, referrers: &mut Vec<(Referrer, Document<'a>)>) {
-        let (title, resource) = match kinds::read(&document.value) {
+        let (title, resource) = match kinds::read(&document.value, self.max_list_capacity) {
             Ok(read) => read,
             Err(problem) => return self.errors.push(document.remark(problem)),
         };
         let named = document.value["metadata"]["name"].is_string();
-        if named && self.loaded.contains(&title) {
+        let twins = self.times_loaded.get(&title).copied().unwrap_or(0);
+        if named && twins > 0 {
             return self.errors.push(
                 document.remark(Problem::new("metadata.name", format!("{title} is defined twice"))),
             );
+        }
+        if !matches!(resource, Resource::Other) {
+            let admission::Findings { notes, objections } = admission::review(&document.value);
+            self.notes.extend(notes.into_iter().map(|note| document.remark(note)));
+            self.objections.extend(objections.into_iter().map(|found| document.remark(found)));
         }
         match resource {
             Resource::Other => {
@@ -110,7 +129,6 @@ impl Manifests {
             }
             Resource::Workload(mut workload) => {
                 // Two servers with one generateName are two servers.
-                let twins = self.loaded.iter().filter(|other| **other == title).count();
                 workload.key = format!("{title} {twins}").into();
                 let spec = if workload.fleet.is_some() { "spec.template.spec" } else { "spec" };
                 for mistake in port_variables::mistakes(&workload.blueprint) {
@@ -130,8 +148,19 @@ impl Manifests {
             Resource::Node(node) => self.nodes.push(*node),
             Resource::ClientList => {}
         }
+        self.times_loaded.insert(title.clone(), twins + 1);
         self.loaded.push(title);
     }
+}
+
+fn reason_to_skip(source: &Source) -> Option<&'static str> {
+    if source.is_subfolder {
+        return Some("skipping this subfolder; name it too if it holds manifests");
+    }
+    // It has no `kind` to be skipped by.
+    let is_kustomization = source.path.file_stem().is_some_and(|stem| stem == "kustomization");
+    is_kustomization
+        .then_some("skipping it; for its effect, save the output of `kubectl kustomize`")
 }
 
 #[cfg(test)]

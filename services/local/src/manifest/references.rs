@@ -20,6 +20,7 @@ pub(super) enum Referrer {
 struct Findings {
     notes: Vec<Problem>,
     errors: Vec<Problem>,
+    objections: Vec<Problem>,
 }
 
 impl Manifests {
@@ -31,6 +32,7 @@ impl Manifests {
         }
         self.notes.extend(found.notes.into_iter().map(|problem| document.remark(problem)));
         self.errors.extend(found.errors.into_iter().map(|problem| document.remark(problem)));
+        self.objections.extend(found.objections.into_iter().map(|found| document.remark(found)));
     }
 
     fn check_scaler(&self, scaler: &Scaler, position: usize, found: &mut Findings) {
@@ -43,7 +45,7 @@ impl Manifests {
         let Some(fleet) = self.find_fleet(&scaler.fleet(), found) else { return };
         let mismatches =
             Plan::new(&scaler.spec).into_iter().flat_map(|p| p.policy.mismatches(fleet));
-        found.notes.extend(mismatches.map(|why| Problem::new("spec.policy", why)));
+        found.objections.extend(mismatches.map(|why| Problem::new("spec.policy", why)));
     }
 
     fn check_rule(&self, rule: &Rule, position: usize, found: &mut Findings) {

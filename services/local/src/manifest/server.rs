@@ -1,6 +1,6 @@
 //! A GameServer's spec, checked by Agones' rules and with its defaults.
 
-use std::{num::NonZeroU16, time::Duration};
+use std::{collections::HashSet, num::NonZeroU16, time::Duration};
 
 use muster_model::{Counter, List, Map, Problem, Scheduling, Text, scaler::Unread};
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use super::{
 };
 
 /// Marks a server that runs elsewhere, and is only to be listed.
-const DEV_ADDRESS: &str = "agones.dev/dev-address";
+pub(super) const DEV_ADDRESS: &str = "agones.dev/dev-address";
 
 /// All that decides what a server is like. When it changes, idle servers are replaced.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +20,8 @@ pub(crate) struct Blueprint {
     pub annotations: Map,
     pub ports: Vec<PortRule>,
     pub health: Health,
+    /// Where a game that ignores its variables calls the SDK.
+    pub sdk_ports: [u16; 2],
     pub counters: Map<Counter>,
     pub lists: Map<List>,
     pub pod: Pod,
@@ -56,9 +58,9 @@ pub(crate) enum Protocol {
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Health {
     pub disabled: bool,
-    pub initial_delay_seconds: u16,
-    pub period_seconds: u16,
-    pub failure_threshold: u16,
+    pub initial_delay_seconds: u32,
+    pub period_seconds: u32,
+    pub failure_threshold: u32,
 }
 
 #[derive(Deserialize)]
@@ -78,8 +80,8 @@ pub(super) struct ServerSpec {
     port_policy: Option<Unread>,
     #[serde(rename = "scheduling")]
     _scheduling: Option<Scheduling>,
-    #[serde(rename = "sdkServer")]
-    _sdk_server: Option<Unread>,
+    #[serde(default)]
+    sdk_server: serde_json::Value,
     #[serde(rename = "players")]
     _players: Option<Unread>,
     #[serde(rename = "eviction")]
@@ -128,7 +130,7 @@ impl Protocol {
 impl Health {
     /// How long a game may go without calling Health.
     pub fn patience(self) -> Duration {
-        Duration::from_secs(u64::from(self.period_seconds) * u64::from(self.failure_threshold))
+        Duration::from_secs(self.period_seconds.saturating_mul(self.failure_threshold).into())
     }
 
     /// As in Agones, 0 means the default.
@@ -145,7 +147,12 @@ impl Health {
 
 impl ServerSpec {
     /// `exported` says that this came from a cluster, which has filled in its ports.
-    pub fn blueprint(&self, metadata: &Metadata, exported: bool) -> Result<Blueprint, Problem> {
+    pub fn blueprint(
+        &self,
+        metadata: &Metadata,
+        exported: bool,
+        max_list_capacity: i64,
+    ) -> Result<Blueprint, Problem> {
         let misplaced = "belongs inside each port; the list of ports goes under `ports:`";
         Problem::unless(self.port_policy.is_none(), "portPolicy", misplaced)?;
         let pod = self.template.pod(self.container.as_deref())?;
@@ -160,12 +167,19 @@ impl ServerSpec {
             Ok((key.clone(), spec.counter().map_err(|p| p.under(format!("counters.{key}")))?))
         });
         let lists = self.lists.iter().map(|(key, spec)| {
-            Ok((key.clone(), spec.list().map_err(|p| p.under(format!("lists.{key}")))?))
+            Ok((
+                key.clone(),
+                spec.list(max_list_capacity).map_err(|p| p.under(format!("lists.{key}")))?,
+            ))
         });
         let blueprint = Blueprint {
             labels: metadata.labels.clone(),
             annotations: metadata.annotations.clone(),
             health: self.health.with_defaults(),
+            sdk_ports: [("grpcPort", 9357), ("httpPort", 9358)].map(|(field, default)| {
+                let port = NonZeroU16::deserialize(&self.sdk_server[field]);
+                port.map_or(default, u16::from)
+            }),
             counters: counters.collect::<Result<_, Problem>>()?,
             lists: lists.collect::<Result<_, Problem>>()?,
             ports,
@@ -249,18 +263,13 @@ impl TallySpec {
         Ok(counter)
     }
 
-    fn list(&self) -> Result<List, Problem> {
+    fn list(&self, max_capacity: i64) -> Result<List, Problem> {
         let list =
             List { capacity: self.capacity(), values: self.values.clone().unwrap_or_default() };
         Problem::unless(self.count.is_none(), "count", "is for a counter, not a list")?;
-        Problem::unless(
-            (0..=List::MAX_CAPACITY).contains(&list.capacity),
-            "capacity",
-            "must be from 0 to 1000",
-        )?;
+        List::check_capacity(list.capacity, max_capacity)?;
         Problem::unless(list.counter().available() >= 0, "values", "are more than the capacity")?;
-        let distinct =
-            list.values.iter().enumerate().all(|(n, value)| !list.values[..n].contains(value));
+        let distinct = HashSet::<&Text>::from_iter(&list.values).len() == list.values.len();
         Problem::unless(distinct, "values", "must all differ")?;
         Ok(list)
     }

@@ -106,7 +106,7 @@ impl Reconciler {
                     },
                 );
             let load = |node: &Text| loads.get(node).copied().unwrap_or(0);
-            let mut plan = plan::plan(&fleet, group.workload.recreate, (&current, &old), &load);
+            let mut plan = plan::plan(&fleet, group.workload.rollout, (&current, &old), &load);
             // A lone server that has ended stays to be looked at, until its manifest changes.
             plan.stop.retain(|server| {
                 !(group.wanted

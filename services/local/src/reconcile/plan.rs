@@ -3,6 +3,8 @@
 use muster_model::{Fleet, Server, State, Text};
 use muster_policy::removal_order;
 
+use crate::manifest::Rollout;
+
 #[derive(Default)]
 pub(super) struct Plan<'a> {
     pub start: usize,
@@ -15,7 +17,7 @@ pub(super) struct Plan<'a> {
 /// its place until it is marked as deleted, which is how failures back off.
 pub(super) fn plan<'a>(
     fleet: &Fleet,
-    recreate: bool,
+    rollout: Rollout,
     (current, old): (&[&'a Server], &[&'a Server]),
     node_load: &dyn Fn(&Text) -> u32,
 ) -> Plan<'a> {
@@ -39,8 +41,10 @@ pub(super) fn plan<'a>(
     let (ready, unready): (Vec<_>, Vec<_>) = removal_order(fleet, old.iter().copied(), node_load)
         .into_iter()
         .partition(|s| s.is(State::Ready));
-    let covering =
-        if recreate { 0 } else { wanted.saturating_sub(count(current, &|s| s.is(State::Ready))) };
+    let covering = match rollout {
+        Rollout::Recreate => 0,
+        Rollout::Rolling(_) => wanted.saturating_sub(count(current, &|s| s.is(State::Ready))),
+    };
     stop.extend(
         unready.into_iter().chain(ready.iter().copied().take(ready.len().saturating_sub(covering))),
     );
@@ -53,7 +57,17 @@ pub(super) fn plan<'a>(
         in_use.sort_by_key(|server| &server.meta.name);
         overflow.extend(&in_use[..in_use.len() - size]);
     }
-    Plan { start: wanted.saturating_sub(idle), stop, overflow }
+
+    let mut start = wanted.saturating_sub(idle);
+    // A server that was shut down has its processes until it is gone.
+    let runs = |s: &Server| s.meta.deleted.is_none() || s.status.state == State::Shutdown;
+    if let Rollout::Rolling(surge) = rollout
+        && old.iter().any(|server| runs(server) && !server.is_protected())
+    {
+        let running = count(current, &runs) + count(old, &runs);
+        start = start.min(size.saturating_add(surge.of(size)).saturating_sub(running));
+    }
+    Plan { start, stop, overflow }
 }
 
 #[cfg(test)]
@@ -61,11 +75,14 @@ mod tests {
     use muster_model::State::*;
 
     use super::*;
+    use crate::manifest::Step;
+
+    const AT_ONCE: Rollout = Rollout::Rolling(Step::Servers(100));
 
     /// How many start, and the states of those that stop and overflow.
     fn planned(
         replicas: i32,
-        recreate: bool,
+        rollout: Rollout,
         current: &[State],
         old: &[State],
     ) -> (usize, Vec<State>, usize) {
@@ -78,8 +95,7 @@ mod tests {
         };
         let (current, old) = (servers(current), servers(old));
         let (current, old) = (Vec::from_iter(&current), Vec::from_iter(&old));
-        let plan =
-            plan(&Fleet { replicas, ..Fleet::default() }, recreate, (&current, &old), &|_| 0);
+        let plan = plan(&Fleet { replicas, ..Fleet::default() }, rollout, (&current, &old), &|_| 0);
         (
             plan.start,
             plan.stop.iter().map(|server| server.status.state).collect(),
@@ -89,9 +105,9 @@ mod tests {
 
     #[test]
     fn protected_servers_fill_the_size_first_and_are_never_stopped() {
-        assert_eq!(planned(4, false, &[Allocated, Ready], &[Reserved]), (1, vec![], 0));
+        assert_eq!(planned(4, AT_ONCE, &[Allocated, Ready], &[Reserved]), (1, vec![], 0));
         assert_eq!(
-            planned(0, false, &[Allocated, Reserved, Ready], &[Allocated]),
+            planned(0, AT_ONCE, &[Allocated, Reserved, Ready], &[Allocated]),
             (0, vec![Ready], 2)
         );
     }
@@ -99,15 +115,25 @@ mod tests {
     #[test]
     fn the_failed_go_first_and_then_the_starting() {
         assert_eq!(
-            planned(1, false, &[Ready, Scheduled, Error], &[]),
+            planned(1, AT_ONCE, &[Ready, Scheduled, Error], &[]),
             (0, vec![Error, Scheduled], 0)
         );
     }
 
     #[test]
     fn old_servers_go_as_new_ones_turn_ready_or_at_once_with_recreate() {
-        assert_eq!(planned(2, false, &[], &[Ready, Ready, Scheduled]), (2, vec![Scheduled], 0));
-        assert_eq!(planned(2, false, &[Ready, Error], &[Ready, Ready]), (0, vec![Ready], 0));
-        assert_eq!(planned(2, true, &[], &[Ready, Ready]), (2, vec![Ready, Ready], 0));
+        assert_eq!(planned(2, AT_ONCE, &[], &[Ready, Ready, Scheduled]), (2, vec![Scheduled], 0));
+        assert_eq!(planned(2, AT_ONCE, &[Ready, Error], &[Ready, Ready]), (0, vec![Ready], 0));
+        assert_eq!(planned(2, Rollout::Recreate, &[], &[Ready, Ready]), (2, vec![Ready, Ready], 0));
+    }
+
+    #[test]
+    fn a_rollout_keeps_within_its_surge_until_the_old_servers_are_gone() {
+        let starts = |step, current, old| planned(5, Rollout::Rolling(step), current, old).0;
+        assert_eq!(starts(Step::Servers(1), &[], &[Ready; 5]), 1);
+        assert_eq!(starts(Step::Percent(25), &[], &[Ready; 5]), 2);
+        assert_eq!(starts(Step::Servers(1), &[Ready], &[Ready, Ready, Ready, Ready, Shutdown]), 0);
+        assert_eq!(starts(Step::Servers(1), &[Ready], &[Ready; 4]), 1);
+        assert_eq!(starts(Step::Servers(1), &[], &[Allocated]), 4);
     }
 }

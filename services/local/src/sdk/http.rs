@@ -88,7 +88,7 @@ fn reply<M: json::Json>(outcome: Result<M, Status>) -> Response {
     }
 }
 
-fn done(outcome: Result<(), Status>) -> Response {
+pub(super) fn done(outcome: Result<(), Status>) -> Response {
     reply(outcome.map(|()| Empty {}))
 }
 

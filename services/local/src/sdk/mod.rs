@@ -1,18 +1,26 @@
 //! Agones' SDK endpoint for one server. This file is its life cycle; `tallies` has its counters
-//! and lists, and `grpc` and `http` the two ways in.
+//! and lists, `grpc` and `http` the two ways in, and `shared` the ports that all games may call.
 
 mod grpc;
 mod http;
+mod peer;
+mod shared;
 mod tallies;
 
 use std::{sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::{
+    Router,
+    http::{HeaderMap, header::CONTENT_TYPE},
+    response::Response,
+    routing::any,
+};
 use futures_util::{Stream, stream};
 use jiff::Timestamp;
 use muster_model::{LAST_ALLOCATED, Server, State, Uid, check_annotation_key, check_label};
 use muster_wire::sdk;
 use parking_lot::Mutex;
+pub(crate) use shared::SharedPorts;
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
@@ -23,31 +31,48 @@ use tonic::Status;
 use crate::{manifest::Health, store::Store};
 
 const PREFIX: &str = "agones.dev/sdk-";
+/// The variable by which a process is known to belong to a server.
+pub(crate) const SERVER_UID: &str = "MUSTER_SERVER_UID";
+pub(crate) const NO_PLAYER_TRACKING: &str = "muster does not support Agones' alpha player \
+    tracking; keep players in a list, under `lists`, with the SDK's list calls";
 
 pub(crate) struct Sidecar {
     store: Arc<Store>,
     uid: Uid,
     news: watch::Receiver<Arc<Server>>,
     health: Health,
+    max_list_capacity: i64,
     last_health: Mutex<Option<Instant>>,
     reservation: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 impl Sidecar {
-    pub fn new(store: Arc<Store>, news: watch::Receiver<Arc<Server>>, health: Health) -> Self {
+    pub fn new(
+        store: Arc<Store>,
+        news: watch::Receiver<Arc<Server>>,
+        health: Health,
+        max_list_capacity: i64,
+    ) -> Self {
         let uid = news.borrow().meta.uid.clone();
         Self {
             store,
             uid,
             news,
             health,
+            max_list_capacity,
             last_health: Mutex::default(),
             reservation: Mutex::default(),
         }
     }
 
     pub fn routes(self: &Arc<Self>) -> Router {
-        grpc::routes(self).merge(http::routes(self.clone()))
+        let players = any(async |headers: HeaderMap| {
+            refusal(&headers, Status::unimplemented(NO_PLAYER_TRACKING))
+        });
+        grpc::routes(self)
+            .merge(http::routes(self.clone()))
+            .route("/alpha/player/{*call}", players.clone())
+            .route("/agones.dev.sdk.alpha.SDK/{method}", players)
     }
 
     pub fn last_health(&self) -> Option<Instant> {
@@ -66,9 +91,13 @@ impl Sidecar {
         &self,
         change: impl FnOnce(&mut Server) -> Result<(), Status>,
     ) -> Result<Arc<Server>, Status> {
+        let storable = |server: &mut Server| {
+            change(server)?;
+            server.check_size().map_err(|problem| Status::invalid_argument(problem.message))
+        };
         self.store
             .servers
-            .update(&self.uid, change)
+            .update(&self.uid, storable)
             .unwrap_or_else(|| Err(Status::not_found("the server is gone")))
     }
 
@@ -123,10 +152,11 @@ impl Sidecar {
     fn set_label(&self, sdk::KeyValue { key, value }: sdk::KeyValue) -> Result<(), Status> {
         let key = format!("{PREFIX}{key}");
         check_label(&key, &value).map_err(Status::invalid_argument)?;
-        self.store
-            .servers
-            .edit(&self.uid, |server| drop(server.meta.labels.insert(key.into(), value.into())));
-        Ok(())
+        let label = |server: &mut Server| {
+            server.meta.labels.insert(key.into(), value.into());
+            Ok(())
+        };
+        self.update(label).map(drop)
     }
 
     fn set_annotation(&self, sdk::KeyValue { key, value }: sdk::KeyValue) -> Result<(), Status> {
@@ -156,6 +186,13 @@ impl Sidecar {
     }
 }
 
+/// In the protocol that the call came by.
+fn refusal(headers: &HeaderMap, status: Status) -> Response {
+    let kind = headers.get(CONTENT_TYPE);
+    let is_grpc = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
+    if is_grpc { status.into_http() } else { http::done(Err(status)) }
+}
+
 fn describe(Server { meta, status, .. }: &Server, health: Health) -> sdk::GameServer {
     let counters = status.counters.iter().map(|(key, c)| {
         (key.to_string(), sdk::CounterStatus { count: c.count, capacity: c.capacity })
@@ -171,9 +208,9 @@ fn describe(Server { meta, status, .. }: &Server, health: Health) -> sdk::GameSe
     });
     let health = sdk::Health {
         disabled: health.disabled,
-        period_seconds: health.period_seconds.into(),
-        failure_threshold: health.failure_threshold.into(),
-        initial_delay_seconds: health.initial_delay_seconds.into(),
+        period_seconds: health.period_seconds.try_into().unwrap_or(i32::MAX),
+        failure_threshold: health.failure_threshold.try_into().unwrap_or(i32::MAX),
+        initial_delay_seconds: health.initial_delay_seconds.try_into().unwrap_or(i32::MAX),
     };
     sdk::GameServer {
         object_meta: Some(sdk::ObjectMeta {

@@ -91,10 +91,9 @@ impl Sidecar {
                     }
                 }
             }
-            in_range(
-                (0..=List::MAX_CAPACITY).contains(&list.capacity),
-                "the capacity must be from 0 to 1000",
-            )?;
+            List::check_capacity(list.capacity, self.max_list_capacity).map_err(|problem| {
+                Status::out_of_range(format!("out of range: the capacity {}", problem.message))
+            })?;
             list.values.truncate(list.capacity as usize);
             Ok(())
         })

@@ -138,6 +138,7 @@ impl Servers for Store {
         (new.meta.labels, new.meta.annotations) = (meta.labels, meta.annotations);
         (new.status.counters, new.status.lists) = (status.counters, status.lists);
         (new.status.state, new.receipts) = (status.state, receipts);
+        new.check_size().map_err(|problem| Error::Refused(problem.message))?;
         self.servers.swap(before, new)
     }
 

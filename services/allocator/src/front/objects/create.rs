@@ -82,7 +82,7 @@ async fn read(
         visit.head.headers.append(header, value);
     }
     let (message, policy_selector) = object.request().map_err(in_spec)?;
-    let request = muster_wire::validate(&message).map_err(in_spec)?;
+    let request = visit.validate(&message).map_err(in_spec)?;
     let call = visit.call_for(message, request, policy_selector)?;
     if call.wait_until.is_some() {
         visit.charge.cover_waiting()?;

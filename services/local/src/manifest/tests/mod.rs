@@ -1,3 +1,6 @@
+mod limits;
+mod objections;
+
 use super::*;
 
 const FLEET: &str = "\

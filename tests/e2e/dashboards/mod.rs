@@ -1,5 +1,7 @@
 //! Every panel's and alert's query, on a real Prometheus that scrapes the services under load.
 
+mod beside_agones;
+
 use std::{fs, path::Path};
 
 use muster_tests::*;
@@ -39,7 +41,11 @@ impl Prometheus {
             json!({"targets": [format!("127.0.0.1:{}", service.admin_port)], "labels": labels})
         };
         let job = json!({"job_name": "muster", "static_configs": Vec::from_iter(services.iter().enumerate().map(target))});
-        let config = json!({"global": {"scrape_interval": "1s"}, "rule_files": ["rules.yaml"], "scrape_configs": [job]});
+        Self::with_jobs(folder, &[job], rules)
+    }
+
+    fn with_jobs(folder: &Path, jobs: &[Value], rules: &Value) -> Self {
+        let config = json!({"global": {"scrape_interval": "1s"}, "rule_files": ["rules.yaml"], "scrape_configs": jobs});
         fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
         fs::write(folder.join("rules.yaml"), rules.to_string()).unwrap();
         let address = format!("127.0.0.1:{}", free_port());
@@ -51,12 +57,16 @@ impl Prometheus {
         Self { _process: process, url: format!("http://{address}/api/v1/query") }
     }
 
-    /// Whether a query gives a number. One that does not parse fails the test.
-    async fn has_data(&self, query: &str) -> bool {
+    /// A query that does not parse fails the test.
+    async fn ask(&self, query: &str) -> Value {
         let url = reqwest::Url::parse_with_params(&self.url, [("query", query)]).unwrap();
         let reply = Reply::of(http(None).get(url)).await;
         assert!(matches!(reply.status, 0 | 200 | 503), "{query}: {}", reply.body);
-        all(&reply.body, "value").iter().any(|sample| sample[1] != "NaN")
+        reply.body
+    }
+
+    async fn has_data(&self, query: &str) -> bool {
+        all(&self.ask(query).await, "value").iter().any(|sample| sample[1] != "NaN")
     }
 }
 
