@@ -34,9 +34,10 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Grant"}
         "400": {description: The request is invalid or no policy applies., content: &error {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+        "403": {description: The request is outside the client's rights., content: *error}
         "409": {description: Other writers kept winning. Nothing was allocated., content: *error}
         "413": {description: The body is over 1 MiB., content: *error}
-        "429": {description: No server matches., content: *error}
+        "429": {description: No server fits., content: *error}
         "500": {description: The API server refused the write., content: *error}
         "503":
           description: Overloaded, stopping or cut off. Nothing was allocated.
@@ -69,6 +70,7 @@ paths:
                   shutDown: {type: boolean}
                   repeated: {type: boolean}
         "400": {description: The body is not the grant's or the grant left no record., content: *error}
+        "403": {description: The request is outside the client's rights., content: *error}
         "404": {description: No server holds the key., content: *error}
         default: {description: As for an allocation. A retry is safe., content: *error}
 components:

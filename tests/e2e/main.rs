@@ -15,3 +15,4 @@ mod page;
 mod replay;
 mod replicas;
 mod rules;
+mod tutorial;

@@ -142,11 +142,33 @@ async fn the_manual_lists_every_flag_and_its_links_lead_somewhere() {
     let pages = pages.filter(|page| page.extension().is_some_and(|ending| ending == "md"));
     for page in pages.chain([root().join("README.md")]) {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
-            let target = link.split([')', '#']).next().unwrap();
+            let link = link.split(')').next().unwrap();
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{page:?} links to {link}");
             assert!(
-                page.with_file_name(target).exists() || target.is_empty(),
-                "{page:?} links to {target}"
+                anchor.is_empty() || anchors(&target).contains(&anchor.into()),
+                "{page:?}: {link}"
             );
         }
     }
+}
+
+/// What GitHub makes of a page's headings.
+fn anchors(page: &std::path::Path) -> Vec<String> {
+    let text = fs::read_to_string(page).unwrap().to_lowercase();
+    let headings = text.lines().filter(|line| line.starts_with('#'));
+    let is_dropped = |letter: char| !letter.is_alphanumeric() && !" -_".contains(letter);
+    headings.map(|heading| heading.replace(is_dropped, "").trim().replace(' ', "-")).collect()
+}
+
+#[test]
+fn the_runbook_has_an_entry_for_each_alert_and_for_no_other() {
+    let names = |text: &str, before: &str| {
+        let rests = text.lines().filter_map(|line| line.trim().strip_prefix(before));
+        std::collections::BTreeSet::from_iter(rests.map(str::to_owned))
+    };
+    let alerts = names(&read("charts/muster/files/alerts.yaml"), "- alert: Muster");
+    assert!(!alerts.is_empty());
+    assert_eq!(names(&read("docs/runbook.md"), "### Muster"), alerts);
 }

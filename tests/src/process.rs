@@ -99,6 +99,13 @@ impl Process {
         let _ = self.child.wait();
     }
 
+    /// The processor time that it has used, on Linux.
+    pub fn processor_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        let user_and_system = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+        user_and_system.map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0).sum()
+    }
+
     /// The most memory that it has held, on Linux.
     pub fn peak_mib(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();

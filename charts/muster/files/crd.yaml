@@ -303,7 +303,7 @@ spec:
                               minimum: 1
                               type: integer
                             selector:
-                              description: Only servers that match, and can still be allocated, count as free room.
+                              description: Only servers that fit, and can still be allocated, count as free room.
                               properties:
                                 matchExpressions:
                                   items:
@@ -399,7 +399,7 @@ spec:
                               minimum: 1
                               type: integer
                             selector:
-                              description: Only servers that match, and can still be allocated, count as free room.
+                              description: Only servers that fit, and can still be allocated, count as free room.
                               properties:
                                 matchExpressions:
                                   items:
@@ -632,7 +632,7 @@ spec:
                                       minimum: 1
                                       type: integer
                                     selector:
-                                      description: Only servers that match, and can still be allocated, count as free room.
+                                      description: Only servers that fit, and can still be allocated, count as free room.
                                       properties:
                                         matchExpressions:
                                           items:
@@ -724,7 +724,7 @@ spec:
                                       minimum: 1
                                       type: integer
                                     selector:
-                                      description: Only servers that match, and can still be allocated, count as free room.
+                                      description: Only servers that fit, and can still be allocated, count as free room.
                                       properties:
                                         matchExpressions:
                                           items:
@@ -943,7 +943,7 @@ spec:
                         minimum: 1
                         type: integer
                       selector:
-                        description: Only servers that match, and can still be allocated, count as free room.
+                        description: Only servers that fit, and can still be allocated, count as free room.
                         properties:
                           matchExpressions:
                             items:
@@ -1035,7 +1035,7 @@ spec:
                         minimum: 1
                         type: integer
                       selector:
-                        description: Only servers that match, and can still be allocated, count as free room.
+                        description: Only servers that fit, and can still be allocated, count as free room.
                         properties:
                           matchExpressions:
                             items:
@@ -1268,7 +1268,7 @@ spec:
                                 minimum: 1
                                 type: integer
                               selector:
-                                description: Only servers that match, and can still be allocated, count as free room.
+                                description: Only servers that fit, and can still be allocated, count as free room.
                                 properties:
                                   matchExpressions:
                                     items:
@@ -1360,7 +1360,7 @@ spec:
                                 minimum: 1
                                 type: integer
                               selector:
-                                description: Only servers that match, and can still be allocated, count as free room.
+                                description: Only servers that fit, and can still be allocated, count as free room.
                                 properties:
                                   matchExpressions:
                                     items:

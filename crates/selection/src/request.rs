@@ -25,7 +25,7 @@ pub struct Ranking {
 }
 
 impl Request {
-    /// Whether a server that matches a selector can also take the actions.
+    /// Whether a server that fits a selector can also take the actions.
     pub fn fits(&self, server: &Server) -> bool {
         !self.strict || self.actions.fit_whole(server)
     }

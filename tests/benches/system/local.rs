@@ -40,7 +40,8 @@ pub async fn run() -> Value {
 async fn round() -> Value {
     let local = Local::start(&[fleet("arena", SERVERS)], &["--simulate", "--nodes=2000"]).await;
     local.until_log("muster is running").await;
-    let muster = load(&local.url(), SERVERS - 1).await;
+    let all_but_one = format!("--requests={}", SERVERS - 1);
+    let muster = load(&local.url(), &all_but_one).await;
     let last = local.allocate(whole()).await;
     let peak_mib = local.process.peak_mib();
     drop(local);
@@ -48,7 +49,7 @@ async fn round() -> Value {
     let floor = Floor { reply: muster_wire::json::read(&last.body).unwrap(), count: 0.into() };
     let service = AllocationServiceServer::new(floor);
     let port = serve(Router::new().fallback_service(service), None);
-    let floor = load(&format!("http://127.0.0.1:{port}"), SERVERS - 1).await;
+    let floor = load(&format!("http://127.0.0.1:{port}"), &all_but_one).await;
     json!({
         "per_second": muster["per_second"],
         "floor_per_second": floor["per_second"],
@@ -58,9 +59,8 @@ async fn round() -> Value {
 }
 
 /// Fails if a request does, or if a server is granted twice.
-async fn load(url: &str, requests: u32) -> Value {
-    let flags =
-        format!("--grpc --fleet=arena --callers=256 -ojson --requests={requests} --url={url}");
+pub async fn load(url: &str, more_flags: &str) -> Value {
+    let flags = format!("--grpc --fleet=arena --callers=256 -ojson --url={url} {more_flags}");
     let report = muster_tests::run(program("muster-loadtest").args(flags.split(' '))).await.ok();
     serde_json::from_str(&report).unwrap()
 }

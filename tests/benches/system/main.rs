@@ -2,10 +2,12 @@
 //!
 //! `cargo build --release && cargo bench --bench system -- [NAME]...`, with the name of a module
 
+mod allocation;
 mod autoscaler;
 mod failover;
 mod local;
 mod memory;
+mod page;
 mod surge;
 
 use std::time::Duration;
@@ -17,6 +19,12 @@ async fn main() {
     let chosen: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let wanted = |name: &str| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name);
+    if wanted("allocation") {
+        println!("{}", json!({"allocation": allocation::run().await}));
+    }
+    if wanted("page") {
+        println!("{}", json!({"page": page::run().await}));
+    }
     if wanted("local") {
         println!("{}", json!({"local": local::run().await}));
     }

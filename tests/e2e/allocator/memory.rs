@@ -13,7 +13,11 @@ async fn past_the_byte_budget_large_requests_get_503_and_small_ones_get_through(
     let is_refused = async || {
         let nowhere = merged(large.clone(), json!({"namespace": "nowhere"}));
         let sent = allocator.request(nowhere, &[]).send().await;
-        sent.is_ok_and(|reply| reply.status() == 503 && reply.headers()["retry-after"] == "1")
+        let refusal = sent.ok().filter(|reply| reply.status() == 503);
+        let advice = |reply: reqwest::Response| {
+            ["retry-after", "connection"].map(|header| reply.headers()[header].clone())
+        };
+        refusal.map(advice).is_some_and(|advice| advice == ["1", "close"])
     };
 
     let mut waiters = hogs::large_waiters(&allocator, 100);

@@ -6,6 +6,7 @@ mod memory;
 mod observing;
 pub mod protocols;
 mod seam;
+mod shadow;
 mod sharing;
 mod tls;
 

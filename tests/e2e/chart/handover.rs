@@ -5,6 +5,8 @@ use std::{env, os::unix::fs::symlink, path::Path};
 
 use super::*;
 
+/// As the manual's install step has it.
+const NAME: &str = "agones-allocator-muster";
 const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1.allocation.agones.dev";
 
 fn write_agones_chart(folder: &Path, agones: &Aggregated) {
@@ -41,7 +43,7 @@ fn write_agones_chart(folder: &Path, agones: &Aggregated) {
 /// There is no network of Services here, so the name is made to lead to loopback.
 async fn lead_to_loopback(home: &Space) {
     let spec = json!({"type": "ExternalName", "externalName": "localhost"});
-    home.patch("/api/v1/namespaces/*/services", "muster-allocator-api", json!({"spec": spec}))
+    home.patch("/api/v1/namespaces/*/services", &format!("{NAME}-api"), json!({"spec": spec}))
         .await;
 }
 
@@ -75,7 +77,7 @@ async fn the_apiservice_moves_to_muster_and_back_with_no_request_unanswered() {
     };
     let port = free_port();
     let values = format!(
-        "allocator.apiService.port={port},allocator.apiService.servicePort={port},\
+        "allocator.name={NAME},allocator.apiService.port={port},allocator.apiService.servicePort={port},\
          allocator.clients[0].name=ops,allocator.clients[0].user=admin,namespaces={{{}}}",
         games.name
     );
@@ -109,7 +111,7 @@ async fn the_apiservice_moves_to_muster_and_back_with_no_request_unanswered() {
     let there_and_back = async {
         shell(open).await;
         lead_to_loopback(&home).await;
-        let muster = run_pod(&home, "muster-allocator", 0).await;
+        let muster = run_pod(&home, NAME, 0).await;
         for step in [take, let_go] {
             shell(step).await;
             until_served_by(&muster).await;
@@ -134,7 +136,7 @@ async fn the_apiservice_moves_to_muster_and_back_with_no_request_unanswered() {
     .await;
     install(&home, &format!("{values},allocator.apiService.enabled=true")).await;
     lead_to_loopback(&home).await;
-    let _muster = run_pod(&home, "muster-allocator", 0).await;
+    let _muster = run_pod(&home, NAME, 0).await;
     until("muster to answer", async || ask().await.0 == 201).await;
     shell("helm uninstall muster -n agones-system").await;
     assert_eq!(home.call(Method::GET, API_SERVICE, None).await.0, 404);

@@ -71,7 +71,7 @@ impl Index {
         })
     }
 
-    /// Those of `slots` that match, by cohort, and best first in each.
+    /// Those of `slots` that fit, by cohort, and best first in each.
     pub(super) fn sorted<'a>(
         &self,
         slots: Vec<Slot>,

@@ -34,7 +34,7 @@ pub struct Route {
 }
 
 impl Index {
-    /// The servers that match one of a request's selectors and can take its actions, best first.
+    /// The servers that fit one of a request's selectors and can take its actions, best first.
     /// `seed` decides a random order.
     pub fn matches<'a>(
         &'a mut self,

@@ -142,7 +142,7 @@ impl Clusters {
                 Failure::Unavailable(format!("the allocation policies are not known: {why}"))
             }
             _ => Failure::Misconfigured(format!(
-                "no GameServerAllocationPolicy in namespace {namespace} matches multiClusterSetting.policySelector"
+                "no GameServerAllocationPolicy in namespace {namespace} fits multiClusterSetting.policySelector"
             )),
         })
     }

@@ -8,7 +8,7 @@ use std::{
 
 use axum::{body::Body, response::Response};
 use bytes::Bytes;
-use http::{HeaderValue, request::Parts};
+use http::{HeaderValue, Version, header::CONNECTION, request::Parts};
 use muster_model::{LabelSelector, Problem, Text, clients::ClientList};
 use muster_selection::Request;
 use muster_serve::{listener::Outbox, tls::Caller};
@@ -40,6 +40,7 @@ pub(super) struct Visit<'a> {
     pub time_limit: Option<Duration>,
     pub is_dry_run: bool,
     is_signed: bool,
+    has_unread_body: bool,
     max_list_capacity: i64,
 }
 
@@ -94,6 +95,7 @@ impl Front {
             is_signed: self.allocator.settings().record_client,
             max_list_capacity: self.allocator.settings().lists.max_list_capacity,
             address: None,
+            has_unread_body: false,
             head,
             caller,
             standing,
@@ -120,10 +122,14 @@ impl Visit<'_> {
         }
     }
 
-    /// Says so on the reply to a dry run, which looks like any other.
+    /// Adds the headers that any kind of reply may need.
     pub fn mark(&self, mut response: Response) -> Response {
         if self.is_dry_run {
             response.headers_mut().insert("muster-dry-run", HeaderValue::from_static("true"));
+        }
+        // The connection will be closed, and the caller must not send its next request down it.
+        if self.has_unread_body && self.head.version <= Version::HTTP_11 {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
@@ -132,6 +138,7 @@ impl Visit<'_> {
     /// its next handshake would cost more.
     pub async fn read(&mut self, body: Body, errand: Errand) -> Result<Bytes, Failure> {
         let bytes = body::read(body, &mut self.charge).await;
+        self.has_unread_body = bytes.is_err();
         match &self.standing {
             Standing::Free => {}
             Standing::Listed(client) => client.check_rate(errand)?,

@@ -88,7 +88,7 @@ fn capacity() -> Value {
     });
     let selector = described(
         object(&[], selector, &[]),
-        "Only servers that match, and can still be allocated, count as free room.",
+        "Only servers that fit, and can still be allocated, count as free room.",
     );
     let key = json!({"type": "string", "minLength": 1});
     headroom(

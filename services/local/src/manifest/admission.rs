@@ -196,21 +196,15 @@ impl Findings {
             Some("Schedule") => return self.policy(&policy.get("schedule").get("policy")),
             _ => return policy.get("chain").items().for_each(|entry| self.policy(&entry)),
         };
-        let (size, least) = (policy.get(field).get("bufferSize"), policy.get(field).get(least));
-        let minimum = least.value.as_i64().unwrap_or(0);
-        let mut require = |field, holds, rule: &str| {
-            self.require(
-                field,
-                holds,
-                format_args!("{rule} in a FleetAutoscaler; a FleetScaler takes it as it is"),
-            );
-        };
-        match size.value.as_i64() {
-            Some(count) => {
-                require(&size, count > 0, "must be at least 1");
-                require(&least, minimum == 0 || minimum >= count, "must not be below bufferSize");
+        let sizes = policy.get(field);
+        let size = sizes.get("bufferSize");
+        let (holds, rule) = match size.value.as_i64() {
+            Some(count) => (count > 0, "must be at least 1".into()),
+            None => {
+                let has_minimum = sizes.value[least].as_i64().is_some_and(|minimum| minimum > 0);
+                (has_minimum, format!("as a percentage needs a {least} of 1 or more"))
             }
-            None => require(&size, minimum > 0, "as a percentage needs a minimum of 1 or more"),
-        }
+        };
+        self.require(&size, holds, rule + " in a FleetAutoscaler; a FleetScaler takes it as it is");
     }
 }

@@ -33,7 +33,7 @@ fn one_anchor_may_be_used_often_but_not_to_blow_a_file_up() {
 
     let doubling = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1));
     let bomb = parse(format!("a0: &a0 [x]\n{}", String::from_iter(doubling)));
-    assert!(said(&bomb.errors).contains("alias"), "{}", said(&bomb.errors));
+    assert!(said(&bomb.errors).contains("too large or too complex"), "{}", said(&bomb.errors));
 }
 
 #[test]

@@ -65,8 +65,7 @@ fn a_scaler_must_work_on_its_fleet_and_under_its_kind() {
     assert_eq!(said(&scaled(&list("players")).objections), "");
     let buffer = |fields| format!("{{type: Buffer, buffer: {{maxReplicas: 9, {fields}}}}}");
     assert_objects(&scaled(&buffer("bufferSize: 0")), "at least 1 in a FleetAutoscaler");
-    assert_objects(&scaled(&buffer("bufferSize: 20%")), "needs a minimum of 1");
-    assert_objects(&scaled(&buffer("bufferSize: 3, minReplicas: 2")), "below bufferSize");
+    assert_objects(&scaled(&buffer("bufferSize: 20%")), "needs a minReplicas of 1");
 }
 
 #[test]
