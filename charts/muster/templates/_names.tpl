@@ -48,6 +48,11 @@ labels:
 {{- end }}
 {{- end }}
 
+{{/* Not empty when tls.issuerRef has names to sign. */}}
+{{- define "muster.hasOwnIssuer" -}}
+{{- with .Values.tls }}{{ if and (eq .source "certManager") .issuerRef (or .dnsNames .ipAddresses) }}true{{ end }}{{ end }}
+{{- end }}
+
 {{/* The values of allocator.apiService. `--reuse-values` from a release without them gives none. */}}
 {{- define "muster.apiService" -}}
 {{- $defaults := dict "enabled" false "register" true "port" 8444 "servicePort" 443 "tlsSecret" "" "caBundle" "" }}

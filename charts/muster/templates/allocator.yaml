@@ -38,7 +38,7 @@
 {{- $existing := eq $tls.source "existing" }}
 {{- $_ := set $secrets "tls" (dict "secretName" (ternary $tls.serverSecret (print $name "-server") $existing)) }}
 {{- $args = append $args "--tls-dir=/etc/muster/tls" }}
-{{- if and (eq $tls.source "certManager") $tls.issuerRef }}
+{{- if include "muster.hasOwnIssuer" . }}
 {{- $_ := set $secrets "internal" (dict "secretName" (print $name "-internal")) }}
 {{- $args = append $args "--extra-tls-dir=/etc/muster/internal" }}
 {{- end }}

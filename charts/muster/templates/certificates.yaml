@@ -36,9 +36,9 @@ data: {{ get $data (print $name .) | toJson }}
 {{- $ca := dict "isCA" true "commonName" (print $name "-ca") "duration" "87600h" "privateKey" (dict "rotationPolicy" "Never") "issuerRef" (dict "name" (print $name "-root")) }}
 {{- $certificates := dict "-ca" $ca "-server" $server "-client" $client }}
 {{- /* A public issuer would refuse the cluster's own names, so the private CA keeps those. */}}
-{{- with .Values.tls.issuerRef }}
+{{- if include "muster.hasOwnIssuer" . }}
 {{- $_ := set $certificates "-internal" (dict "usages" $server.usages "issuerRef" $private "dnsNames" $inside) }}
-{{- $_ := set $server "issuerRef" . }}{{ $_ := set $server "dnsNames" $.Values.tls.dnsNames }}{{ $_ := set $server "ipAddresses" $.Values.tls.ipAddresses }}
+{{- $_ := set $server "issuerRef" .Values.tls.issuerRef }}{{ $_ := set $server "dnsNames" $.Values.tls.dnsNames }}{{ $_ := set $server "ipAddresses" $.Values.tls.ipAddresses }}
 {{- end }}
 {{- range $suffix, $spec := dict "-root" (dict "selfSigned" dict) "-ca" (dict "ca" (dict "secretName" (print $name "-ca"))) }}
 ---

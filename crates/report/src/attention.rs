@@ -77,6 +77,14 @@ pub(crate) fn concerns(
         let detail = format!("scaler {} wants more than {size}, and {effect}", ceiling.meta.name);
         found.push(concern(urgency, "The Fleet is at its maximum".into(), detail, &[]));
     }
+    for scaler in snapshot.scalers.iter().filter(|scaler| scaler.fleet() == group.name) {
+        let mut conditions = scaler.status.conditions.iter();
+        let unable = conditions.find(|one| one.kind == "AbleToScale" && one.status == "False");
+        if unable.is_some_and(|why| why.reason != "StoodDown" && !scaler.spec.dry_run) {
+            let title = format!("Scaler {} cannot size the Fleet", scaler.meta.name);
+            found.push(concern(urgency, title, scaler.status.reason.clone(), &[]));
+        }
+    }
     if let Some((server, why)) = abandoned.iter().min_by_key(|(server, _)| server.last_allocated())
     {
         let title = format!(

@@ -218,6 +218,7 @@ async fn values_that_would_hurt_are_refused() {
         ("allocator.clients[0].name=qa", "certificate"),
         ("allocator.autoscaling.enabled=true,allocator.autoscaling.minReplicas=7", "maxReplicas"),
         ("image.digest=latest", "digest"),
+        ("allocator.autoscaling.enabled=true,allocator.resources=null", "requests.cpu"),
     ] {
         assert_has(run(&mut helm(&["template"], values)).await.stderr, cause);
     }

@@ -75,6 +75,10 @@ async fn with_a_public_issuer_the_clients_ca_still_signs_for_the_services_names(
     let pod = pod(values).await;
     assert_has(&pod["volumes"], "muster-allocator-internal");
     assert_has(&pod["containers"][0]["args"], "--extra-tls-dir=/etc/muster/internal");
+
+    let nameless = rendered("tls.source=certManager,tls.issuerRef.name=public").await;
+    let server = &named(&nameless, "Certificate", "muster-allocator-server")["spec"];
+    assert_eq!(server["issuerRef"], spec("client")["issuerRef"]);
 }
 
 #[tokio::test]

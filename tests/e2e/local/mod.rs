@@ -159,3 +159,15 @@ async fn a_rollout_runs_no_more_servers_than_its_surge_allows() {
     }
     local.until_status("arena 5 5 Ready\n").await;
 }
+
+#[tokio::test]
+async fn a_scaler_on_a_misspelt_list_fails_the_check_and_needs_attention_when_it_runs() {
+    let list = json!({"key": "player", "bufferSize": 4, "maxCapacity": 40});
+    let objects = [
+        local_fleet("arena", 1, json!({"lists": {"players": {"capacity": 4}}})),
+        scaler("arena", json!({"type": "List", "list": list}), json!({})),
+    ];
+    let local = Local::start(&objects, &["--simulate"]).await;
+    assert_eq!(local.muster(&format!("check {}", local.file().display())).await.code, Some(1));
+    local.until_status("Scaler arena cannot size the Fleet").await;
+}

@@ -3,6 +3,7 @@
 
 use std::{fmt::Display, net::IpAddr};
 
+use jiff::Timestamp;
 use muster_model::{List, Map, Problem, Server};
 use serde::Deserialize;
 use serde_json::Value;
@@ -140,8 +141,8 @@ impl Findings {
         self.only(sdk, &["logLevel", "grpcPort", "httpPort"]);
         self.one_of(&sdk.get("logLevel"), &["Error", "Info", "Debug", "Trace"]);
         for port in ["grpcPort", "httpPort"].map(|port| sdk.get(port)) {
-            let is_port = port.value.as_u64().is_some_and(|port| (1..=65_535).contains(&port));
-            self.require(&port, is_port, "must be a whole number from 1 to 65535");
+            let is_port = port.value.as_u64().is_some_and(|port| port <= 65_535);
+            self.require(&port, is_port, "must be a whole number up to 65535");
         }
     }
 
@@ -187,14 +188,31 @@ impl Findings {
         }
     }
 
+    fn chain(&mut self, chain: &Field) {
+        let unnamed = chain.items().filter(|entry| entry.value["id"].is_null()).count();
+        self.require(chain, unnamed < 2, "needs an id on each entry in a FleetAutoscaler");
+        chain.items().for_each(|entry| self.policy(&entry));
+    }
+
+    /// Only a note, so that a file that was right does not fail the check from one day to the next.
+    fn schedule(&mut self, schedule: &Field) {
+        let between = schedule.get("between");
+        let time = |field| Timestamp::deserialize(&between.value[field]).ok();
+        if time("start").and(time("end")).is_none_or(|end| end < Timestamp::now()) {
+            let why = "in a FleetAutoscaler, Agones needs a start, and an end that is in the future";
+            self.notes.push(Problem::new(&between.path, why));
+        }
+        self.policy(&schedule.get("policy"));
+    }
+
     /// A FleetScaler takes some sizes that Agones refuses in a FleetAutoscaler.
     fn policy(&mut self, policy: &Field) {
         let (field, least) = match policy.value["type"].as_str() {
             Some("Buffer") => ("buffer", "minReplicas"),
             Some("Counter") => ("counter", "minCapacity"),
             Some("List") => ("list", "minCapacity"),
-            Some("Schedule") => return self.policy(&policy.get("schedule").get("policy")),
-            _ => return policy.get("chain").items().for_each(|entry| self.policy(&entry)),
+            Some("Schedule") => return self.schedule(&policy.get("schedule")),
+            _ => return self.chain(&policy.get("chain")),
         };
         let sizes = policy.get(field);
         let size = sizes.get("bufferSize");

@@ -47,7 +47,8 @@ impl Step {
     pub(super) fn read(value: &Value) -> Option<Self> {
         match value.as_str() {
             Some(text) => {
-                let percent = text.strip_suffix('%')?.parse().ok()?;
+                // Agones takes any quoted number for a percentage.
+                let percent = text.trim_end_matches('%').parse().ok()?;
                 (1..100).contains(&percent).then_some(Self::Percent(percent))
             }
             None => usize::deserialize(value).ok().filter(|count| *count > 0).map(Self::Servers),

@@ -90,8 +90,8 @@ impl SharedPorts {
             (None, 0 | 1) => port.servers.values().next(),
             (None, count) => {
                 let why = format!(
-                    "{count} servers share SDK port {number}, and muster cannot tell which one \
-                     called it; have each game use its own $AGONES_SDK_HTTP_PORT"
+                    "{count} servers share SDK port {number}, and the caller is not known as the \
+                     game of any; call a server on its own $AGONES_SDK_HTTP_PORT"
                 );
                 if !std::mem::replace(&mut port.has_warned, true) {
                     tracing::warn!("{why}");

@@ -14,7 +14,7 @@ fn assert_objects(read: &Manifests, wanted: &str) {
 #[test]
 fn a_rolling_update_takes_the_steps_that_agones_takes() {
     let rolling = |steps| with("replicas: 2", &format!("  strategy: {{rollingUpdate: {steps}}}"));
-    for wrong in ["{maxSurge: 200%}", "{maxSurge: 0}", "{maxSurge: '2'}", "{maxUnavailable: 0%}"] {
+    for wrong in ["{maxSurge: 200%}", "{maxSurge: 0}", "{maxSurge: two}", "{maxUnavailable: 0%}"] {
         assert_objects(&rolling(wrong), "must be a number from 1 up, or from 1% to 99%");
     }
     assert_objects(&rolling("{maxsurge: 1}"), "f:7: spec.strategy.rollingUpdate.maxsurge: is not");
@@ -27,7 +27,7 @@ fn a_rolling_update_takes_the_steps_that_agones_takes() {
 fn a_servers_spec_is_held_to_agones_rules() {
     let counters = Vec::from_iter((0..1001).map(|n| format!("c{n}: {{}}"))).join(", ");
     let cases = [
-        ("sdkServer: {httpPort: 0}".into(), "sdkServer.httpPort: must be a whole number from 1"),
+        ("sdkServer: {httpPort: 70000}".into(), "sdkServer.httpPort: must be a whole number up to"),
         ("sdkServer: {logLevel: info}".into(), "logLevel: must be one of Error, Info"),
         ("eviction: {safe: Sometimes}".into(), "eviction.safe: must be one of"),
         (format!("counters: {{{counters}}}"), "counters: must be at most 1000"),
@@ -66,6 +66,10 @@ fn a_scaler_must_work_on_its_fleet_and_under_its_kind() {
     let buffer = |fields| format!("{{type: Buffer, buffer: {{maxReplicas: 9, {fields}}}}}");
     assert_objects(&scaled(&buffer("bufferSize: 0")), "at least 1 in a FleetAutoscaler");
     assert_objects(&scaled(&buffer("bufferSize: 20%")), "needs a minReplicas of 1");
+    let entry = buffer("bufferSize: 1");
+    assert_objects(&scaled(&format!("{{type: Chain, chain: [{entry}, {entry}]}}")), "needs an id");
+    let endless = scaled(&format!("{{type: Schedule, schedule: {{policy: {entry}}}}}"));
+    assert!(said(&endless.notes).contains("schedule.between: in a FleetAutoscaler, Agones needs"));
 }
 
 #[test]
