@@ -96,7 +96,7 @@ fn seat_with_priority(bencher: Bencher, size: usize) {
 }
 
 #[divan::bench(args = SIZES, sample_count = 200, sample_size = 500)]
-fn no_match(bencher: Bencher, size: usize) {
+fn no_fit(bencher: Bencher, size: usize) {
     let selectors = vec![selector(Wanted::Ready, Some(5))];
     run(bencher, size, &Request { selectors, ..Request::default() });
 }

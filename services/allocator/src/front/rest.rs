@@ -1,6 +1,6 @@
 //! `POST /gameserverallocation`.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
 use axum::{
     Json, Router,
@@ -20,7 +20,7 @@ use muster_wire::{
     allocation::AllocationResponse,
     json::{Full, http_status},
 };
-use serde_json::{Value, json};
+use serde::Serialize;
 use tonic::Code;
 
 use super::{Front, body, status, visit::Visit};
@@ -47,7 +47,7 @@ pub(super) async fn unknown_path() -> Response {
 }
 
 fn usage(status: StatusCode, code: Code) -> Response {
-    (status, Json(error(code, USAGE, Vec::new()))).into_response()
+    (status, Json(ErrorBody::new(code, USAGE, &[]))).into_response()
 }
 
 async fn read(visit: &mut Visit<'_>, body: Body, errand: Errand) -> Result<Call, Failure> {
@@ -74,10 +74,10 @@ async fn release(State(front): State<Arc<Front>>, request: Request) -> Response 
     let (head, body) = request.into_parts();
     let mut visit = front.receive(head);
     let call = read(&mut visit, body, Errand::Release).await;
-    match front.release(&visit, call).await {
+    visit.mark(match front.release(&visit, call).await {
         Ok(released) => Json(Full(&released)).into_response(),
         Err(failure) => refusal(&visit.outbox, &failure, front.no_server_code).await,
-    }
+    })
 }
 
 async fn refusal(outbox: &Outbox, failure: &Failure, no_server: Code) -> Response {
@@ -86,12 +86,10 @@ async fn refusal(outbox: &Outbox, failure: &Failure, no_server: Code) -> Respons
         (Failure::TooLarge, code) => (413, code),
         (_, code) => (http_status(code), code),
     };
-    let details = failure.explanations().iter().map(|Explanation { reason, facts }| {
-        let kind = tonic_types::ErrorInfo::TYPE_URL;
-        json!({"@type": kind, "reason": reason, "domain": Explanation::DOMAIN, "metadata": facts})
-    });
-    let text = error(code, &failure.to_string(), details.collect()).to_string();
-    let mut response = json_response(outbox.admit(text.len(), || text.into_bytes()).await);
+    let message = failure.to_string();
+    let body = ErrorBody::new(code, &message, failure.explanations());
+    let bytes = serde_json::to_vec(&body).unwrap_or_default();
+    let mut response = json_response(outbox.admit(bytes.len(), || bytes).await);
     *response.status_mut() =
         StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     if failure.is_passing() {
@@ -100,8 +98,33 @@ async fn refusal(outbox: &Outbox, failure: &Failure, no_server: Code) -> Respons
     response
 }
 
-fn error(code: Code, message: &str, details: Vec<Value>) -> Value {
-    json!({"code": code as i32, "message": message, "details": details})
+/// A `google.rpc.Status`. It borrows its texts, since a storm of misses makes many.
+#[derive(Serialize)]
+struct ErrorBody<'a> {
+    code: i32,
+    message: &'a str,
+    details: Vec<ErrorInfo<'a>>,
+}
+
+#[derive(Serialize)]
+struct ErrorInfo<'a> {
+    #[serde(rename = "@type")]
+    kind: &'static str,
+    reason: &'a str,
+    domain: &'static str,
+    metadata: &'a BTreeMap<String, String>,
+}
+
+impl<'a> ErrorBody<'a> {
+    fn new(code: Code, message: &'a str, explanations: &'a [Explanation]) -> Self {
+        let details = explanations.iter().map(|Explanation { reason, facts }| ErrorInfo {
+            kind: tonic_types::ErrorInfo::TYPE_URL,
+            reason,
+            domain: Explanation::DOMAIN,
+            metadata: facts,
+        });
+        Self { code: code as i32, message, details: details.collect() }
+    }
 }
 
 pub(super) fn json_response(pieces: Vec<Bytes>) -> Response {

@@ -199,7 +199,8 @@ impl Findings {
         let between = schedule.get("between");
         let time = |field| Timestamp::deserialize(&between.value[field]).ok();
         if time("start").and(time("end")).is_none_or(|end| end < Timestamp::now()) {
-            let why = "in a FleetAutoscaler, Agones needs a start, and an end that is in the future";
+            let why =
+                "in a FleetAutoscaler, Agones needs a start, and an end that is in the future";
             self.notes.push(Problem::new(&between.path, why));
         }
         self.policy(&schedule.get("policy"));
