@@ -21,6 +21,7 @@ pub mod rule;
 pub mod scaler;
 mod server;
 mod starts;
+mod tallies;
 
 pub use build::{ServerSet, TemplateHash};
 pub use cluster_policy::{ClusterPolicy, Connection};
@@ -36,8 +37,9 @@ pub use node::Node;
 pub use now::Now;
 pub use problem::{Problem, cut, near};
 pub use receipts::{KeyHash, KeyReceipt, Receipts, ReplicaId, WriteReceipt};
-pub use server::{Address, Counter, List, Port, Server, State, Status};
+pub use server::{Address, Port, Server, State, Status};
 pub use starts::StartTimes;
+pub use tallies::{Counter, List};
 
 /// An immutable string that is cheap to clone, and inline when short.
 pub type Text = smol_str::SmolStr;

@@ -3,6 +3,7 @@
 mod calibration;
 mod damper;
 mod loose_seats;
+mod observation;
 mod outcome;
 mod patience;
 mod review;
@@ -11,7 +12,6 @@ mod writes;
 
 use std::{
     borrow::Cow,
-    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -19,13 +19,14 @@ use std::{
 use calibration::Calibration;
 use damper::{Damped, Damper};
 use loose_seats::LooseSeats;
-use muster_model::{Fleet, FleetStatus, Problem, Uid, Version, scaler::Scaler};
+use muster_model::{Fleet, Problem, Uid, Version, scaler::Scaler};
+pub use observation::{Answers, Asker, Cache, Heard, Observation};
 pub use outcome::{Outcome, Sizing};
 use patience::Patience;
 pub use status::Notice;
 use writes::Writes;
 
-use crate::{Answer, Decision, Now, Plan, Policy, Situation, Webhook};
+use crate::{Answer, Decision, Now, Plan, Situation, Webhook};
 
 /// The events of one burst arrive within about this long, and are judged together.
 const GATHER: Duration = Duration::from_millis(20);
@@ -54,43 +55,6 @@ pub struct Scaling {
     calibration: Calibration,
     loose_seats: LooseSeats,
     patience: Patience,
-}
-
-pub struct Observation<'a> {
-    pub asker: Asker<'a>,
-    /// `None` when the watch shows no such Fleet.
-    pub situation: Option<Situation<'a>>,
-}
-
-pub enum Asker<'a> {
-    /// A FleetScaler, for which muster writes the size.
-    Scaler {
-        scaler: &'a Scaler,
-        /// What is in charge of the Fleet, if this scaler is not.
-        rival: Option<&'a str>,
-        answers: &'a Answers,
-        cache: Cache,
-    },
-    /// A FleetAutoscaler, which brings its own counts and writes the size itself.
-    Review { policy: &'a Policy, counts: &'a FleetStatus },
-}
-
-/// How far the watches can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cache {
-    Fresh,
-    /// A watch has just broken, and will probably resume at once.
-    Interrupted,
-    Stale,
-}
-
-/// What each webhook last said, by its position in the chain.
-pub type Answers = BTreeMap<usize, Heard>;
-
-pub struct Heard {
-    pub answer: Answer,
-    /// Whether no step has seen this answer before.
-    pub is_new: bool,
 }
 
 #[derive(Default)]
