@@ -162,8 +162,8 @@ impl<T: Object + DeserializeOwned> Feed<T> {
             "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={version}",
             self.path
         );
-        let patience = Duration::from_secs(seconds + 2);
-        let body = within(patience, self.api.open(Method::GET, &path, None)).await?;
+        let time_limit = Duration::from_secs(seconds + 2);
+        let body = within(time_limit, self.api.open(Method::GET, &path, None)).await?;
         let mut reader = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
         let mut line = Vec::new();
         loop {
@@ -171,7 +171,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
             let read = async {
                 reader.read_until(b'\n', &mut line).await.map_err(|e| Error::Unknown(e.to_string()))
             };
-            if within(patience, read).await? == 0 {
+            if within(time_limit, read).await? == 0 {
                 return Ok(());
             }
             let Line { kind, object } = decode(&line)?;

@@ -208,7 +208,9 @@ impl Fleets for Kube {
     ) -> Result<Version, Error> {
         let path = api::object(Kind::FLEET, fleet) + "/scale";
         let mut patch = json!({"spec": {"replicas": replicas}});
-        seen.inspect(|version| patch["metadata"] = json!({"resourceVersion": version.to_string()}));
+        if let Some(version) = seen {
+            patch["metadata"] = json!({"resourceVersion": version.to_string()});
+        }
         self.patch(&path, &patch).await
     }
 

@@ -46,8 +46,7 @@ const CACHE_RECHECK: Duration = Duration::from_secs(1);
 /// The state of one scaler, or of one Fleet that is reviewed.
 #[derive(Default)]
 pub struct Scaling {
-    /// The spec as last read, with its generation.
-    plan: Option<(i64, Result<Arc<Plan>, Problem>)>,
+    spec: Option<ReadSpec>,
     /// The Fleet that the rest is about.
     fleet: Uid,
     damper: Damper,
@@ -55,6 +54,12 @@ pub struct Scaling {
     calibration: Calibration,
     loose_seats: LooseSeats,
     patience: Patience,
+}
+
+/// A scaler's spec as it was last read.
+struct ReadSpec {
+    generation: i64,
+    plan: Result<Arc<Plan>, Problem>,
 }
 
 #[derive(Default)]
@@ -139,7 +144,10 @@ impl Scaling {
 
     /// Takes in what came of the write that `step` asked for, and corrects `step` by it.
     pub fn written(&mut self, step: &mut Step, written: Written, now: Instant) {
-        let (Some(resize), Some((_, Ok(plan)))) = (step.resize, &self.plan) else { return };
+        let (Some(resize), Some(ReadSpec { plan: Ok(plan), .. })) = (step.resize, &self.spec)
+        else {
+            return;
+        };
         // A shrink that may have happened counts as one, or the next could follow it at once.
         if resize.to < resize.from && !matches!(written, Written::Refused(_)) {
             self.damper.shrunk(plan, now);
@@ -157,16 +165,16 @@ impl Scaling {
 
     fn plan_of(&mut self, scaler: &Scaler) -> Result<Arc<Plan>, Problem> {
         let generation = scaler.meta.generation;
-        if let Some((_, plan)) = self.plan.as_ref().filter(|(known, _)| *known == generation) {
-            return plan.clone();
+        if let Some(spec) = self.spec.as_ref().filter(|spec| spec.generation == generation) {
+            return spec.plan.clone();
         }
         // An earlier leader has acted on this very spec, and may have shrunk the Fleet just now.
-        let is_inherited = self.plan.is_none() && scaler.status.observed_generation == generation;
+        let is_inherited = self.spec.is_none() && scaler.status.observed_generation == generation;
         self.damper.plan_changed(!is_inherited);
         self.writes.forget_failure();
         self.calibration = Calibration::default();
         let plan = Plan::new(&scaler.spec).map(Arc::new);
-        self.plan = Some((generation, plan.clone()));
+        self.spec = Some(ReadSpec { generation, plan: plan.clone() });
         plan
     }
 

@@ -112,7 +112,9 @@ impl Stock {
             self.shelves.remove(&node);
         }
         if old != new {
-            old.inspect(|old| drop(self.heads.take(old)));
+            if let Some(old) = &old {
+                self.heads.remove(old);
+            }
             self.heads.extend(new);
         }
     }
@@ -126,7 +128,7 @@ impl Stock {
         }
     }
 
-    /// Merges the shelves lazily, so that the first match costs one look at `heads`.
+    /// Merges the shelves lazily, so that the first server costs one look at `heads`.
     fn merged(&self) -> impl Iterator<Item = Slot> {
         let mut heads = self.heads.iter().map(|(load, rank, node)| (*load, rank, *node)).peekable();
         let mut opened = BinaryHeap::new();

@@ -115,12 +115,12 @@ impl Outbox {
         }
     }
 
-    /// Returns once replies have been ready for at least `patience`, and no piece has been taken.
-    pub(super) async fn stall(&self, patience: Duration) {
+    /// Returns once replies have been ready for at least `time_limit`, and no piece has been taken.
+    pub(super) async fn stall(&self, time_limit: Duration) {
         let Progress { encoded_pieces: encoded, sent_pieces: sent, .. } = &*self.progress;
         loop {
             let (sent_before, encoded_before) = (sent.load(Relaxed), encoded.load(Relaxed));
-            sleep(patience).await;
+            sleep(time_limit).await;
             if encoded_before > sent_before && sent.load(Relaxed) == sent_before {
                 return;
             }

@@ -1,20 +1,21 @@
 //! Allocation across clusters, by GameServerAllocationPolicy.
 //!
-//! This file follows the policies. `journey` takes a request from cluster to cluster, `remote`
+//! This file follows the policies. `failover` takes a request from cluster to cluster, `remote`
 //! forwards it to one, and `link` keeps the connection to one of its endpoints.
 
 mod credentials;
-mod journey;
+mod failover;
+mod key_routes;
 mod link;
 mod metrics;
 mod release;
 mod remote;
-mod trails;
 
 use std::sync::Arc;
 
+use failover::Failover;
 use foldhash::HashMap;
-use journey::Journey;
+use key_routes::KeyRoutes;
 use muster_cluster::{Error, Mirror, Peers};
 use muster_model::{ClusterPolicy, Uid};
 use muster_selection::draw_clusters;
@@ -24,7 +25,6 @@ use release::Leftovers;
 use remote::Remote;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use trails::Trails;
 
 use crate::{
     call::{Call, Reply},
@@ -38,7 +38,7 @@ pub(crate) struct Clusters {
     engine: Arc<Engine>,
     policies: Mirror<ClusterPolicy>,
     remotes: Mutex<HashMap<Uid, Arc<Remote>>>,
-    trails: Trails,
+    key_routes: KeyRoutes,
     waiters: Semaphore,
 }
 
@@ -47,7 +47,7 @@ impl Clusters {
         let clusters = Arc::new(Self {
             policies: Mirror::start(|sink| peers.watch_policies(sink)),
             remotes: Mutex::default(),
-            trails: Trails::default(),
+            key_routes: KeyRoutes::default(),
             waiters: Semaphore::new(engine.settings.max_waiting_requests as usize),
             peers,
             engine,
@@ -103,22 +103,22 @@ impl Clusters {
             ));
         }
         let claims = self.engine.claims.as_ref().filter(|_| call.key.is_some());
-        let cluster = match (self.trails.get(seed), claims) {
-            (Some(trail), _) => Some(trail.cluster),
+        let cluster = match (self.key_routes.get(seed), claims) {
+            (Some(route), _) => Some(route.cluster),
             (None, Some(claims)) => claims.cluster_of(seed).await,
             (None, None) => None,
         };
         order.sort_by_key(|policy| Some(policy.cluster()) != cluster.as_ref());
         let leftovers =
             Leftovers::new(call, key.clone(), self.engine.settings.remote_allocation_timeout);
-        let mut journey = Journey { clusters: self, call, key, seed, closed, leftovers };
-        let outcome = journey.run(order).await;
+        let mut failover = Failover { clusters: self, call, key, seed, closed, leftovers };
+        let outcome = failover.run(order).await;
         // A retry on another replica must not be given a grant that is about to be released.
-        let served_by = self.trails.get(seed).filter(|_| outcome.is_ok());
-        journey.leftovers.may_release = match (served_by, claims) {
+        let served_by = self.key_routes.get(seed).filter(|_| outcome.is_ok());
+        failover.leftovers.may_release = match (served_by, claims) {
             (None, _) => false,
-            (Some(trail), Some(claims)) if !journey.leftovers.is_empty() => {
-                claims.set_cluster(seed, &trail.cluster).await
+            (Some(route), Some(claims)) if !failover.leftovers.is_empty() => {
+                claims.set_cluster(seed, &route.cluster).await
             }
             (Some(_), _) => true,
         };

@@ -67,17 +67,22 @@ impl Driver {
 
     /// Dropping the future tells the desk that the caller has left.
     pub async fn submit(self: &Arc<Self>, ask: impl FnOnce(TicketId) -> Event) -> Answer {
-        struct Present<'a>(&'a Arc<Driver>, Option<TicketId>);
+        struct Present<'a> {
+            driver: &'a Arc<Driver>,
+            ticket: Option<TicketId>,
+        }
         impl Drop for Present<'_> {
             fn drop(&mut self) {
-                self.1.inspect(|ticket| self.0.leave(*ticket));
+                if let Some(ticket) = self.ticket {
+                    self.driver.leave(ticket);
+                }
             }
         }
 
         let (caller, answer) = oneshot::channel();
-        let mut present = Present(self, Some(self.enter(ask, caller)));
+        let mut present = Present { driver: self, ticket: Some(self.enter(ask, caller)) };
         let answer = answer.await;
-        present.1 = None;
+        present.ticket = None;
         answer.unwrap_or_else(|_| Err(Refusal::InDoubt("its answer was lost".into())))
     }
 

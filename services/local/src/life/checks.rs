@@ -86,13 +86,14 @@ impl Checks {
         }
         let checks_from = Instant::now() + Duration::from_secs(health.initial_delay_seconds.into());
         let deadline = || {
-            sidecar.last_health().map_or(checks_from, |at| at.max(checks_from)) + health.patience()
+            sidecar.last_health().map_or(checks_from, |at| at.max(checks_from))
+                + health.allowed_silence()
         };
         while Instant::now() < deadline() {
             sleep_until(deadline()).await;
             // If muster itself was held up, as by Ctrl-Z, so were the game's calls.
             if let Some(late) = Instant::now().checked_duration_since(deadline()) {
-                sleep(late.min(health.patience()) + LAST_LOOK).await;
+                sleep(late.min(health.allowed_silence()) + LAST_LOOK).await;
             }
         }
         let what = if sidecar.last_health().is_some() { "stopped calling" } else { "never called" };

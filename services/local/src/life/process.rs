@@ -54,7 +54,9 @@ impl Process {
             .spawn()
             .map_err(|error| unrunnable(program, launch.folder.as_deref(), &error))?;
         let group = child.id().ok_or("the process has no id")?;
-        host.guardian.as_ref().inspect(|guardian| guardian.tell(group, true));
+        if let Some(guardian) = &host.guardian {
+            guardian.tell(group, true);
+        }
         let (label, mut output, ended) = (&launch.label, JoinSet::new(), CancellationToken::new());
         output.spawn(host.terminal.clone().show(label.clone(), child.stdout.take(), ended.clone()));
         output.spawn(host.terminal.clone().show(label.clone(), child.stderr.take(), ended.clone()));
@@ -92,7 +94,9 @@ impl Process {
         let Self { mut child, group, mark, host, output, ended } = self;
         signals::to_group(group, Signal::Kill);
         let _ = child.start_kill();
-        host.guardian.as_ref().inspect(|guardian| guardian.tell(group, false));
+        if let Some(guardian) = &host.guardian {
+            guardian.tell(group, false);
+        }
         host.lineage.kill(group, mark).await;
         ended.cancel();
         host.tasks.spawn(timeout(LAST_WORDS, output.join_all()));

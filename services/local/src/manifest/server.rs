@@ -129,7 +129,7 @@ impl Protocol {
 
 impl Health {
     /// How long a game may go without calling Health.
-    pub fn patience(self) -> Duration {
+    pub fn allowed_silence(self) -> Duration {
         Duration::from_secs(self.period_seconds.saturating_mul(self.failure_threshold).into())
     }
 

@@ -140,9 +140,9 @@ impl Sidecar {
         let sidecar = Arc::downgrade(self);
         let expiry = async move {
             sleep(Duration::from_secs(seconds)).await;
-            sidecar
-                .upgrade()
-                .inspect(|sidecar| sidecar.enter(State::Ready, |state| state == State::Reserved));
+            if let Some(sidecar) = sidecar.upgrade() {
+                sidecar.enter(State::Ready, |state| state == State::Reserved);
+            }
         };
         *self.reservation.lock() =
             (seconds > 0).then(|| AbortOnDropHandle::new(tokio::spawn(expiry)));

@@ -9,28 +9,28 @@ use parking_lot::Mutex;
 const MOST: usize = 16_384;
 
 #[derive(Default)]
-pub(super) struct Trails(Mutex<IndexMap<u64, Trail, RandomState>>);
+pub(super) struct KeyRoutes(Mutex<IndexMap<u64, KeyRoute, RandomState>>);
 
 #[derive(Clone)]
-pub(super) struct Trail {
+pub(super) struct KeyRoute {
     pub cluster: Text,
     /// False when the cluster was asked and its answer is not known.
     pub granted: bool,
 }
 
-impl Trails {
-    pub fn get(&self, key: u64) -> Option<Trail> {
+impl KeyRoutes {
+    pub fn get(&self, key: u64) -> Option<KeyRoute> {
         self.0.lock().get(&key).cloned()
     }
 
-    pub fn set(&self, key: u64, trail: Option<Trail>) {
-        let mut trails = self.0.lock();
-        if trails.len() >= MOST {
-            trails.drain(..MOST / 8);
+    pub fn set(&self, key: u64, route: Option<KeyRoute>) {
+        let mut key_routes = self.0.lock();
+        if key_routes.len() >= MOST {
+            key_routes.drain(..MOST / 8);
         }
-        match trail {
-            Some(trail) => trails.insert(key, trail),
-            None => trails.shift_remove(&key),
+        match route {
+            Some(route) => key_routes.insert(key, route),
+            None => key_routes.shift_remove(&key),
         };
     }
 }

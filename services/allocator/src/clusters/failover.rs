@@ -12,7 +12,7 @@ use tokio::time::{sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Clusters, is_local, metrics::Tally, release::Leftovers, remote::Remote, trails::Trail,
+    Clusters, is_local, key_routes::KeyRoute, metrics::Tally, release::Leftovers, remote::Remote,
 };
 use crate::{
     call::{Call, Reply},
@@ -26,7 +26,7 @@ const ASK_AGAIN: Duration = Duration::from_millis(500);
 /// At shutdown, how long a forwarded wait is left in case it is really a call about to be answered.
 const LAST_CALL: Duration = Duration::from_secs(1);
 
-pub(super) struct Journey<'a> {
+pub(super) struct Failover<'a> {
     pub clusters: &'a Clusters,
     pub call: &'a Call,
     /// The caller's, or one made for this request.
@@ -43,7 +43,7 @@ struct Refusal<'a> {
     took: Duration,
 }
 
-impl Journey<'_> {
+impl Failover<'_> {
     pub async fn run(&self, order: Vec<&ClusterPolicy>) -> Result<Reply, Failure> {
         let mut refusals = Vec::new();
         for policy in order {
@@ -99,21 +99,22 @@ impl Journey<'_> {
         policy: &ClusterPolicy,
         wait_until: Option<Instant>,
     ) -> ControlFlow<Result<Reply, Failure>, Failure> {
-        let (trails, cluster) = (&self.clusters.trails, policy.cluster());
-        let mark =
-            |trail| self.call.key.iter().for_each(|_| trails.set(self.seed, Option::clone(&trail)));
-        let before = trails.get(self.seed);
+        let (key_routes, cluster) = (&self.clusters.key_routes, policy.cluster());
+        let mark = |route| {
+            self.call.key.iter().for_each(|_| key_routes.set(self.seed, Option::clone(&route)))
+        };
+        let before = key_routes.get(self.seed);
         let holds_key =
-            before.as_ref().is_some_and(|trail| trail.granted && trail.cluster == *cluster);
+            before.as_ref().is_some_and(|route| route.granted && route.cluster == *cluster);
         // Before asking, since the caller may leave before the answer.
-        mark(Some(Trail { cluster: cluster.clone(), granted: holds_key }));
+        mark(Some(KeyRoute { cluster: cluster.clone(), granted: holds_key }));
         match self.ask(policy, wait_until).await {
             Ok(reply) => {
-                mark(Some(Trail { cluster: cluster.clone(), granted: true }));
+                mark(Some(KeyRoute { cluster: cluster.clone(), granted: true }));
                 Break(Ok(reply))
             }
             Err(miss @ Failure::NoServer(_)) => {
-                mark(before.filter(|trail| trail.cluster != *cluster));
+                mark(before.filter(|route| route.cluster != *cluster));
                 Continue(miss)
             }
             // Moving on with a key that is in use would take a second server with it.
