@@ -13,8 +13,8 @@ pub use cluster::ClusterSource;
 pub use guard::Guard;
 use http::header::CONTENT_TYPE;
 use jiff::Timestamp;
-use muster_model::{Fleet, Meta, Text};
-use muster_report::{Activity, EventRow, Snapshot};
+use muster_model::{Fleet, Meta};
+use muster_report::{Activity, Answered, EventRow, Snapshot};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -46,19 +46,9 @@ pub trait Source: Send + Sync + 'static {
 #[serde(rename_all = "camelCase")]
 pub struct Extras {
     /// Newest first.
-    pub requests: Vec<RequestRow>,
+    pub requests: Vec<Answered>,
     /// Whether the page may send requests to `/api/allocate`.
     pub can_allocate: bool,
-}
-
-#[derive(Serialize)]
-pub struct RequestRow {
-    pub time: Timestamp,
-    pub namespace: Text,
-    pub selectors: String,
-    pub outcome: &'static str,
-    pub server: Option<Text>,
-    pub why: Option<String>,
 }
 
 macro_rules! files {

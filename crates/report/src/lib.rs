@@ -3,6 +3,7 @@
 //! Everything is worked out from one [`Snapshot`], and nothing here does I/O.
 
 mod activity;
+mod answered;
 mod attention;
 mod describe;
 mod layout;
@@ -12,6 +13,7 @@ mod status;
 mod tests;
 
 pub use activity::{Activity, Point};
+pub use answered::Answered;
 pub use attention::{Concern, Severity};
 pub use describe::{Description, EventRow};
 pub use layout::{Found, Layout};

@@ -25,8 +25,7 @@ pub fn text(bytes: &[u8]) -> Option<String> {
     (!is_malformed && !text.contains('\0')).then(|| text.into_owned())
 }
 
-/// Each document of a file. The limits are those that only aliases can take a file of
-/// [`MAX_FILE_BYTES`] past.
+/// Each document of a file. A file within [`MAX_FILE_BYTES`] passes these limits only by aliases.
 pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr::Error> {
     serde_saphyr::from_multiple_with_options(text, file_limits())
 }
@@ -73,8 +72,7 @@ pub fn client_list(value: &Value) -> Result<ClientList, Problem> {
 }
 
 pub fn value(text: &str) -> Result<Value, Problem> {
-    serde_saphyr::from_str_with_options(text, file_limits())
-        .map_err(|error| Problem::new("", explain(&error)))
+    serde_saphyr::from_str(text).map_err(|error| Problem::new("", explain(&error)))
 }
 
 /// A syntax error, in words for the file's author.

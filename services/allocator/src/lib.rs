@@ -23,7 +23,7 @@ mod spans;
 mod upkeep;
 
 pub use flags::{Flags, Settings};
-pub use front::{Answered, Front};
+pub use front::Front;
 pub use metrics::METRICS;
 pub use run::run;
 pub use service::{Allocator, Parts};

@@ -11,8 +11,8 @@ use axum::{
 };
 use http::{StatusCode, Uri, header::USER_AGENT};
 use jiff::Timestamp;
-use muster_allocator::{Answered, Front};
-use muster_console::{Extras, Guard, RequestRow, Source};
+use muster_allocator::Front;
+use muster_console::{Extras, Guard, Source};
 use muster_model::{Fleet, Meta, scaler::Ceiling};
 use muster_report::{Activity, EventRow, Report, Snapshot};
 use parking_lot::Mutex;
@@ -95,16 +95,7 @@ impl Source for Page {
     }
 
     fn extras(&self) -> Option<Extras> {
-        let row = |Answered { time, namespace, selectors, outcome, server, why }| RequestRow {
-            time,
-            namespace,
-            selectors,
-            outcome,
-            server,
-            why,
-        };
-        let requests = self.front.answered().into_iter().map(row).collect();
-        Some(Extras { requests, can_allocate: self.can_allocate() })
+        Some(Extras { requests: self.front.answered(), can_allocate: self.can_allocate() })
     }
 
     fn output(&self, server: &Meta) -> Option<Vec<String>> {

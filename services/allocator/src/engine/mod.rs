@@ -166,7 +166,8 @@ impl Engine {
 
     fn stored_key(&self, call: &Call, request: &Request) -> Option<KeyReceipt> {
         let key = call.key_in(&request.namespace)?;
-        Some(self.peek(|desk| key.resolve(desk)))
+        // Only a listed client's key has two forms, so no other needs the lock.
+        Some(if call.client.is_some() { self.peek(|desk| key.resolve(desk)) } else { key.own })
     }
 
     /// Returns the key's server as the release leaves it.

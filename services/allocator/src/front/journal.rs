@@ -4,6 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use jiff::Timestamp;
 use muster_model::{Text, cut};
+use muster_report::Answered;
 use muster_selection::Request;
 use parking_lot::Mutex;
 
@@ -22,16 +23,6 @@ pub(super) struct Entry {
     pub outcome: &'static str,
     pub server: Option<Text>,
     pub failure: Option<Failure>,
-}
-
-/// One request that has ended.
-pub struct Answered {
-    pub time: Timestamp,
-    pub namespace: Text,
-    pub selectors: String,
-    pub outcome: &'static str,
-    pub server: Option<Text>,
-    pub why: Option<String>,
 }
 
 pub(super) fn selectors(request: Option<&Request>) -> String {

@@ -20,8 +20,8 @@ use std::{
 use axum::{Router, extract::Request as HttpRequest};
 use budget::Budget;
 use http::header::CONTENT_TYPE;
-pub use journal::Answered;
 use journal::Journal;
+use muster_report::Answered;
 use muster_wire::muster::v1::ReleaseResponse;
 pub(crate) use objects::FrontProxy;
 use record::{Granted, Record};
