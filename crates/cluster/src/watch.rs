@@ -30,7 +30,12 @@ pub type Sink<T> = Arc<dyn Fn(Change<T>) + Send + Sync>;
 /// A running watch, which ends when this is dropped. The default is one that is never behind.
 #[derive(Default)]
 pub struct Watch {
-    pub(crate) streams: Vec<(Arc<Pulse>, AbortOnDropHandle<()>)>,
+    pub(crate) streams: Vec<Stream>,
+}
+
+pub(crate) struct Stream {
+    pub pulse: Arc<Pulse>,
+    pub _task: AbortOnDropHandle<()>,
 }
 
 /// The health of one stream of changes.
@@ -90,14 +95,19 @@ impl Watch {
     }
 
     fn pulses(&self) -> impl Iterator<Item = &Pulse> {
-        self.streams.iter().map(|(pulse, _)| &**pulse)
+        self.streams.iter().map(|stream| &*stream.pulse)
     }
 }
 
 impl Pulse {
     pub(crate) fn new(max_silence: Duration) -> Self {
-        let (heard, failure, undecodable, lists) = Default::default();
-        Self { max_silence, heard, failure, undecodable, lists }
+        Self {
+            max_silence,
+            heard: Mutex::default(),
+            failure: Mutex::default(),
+            undecodable: AtomicU64::default(),
+            lists: AtomicU64::default(),
+        }
     }
 
     pub(crate) fn max_silence(&self) -> Duration {

@@ -17,6 +17,11 @@ impl Now {
         Self { instant: Instant::now(), time: Timestamp::now() }
     }
 
+    pub fn before(self, elapsed: Duration) -> Self {
+        let time = self.time.saturating_sub(elapsed).unwrap_or(self.time);
+        Self { instant: self.instant.checked_sub(elapsed).unwrap_or(self.instant), time }
+    }
+
     pub fn after(self, elapsed: Duration) -> Self {
         let time = self.time.saturating_add(elapsed).unwrap_or(self.time);
         Self { instant: self.instant + elapsed, time }

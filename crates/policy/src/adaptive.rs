@@ -85,9 +85,9 @@ impl Adaptive {
         let waiting = i128::from(self.unit.needed_by(situation.demand));
 
         let allocated = i128::from(situation.status.allocated_replicas);
-        // It is from the watch, and must not be taken off counts that are not.
-        let registering = i128::from(situation.knowledge.registering)
-            * i128::from(!situation.servers_are_guessed);
+        // The watch's count must not be subtracted from a review's.
+        let registering =
+            if situation.servers_are_guessed { 0 } else { situation.knowledge.registering.into() };
         let reserved = (situation.protected() - allocated - registering).max(0);
         let idle = self.idle_servers(situation, forecast, buffer, waiting)?.max(tuning.least_idle);
         let mut wanted = allocated + reserved + idle;
@@ -121,7 +121,7 @@ impl Adaptive {
             idle,
             unit_size: self.unit.size(),
             miss_rate: self.miss_rate(),
-            is_free: buffer == needed && !is_held && verdict.limit.is_none(),
+            is_from_formula: buffer == needed && !is_held && verdict.limit.is_none(),
         });
         Ok(verdict)
     }

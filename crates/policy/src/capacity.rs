@@ -1,5 +1,7 @@
 //! Counter and List: so many free seats across a Fleet's servers.
 
+use std::fmt::Display;
+
 use muster_model::{LabelSelector, Problem, Server, Tally, TallyKind, Text, scaler::CapacitySpec};
 
 use crate::{
@@ -27,8 +29,21 @@ struct Stock {
     free: i128,
 }
 
-/// A number of servers, and the bound that decided it.
-type Target = (i128, Option<Bound>);
+struct Target {
+    servers: i128,
+    /// The bound that decided it, if one did.
+    limit: Option<Bound>,
+}
+
+impl Target {
+    fn of(servers: i128) -> Self {
+        Self { servers, limit: None }
+    }
+
+    fn at(bound: Bound, servers: i128) -> Self {
+        Self { servers, limit: Some(bound) }
+    }
+}
 
 impl Capacity {
     pub fn new(kind: TallyKind, spec: &CapacitySpec) -> Result<Self, Problem> {
@@ -56,53 +71,64 @@ impl Capacity {
         let new_server = situation.fleet.new_server();
         self.check(&new_server)?;
         let sums = situation.status.tally(self.kind, &self.key);
-        let (new, now) = (self.stock_of(&new_server), self.stock(situation, sums));
+        let new = self.stock_of(&new_server);
+        let present = self.stock(situation, sums);
         let buffer = self.headroom.beside(sums.allocated_count.max(0).into());
         let waiting = i128::from(situation.demand.seats(self.kind, &self.key).max(0));
         let wanted = buffer.amount + waiting;
         let percent_of_nothing =
             matches!(self.headroom.size, Amount::Percent(_)) && sums.allocated_count <= 0;
 
-        let (mut servers, mut limit) =
-            if percent_of_nothing && wanted == 0 && new.capacity >= self.headroom.min {
-                (situation.protected().max(self.fewest(wanted)), Some(Bound::Min))
-            } else if now.capacity < self.headroom.min
-                || (now.free < wanted && now.capacity <= self.headroom.max)
-            {
-                self.grow(now, new, wanted)?
-            } else {
-                self.shrink(situation, now, wanted)
-            };
+        let Headroom { min, max, .. } = self.headroom;
+        let mut target = if percent_of_nothing && wanted == 0 && new.capacity >= min {
+            Target::at(Bound::Min, situation.protected().max(self.fewest(wanted)))
+        } else if present.capacity < min || (present.free < wanted && present.capacity <= max) {
+            self.grow(present, new, wanted)?
+        } else {
+            self.shrink(situation, present, wanted)
+        };
         // Free seats that a waiter could use would have served it. So it needs servers that are
         // not in use yet, however many seats are scattered over those that are.
         if waiting > 0 && new.free > 0 {
             let needed = situation.protected() + ceil_div(waiting, new.free);
-            if needed > servers {
-                let most = now.servers + self.room_for(now, new);
-                (servers, limit) =
-                    (needed.min(most).max(servers), (needed > most).then_some(Bound::Max));
+            if needed > target.servers {
+                let most = present.servers + self.room_for(present, new);
+                target.servers = target.servers.max(needed.min(most));
+                target.limit = (needed > most).then_some(Bound::Max);
             }
         }
         // Repeating the count of servers would cancel a scale-up that is under way.
-        let steady = servers == now.servers && servers > 0 && waiting == 0 && !percent_of_nothing;
-        let replicas = if steady { situation.fleet.replicas.into() } else { servers };
+        let is_unchanged = target.servers == present.servers && target.servers > 0;
+        if is_unchanged && waiting == 0 && !percent_of_nothing {
+            target.servers = situation.fleet.replicas.into();
+        }
 
+        let reason = self.reason(present, buffer, waiting, &target);
+        let is_full = present.free >= wanted.max(1) && situation.are_all_running();
+        let has_loose_seats = is_full && self.party == 1;
+        Ok(Verdict { has_loose_seats, ..Verdict::new(target.servers, target.limit, reason) })
+    }
+
+    fn reason(
+        &self,
+        present: Stock,
+        buffer: impl Display,
+        waiting: i128,
+        target: &Target,
+    ) -> String {
+        let Stock { free, capacity, .. } = present;
+        let parties =
+            if self.party > 1 { format!(" in parties of {}", self.party) } else { String::new() };
         let waiting = if waiting > 0 { format!(" + {waiting} waiting") } else { String::new() };
-        let bound = match limit {
+        let bound = match target.limit {
             Some(Bound::Min) => format!(", held up by minCapacity {}", self.headroom.min),
             Some(Bound::Max) => format!(", capped by maxCapacity {}", self.headroom.max),
             None => String::new(),
         };
-        let Stock { free, capacity, .. } = now;
-        let parties =
-            if self.party > 1 { format!(" in parties of {}", self.party) } else { String::new() };
-        let reason = format!(
-            "{free} of {capacity} {} free{parties} for {buffer}{waiting}: size {replicas}{bound}",
-            self.key
-        );
-        let is_full = free >= wanted.max(1) && situation.are_all_running();
-        let has_loose_seats = is_full && self.party == 1;
-        Ok(Verdict { has_loose_seats, ..Verdict::new(replicas, limit, reason) })
+        format!(
+            "{free} of {capacity} {} free{parties} for {buffer}{waiting}: size {}{bound}",
+            self.key, target.servers
+        )
     }
 
     /// The whole Fleet's.
@@ -156,12 +182,12 @@ impl Capacity {
     }
 
     /// How many new servers the maximum allows.
-    fn room_for(&self, now: Stock, new: Stock) -> i128 {
-        (self.headroom.max - now.capacity).max(0) / new.capacity.max(1)
+    fn room_for(&self, present: Stock, new: Stock) -> i128 {
+        (self.headroom.max - present.capacity).max(0) / new.capacity.max(1)
     }
 
-    fn grow(&self, now: Stock, new: Stock, wanted: i128) -> Result<Target, String> {
-        let below_min = now.capacity < self.headroom.min;
+    fn grow(&self, present: Stock, new: Stock, wanted: i128) -> Result<Target, String> {
+        let below_min = present.capacity < self.headroom.min;
         if (below_min && new.capacity <= 0) || (!below_min && new.free <= 0) {
             let or = if self.selector.is_some() { ", or does not match the selector" } else { "" };
             return Err(format!(
@@ -169,14 +195,19 @@ impl Capacity {
                 self.kind
             ));
         }
-        let for_min =
-            if below_min { ceil_div(self.headroom.min - now.capacity, new.capacity) } else { 0 };
-        let for_buffer = if new.free > 0 { ceil_div(wanted - now.free, new.free) } else { 0 };
-        let (added, most) = (for_min.max(for_buffer), self.room_for(now, new));
-        Ok(if added > most {
-            ((now.servers + most).max(below_min.into()), Some(Bound::Max))
+        let for_min = if below_min {
+            ceil_div(self.headroom.min - present.capacity, new.capacity)
         } else {
-            (now.servers + added, (for_min >= for_buffer).then_some(Bound::Min))
+            0
+        };
+        let for_buffer = if new.free > 0 { ceil_div(wanted - present.free, new.free) } else { 0 };
+        let (added, most) = (for_min.max(for_buffer), self.room_for(present, new));
+        Ok(if added > most {
+            Target::at(Bound::Max, (present.servers + most).max(below_min.into()))
+        } else if for_min >= for_buffer {
+            Target::at(Bound::Min, present.servers + added)
+        } else {
+            Target::of(present.servers + added)
         })
     }
 
@@ -185,10 +216,10 @@ impl Capacity {
         let Headroom { min, max, .. } = self.headroom;
         let fewest = self.fewest(wanted);
         if left.free == wanted && left.capacity <= max {
-            return (left.servers, None);
+            return Target::of(left.servers);
         }
         if left.capacity == min && left.free > wanted {
-            return (left.servers, Some(Bound::Min));
+            return Target::at(Bound::Min, left.servers);
         }
         let counted =
             situation.servers.iter().copied().filter(|server| !self.is_written_off(server));
@@ -199,29 +230,36 @@ impl Capacity {
                 capacity: left.capacity - one.capacity,
                 free: left.free - one.free,
             };
-            let (servers, limit) =
-                if next.capacity > max || server.tally(self.kind, &self.key).is_none() {
-                    left = next;
-                    continue;
-                } else if left.capacity > max
-                    && (left.free <= wanted || next.free < wanted || next.capacity < min)
-                {
-                    // Above the maximum a server goes, whatever that leaves of the buffer or the minimum.
-                    (next.servers, Some(Bound::Max))
-                } else if next.free < wanted {
-                    (left.servers, None)
-                } else if next.capacity < min {
-                    (left.servers, Some(Bound::Min))
-                } else if next.free == wanted {
-                    (next.servers, None)
-                } else if next.capacity == min {
-                    (next.servers, Some(Bound::Min))
-                } else {
-                    left = next;
-                    continue;
-                };
-            return (servers.max(fewest), limit);
+            let has_seats = server.tally(self.kind, &self.key).is_some();
+            if has_seats && let Some(target) = self.stop_at(left, next, wanted) {
+                return Target { servers: target.servers.max(fewest), ..target };
+            }
+            left = next;
         }
-        (left.servers.max(fewest), (left.capacity > max).then_some(Bound::Max))
+        Target {
+            servers: left.servers.max(fewest),
+            limit: (left.capacity > max).then_some(Bound::Max),
+        }
+    }
+
+    /// Where shrinking ends, if it does before or just after the server that makes `next` of `left`.
+    fn stop_at(&self, left: Stock, next: Stock, wanted: i128) -> Option<Target> {
+        let Headroom { min, max, .. } = self.headroom;
+        if next.capacity > max {
+            return None;
+        }
+        // Above the maximum a server goes, whatever that leaves of the buffer or the minimum.
+        let takes_too_much = left.free <= wanted || next.free < wanted || next.capacity < min;
+        if left.capacity > max && takes_too_much {
+            Some(Target::at(Bound::Max, next.servers))
+        } else if next.free < wanted {
+            Some(Target::of(left.servers))
+        } else if next.capacity < min {
+            Some(Target::at(Bound::Min, left.servers))
+        } else if next.free == wanted {
+            Some(Target::of(next.servers))
+        } else {
+            (next.capacity == min).then(|| Target::at(Bound::Min, next.servers))
+        }
     }
 }

@@ -22,6 +22,9 @@ pub struct Policy(Vec<Entry>);
 pub struct Entry {
     /// What `status.lastAppliedPolicy` calls it.
     pub label: Text,
+    /// Only in a Chain.
+    pub(crate) id: Option<Text>,
+    pub(crate) kind: PolicyKind,
     schedule: Option<Schedule>,
     rule: Rule,
 }
@@ -56,7 +59,7 @@ pub enum Decision<'a> {
 impl Policy {
     pub fn new(spec: &PolicySpec) -> Result<Self, Problem> {
         if spec.kind != PolicyKind::Chain {
-            return Ok(Self(vec![Entry::new(spec, format!("{:?}", spec.kind))?]));
+            return Ok(Self(vec![Entry::new(spec, None)?]));
         }
         let chain = spec.chain.as_deref().unwrap_or_default();
         Problem::unless(
@@ -68,7 +71,7 @@ impl Policy {
         let entries = chain.iter().enumerate().map(|(n, spec)| {
             let id = set(&spec.id).map_or_else(|| n.to_string(), str::to_owned);
             let entry = Problem::unless(!ids.contains(&id), "id", "is that of an earlier entry")
-                .and_then(|()| Entry::new(spec, format!("Chain:{id}:{:?}", spec.kind)));
+                .and_then(|()| Entry::new(spec, Some(Text::new(&id))));
             ids.push(id);
             entry.map_err(|problem| problem.under(format!("chain[{n}]")))
         });
@@ -129,7 +132,7 @@ impl Policy {
     ) -> Decision<'_> {
         let mut failure = None;
         for (position, entry) in self.0.iter().enumerate() {
-            if entry.schedule.as_ref().is_some_and(|schedule| !schedule.at(now).0) {
+            if entry.schedule.as_ref().is_some_and(|schedule| !schedule.at(now).is_active) {
                 continue;
             }
             let said = |replicas: i32, reason| Ok(Verdict::new(replicas.into(), None, reason));
@@ -158,12 +161,12 @@ impl Policy {
 
     /// When a schedule next opens or closes.
     pub fn next_edge(&self, now: Timestamp) -> Option<Timestamp> {
-        self.0.iter().filter_map(|entry| entry.schedule.as_ref()?.at(now).1).min()
+        self.0.iter().filter_map(|entry| entry.schedule.as_ref()?.at(now).next_edge).min()
     }
 }
 
 impl Entry {
-    fn new(spec: &PolicySpec, label: String) -> Result<Self, Problem> {
+    fn new(spec: &PolicySpec, id: Option<Text>) -> Result<Self, Problem> {
         let (schedule, rule) = match spec.kind {
             PolicyKind::Schedule => block(spec.schedule.as_deref(), "schedule", |spec| {
                 Ok((
@@ -173,7 +176,12 @@ impl Entry {
             })?,
             _ => (None, Rule::new(spec)?),
         };
-        Ok(Self { label: label.into(), schedule, rule })
+        let kind = spec.kind;
+        let label = match &id {
+            Some(id) => format!("Chain:{id}:{kind:?}"),
+            None => format!("{kind:?}"),
+        };
+        Ok(Self { label: label.into(), id, kind, schedule, rule })
     }
 
     pub(crate) fn is_webhook(&self) -> bool {

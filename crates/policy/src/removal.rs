@@ -50,9 +50,10 @@ mod tests {
         let servers =
             Vec::from_iter(servers.into_iter().zip(0..).map(|((name, node, state), age)| {
                 let mut server = Server::default();
-                (server.meta.name, server.meta.created) =
-                    (name.into(), Timestamp::from_second(age).unwrap());
-                (server.status.node_name, server.status.state) = (node.into(), state);
+                server.meta.name = name.into();
+                server.meta.created = Timestamp::from_second(age).unwrap();
+                server.status.node_name = node.into();
+                server.status.state = state;
                 server
             }));
         let load = |node: &Text| if node == "full" { 9 } else { 2 };

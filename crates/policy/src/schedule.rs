@@ -17,6 +17,12 @@ pub(crate) struct Schedule {
     duration: Option<SignedDuration>,
 }
 
+pub(crate) struct Phase {
+    pub is_active: bool,
+    /// The next time at which that can change.
+    pub next_edge: Option<Timestamp>,
+}
+
 impl Schedule {
     pub fn new(spec: &ScheduleSpec) -> Result<Self, Problem> {
         let between = spec.between.clone().unwrap_or_default();
@@ -44,19 +50,19 @@ impl Schedule {
         })
     }
 
-    /// Whether it is active now, and the next time at which that can change.
-    pub fn at(&self, now: Timestamp) -> (bool, Option<Timestamp>) {
+    pub fn at(&self, now: Timestamp) -> Phase {
+        let inactive = |next_edge| Phase { is_active: false, next_edge };
         if self.end.is_some_and(|end| now > end) {
-            return (false, None);
+            return inactive(None);
         }
-        let Some(opens) = self.opening(now) else { return (false, None) };
+        let Some(opens) = self.opening(now) else { return inactive(None) };
         if now < opens {
-            return (false, Some(opens));
+            return inactive(Some(opens));
         }
         let closes =
             self.duration.filter(|_| self.cron.is_some()).and_then(|d| opens.checked_add(d).ok());
         let ends = self.end.and_then(|end| end.checked_add(INSTANT).ok());
-        (true, closes.into_iter().chain(ends).min())
+        Phase { is_active: true, next_edge: closes.into_iter().chain(ends).min() }
     }
 
     /// The start of the first window that has not closed yet.

@@ -72,8 +72,8 @@ pub struct Need {
     pub(crate) idle: i128,
     pub(crate) unit_size: i64,
     pub(crate) miss_rate: f64,
-    /// Whether the formula alone decided the size, so that misses can be laid at its door.
-    pub(crate) is_free: bool,
+    /// Whether the formula alone decided the size, so that misses say how good it is.
+    pub(crate) is_from_formula: bool,
 }
 
 /// Amounts are in servers, or in seats.

@@ -127,7 +127,8 @@ impl Trial {
     ) -> Result<Option<usize>, String> {
         let now = self.now(at);
         self.fleet.replicas = model.size() as i32;
-        let knowledge = self.learner.as_mut().map(|learner| learner.know(Duration::ZERO, now));
+        let knowledge =
+            self.learner.as_mut().map(|learner| learner.know(Duration::ZERO, Duration::ZERO, now));
         let status = self.status(model);
         let has_seats = !(status.counters.is_empty() && status.lists.is_empty());
         let idle = if has_seats { model.ready + model.starting } else { 0 };
@@ -142,8 +143,12 @@ impl Trial {
             knowledge: &knowledge.unwrap_or_default(),
         };
         let answers = &Answers::new();
-        let asker =
-            Asker::Scaler { scaler: &self.scaler, rival: None, answers, cache: Cache::Fresh };
+        let asker = Asker::Scaler {
+            scaler: &self.scaler,
+            other_scaler: None,
+            answers,
+            cache: Cache::Fresh,
+        };
         let mut step = self.scaling.step(Observation { asker, situation: Some(situation) }, now);
         if let Some(Outcome::Failed(why)) = step.outcome {
             return Err(format!(

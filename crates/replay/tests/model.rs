@@ -160,11 +160,14 @@ fn a_weekly_surge_is_prepared_for_in_its_second_week() {
 
 #[test]
 fn one_odd_day_is_prepared_for_the_next_day_and_not_the_day_after() {
-    let ready_hours = |days: i64| {
-        run(adaptive(), &evenings(&[0], days * DAY), &model(30, 600)).ready_server_hours
+    // One run's days differ by several percent.
+    let ready_hours = |surge_days: &[i64], days: i64| {
+        let trace = evenings(surge_days, days * DAY);
+        let runs = [1, 2, 3].map(|seed| run(adaptive(), &trace, &Model { seed, ..model(30, 600) }));
+        runs.iter().map(|report| report.ready_server_hours).sum::<f64>()
     };
-    let [one, two, three, four] = [1, 2, 3, 4].map(ready_hours);
-    let usual = run(adaptive(), &evenings(&[], 4 * DAY), &model(30, 600)).ready_server_hours / 4.0;
+    let [one, two, three, four] = [1, 2, 3, 4].map(|days| ready_hours(&[0], days));
+    let usual = ready_hours(&[], 4) / 4.0;
     assert!(two - one > 1.04 * usual, "{} to {usual}", two - one);
     assert_near((four - two) / 2.0, usual, 0.05);
     assert_near(three - two, usual, 0.08);

@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
-use muster_model::Now;
-use muster_model::{Demand, DemandReport, ReplicaId};
+use muster_model::{Demand, DemandReport, Now, ReplicaId};
 use muster_serve::{metrics::gauge, redis::demand_channel};
 use parking_lot::Mutex;
 use redis::{Client, RedisResult};
@@ -80,7 +79,7 @@ pub(crate) async fn take_in(mut reports: mpsc::Receiver<DemandReport>, world: Ar
         match received {
             Ok(Some(report)) => {
                 for (fleet, missed) in &report.misses {
-                    world.lock().missed(fleet, missed, Now::read());
+                    world.lock().add_misses(fleet, missed, Now::read());
                 }
                 live.insert(report.replica, (report, Instant::now() + DemandReport::LIFE));
             }
@@ -92,6 +91,6 @@ pub(crate) async fn take_in(mut reports: mpsc::Receiver<DemandReport>, world: Ar
         for (fleet, demand) in live.values().flat_map(|(report, _)| &report.fleets) {
             total.entry(fleet.clone()).or_default().add(demand);
         }
-        world.lock().waiting(&total);
+        world.lock().set_waiting(&total);
     }
 }

@@ -11,6 +11,7 @@ mod flags;
 mod metrics;
 mod reporter;
 mod review;
+mod review_pace;
 mod run;
 mod service;
 mod site;

@@ -97,18 +97,25 @@ impl Reading {
         gauge!(gauge, &labels).set(value.into());
     }
 
-    fn mode(&self) -> &'static str {
+    /// Why the scaler writes nothing, if it does not.
+    fn inaction(&self) -> Option<&'static str> {
         match self.outcome {
-            Outcome::StoodDown(_) => "stood_down",
-            _ if self.dry_run => "dry_run",
-            Outcome::Paused { .. } => "paused",
-            _ => "active",
+            Outcome::StoodDown(_) => Some("stood_down"),
+            _ if self.dry_run => Some("dry_run"),
+            Outcome::Paused { .. } => Some("paused"),
+            _ => None,
         }
     }
 
+    fn mode(&self) -> &'static str {
+        self.inaction().unwrap_or("active")
+    }
+
     fn decision(&self) -> &'static str {
+        if let Some(why) = self.inaction() {
+            return why;
+        }
         match &self.outcome {
-            _ if self.mode() != "active" => self.mode(),
             _ if !self.status.able_to_scale => "failed",
             Outcome::Sized(sized) if sized.to > sized.from => "grow",
             Outcome::Sized(sized) if sized.to < sized.from => "shrink",

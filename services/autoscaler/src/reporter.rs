@@ -8,7 +8,7 @@ use std::{
 use jiff::{Timestamp, Unit};
 use muster_cluster::{Error, Event, Kind};
 use muster_model::{
-    Meta, Uid,
+    Meta, Uid, Version,
     scaler::{Scaler, ScalerStatus},
 };
 use muster_policy::{Notice, Outcome};
@@ -25,11 +25,29 @@ pub(crate) struct Reporter {
     autoscaler: Arc<Autoscaler>,
     uid: Uid,
     /// What the writer is to store.
-    wanted: watch::Sender<Option<(Meta, ScalerStatus)>>,
-    /// Scalings that have no Event yet, as the size before the first and after the last.
-    unannounced: Option<(i32, i32)>,
+    wanted: watch::Sender<Option<Wanted>>,
+    /// All the scalings that have no Event yet, as one.
+    unannounced: Option<SizeChange>,
     announced: Option<Instant>,
     _writer: AbortOnDropHandle<()>,
+}
+
+#[derive(Clone)]
+struct Wanted {
+    meta: Meta,
+    status: ScalerStatus,
+}
+
+/// A status that was written, and that the watch has yet to show.
+struct Unseen {
+    version: Version,
+    status: ScalerStatus,
+}
+
+#[derive(Clone, Copy)]
+struct SizeChange {
+    from: i32,
+    to: i32,
 }
 
 impl Reporter {
@@ -59,18 +77,22 @@ impl Reporter {
             });
         };
         if let Some(outcome) = outcome {
-            let before =
-                self.wanted.borrow().as_ref().map_or(&scaler.status, |(_, status)| status).clone();
+            let before = self
+                .wanted
+                .borrow()
+                .as_ref()
+                .map_or(&scaler.status, |wanted| &wanted.status)
+                .clone();
             let now = Timestamp::now().round(Unit::Second).unwrap_or_default();
             let status = outcome.status(scaler, &before, now);
             outcome.notices(scaler, &before, &status).into_iter().for_each(record);
             if let Some((from, to)) = outcome.scaling(scaler) {
-                self.unannounced = Some((self.unannounced.map_or(from, |(first, _)| first), to));
+                self.unannounced.get_or_insert(SizeChange { from, to }).to = to;
             }
             self.autoscaler.readings.insert(&self.uid, Reading::new(scaler, &status, outcome));
-            self.wanted.send_replace(Some((scaler.meta.clone(), status)));
+            self.wanted.send_replace(Some(Wanted { meta: scaler.meta.clone(), status }));
         }
-        let (from, to) = self.unannounced?;
+        let SizeChange { from, to } = self.unannounced?;
         let due = self.announced.map(|at| at + PACE).filter(|due| *due > Instant::now());
         if due.is_none() {
             let message = format!("Scaling fleet {} from {from} to {to}", scaler.spec.fleet_name);
@@ -89,26 +111,25 @@ impl Drop for Reporter {
 }
 
 /// Writes the status whenever it differs from the stored one.
-async fn write(
-    autoscaler: Arc<Autoscaler>,
-    uid: Uid,
-    mut wanted: watch::Receiver<Option<(Meta, ScalerStatus)>>,
-) {
-    let (mut pause, mut written) = (PACE, None);
+async fn write(autoscaler: Arc<Autoscaler>, uid: Uid, mut wanted: watch::Receiver<Option<Wanted>>) {
+    let mut pause = PACE;
+    let mut written: Option<Unseen> = None;
     while wanted.changed().await.is_ok() {
-        let Some((meta, mut status)) = wanted.borrow_and_update().clone() else { continue };
+        let Some(Wanted { meta, mut status }) = wanted.borrow_and_update().clone() else {
+            continue;
+        };
         let Some(seen) = autoscaler.world.lock().find_scaler(&uid) else { return };
         let memory =
             autoscaler.world.lock().site(&seen.fleet()).and_then(|site| site.memory_for(&seen));
         status.memory = memory.unwrap_or_else(|| seen.status.memory.clone());
-        written.take_if(|(version, _)| *version <= seen.meta.version);
-        if status == *written.as_ref().map_or(&seen.status, |(_, status)| status) {
+        written.take_if(|written| written.version <= seen.meta.version);
+        if status == *written.as_ref().map_or(&seen.status, |written| &written.status) {
             continue;
         }
         match autoscaler.cluster.set_status(&meta, &status).await {
             Ok(version) => {
                 pause = PACE;
-                written = Some((version, status));
+                written = Some(Unseen { version, status });
             }
             Err(Error::Gone) => {}
             Err(error) => {

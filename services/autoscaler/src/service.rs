@@ -1,11 +1,11 @@
 //! The autoscaler as a program composes it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::Router;
 use foldhash::HashMap;
 use muster_cluster::{Change, Error, Fitness, Fleets, Mirror, RuleNeeds, Rules, Sink, Watch};
-use muster_model::{DemandReport, Fleet, Uid, rule::Builds};
+use muster_model::{DemandReport, Fleet, Name, Uid, rule::Builds};
 use muster_policy::{Cache, Now, Situation};
 use muster_serve::metrics::{gauge, on_scrape};
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    bell::Bell,
     demand,
     metrics::{self, Readings},
     review,
@@ -31,6 +32,11 @@ pub struct Autoscaler {
     agones_scalers: Watch,
 }
 
+struct Worker {
+    bell: Arc<Bell>,
+    _task: AbortOnDropHandle<()>,
+}
+
 fn sink<T: 'static>(world: &Arc<Mutex<World>>, apply: fn(&mut World, Change<T>, Now)) -> Sink<T> {
     let world = world.clone();
     Arc::new(move |change| apply(&mut world.lock(), change, Now::read()))
@@ -39,7 +45,7 @@ fn sink<T: 'static>(world: &Arc<Mutex<World>>, apply: fn(&mut World, Change<T>, 
 impl Autoscaler {
     pub fn start(cluster: Arc<dyn Fleets>, reports: mpsc::Receiver<DemandReport>) -> Arc<Self> {
         let world = Arc::<Mutex<World>>::default();
-        let to_world = sink(&world, World::fleet);
+        let to_world = sink(&world, World::apply_fleet);
         let fleets = Arc::new(Mirror::start(|to_mirror| {
             cluster.watch_fleets(Arc::new(move |change| {
                 to_world(change.clone());
@@ -48,12 +54,14 @@ impl Autoscaler {
         }));
         let needs = RuleNeeds { nodes: |_| false, sets: |rule| rule.builds == Builds::CurrentOnly };
         let ruled = world.clone();
-        Rules::start(cluster.clone(), fleets.clone(), needs, move |book| ruled.lock().rules(book));
+        Rules::start(cluster.clone(), fleets.clone(), needs, move |book| {
+            ruled.lock().set_rules(book)
+        });
         let autoscaler = Arc::new(Self {
-            servers: cluster.watch_servers(sink(&world, World::server)),
+            servers: cluster.watch_servers(sink(&world, World::apply_server)),
             fleets,
-            scalers: cluster.watch_scalers(sink(&world, World::scaler)),
-            agones_scalers: cluster.watch_agones_scalers(sink(&world, World::agones_scaler)),
+            scalers: cluster.watch_scalers(sink(&world, World::apply_scaler)),
+            agones_scalers: cluster.watch_agones_scalers(sink(&world, World::apply_agones_scaler)),
             readings: Readings::default(),
             world: world.clone(),
             cluster,
@@ -116,6 +124,12 @@ impl Autoscaler {
         watches.into_iter().all(|watch| watch.is_listed() || is_absent(watch))
     }
 
+    /// `lag` is how long the size that is decided from it must last.
+    pub(crate) fn snapshot(&self, fleet: &Name, lag: Duration, now: Now) -> Option<Snapshot> {
+        let silence = self.servers.silence();
+        self.world.lock().snapshot(fleet, lag, silence, now)
+    }
+
     /// Lends a snapshot in the form that the step takes. The world is not locked meanwhile.
     pub(crate) fn with_situation<R>(
         &self,
@@ -151,13 +165,18 @@ impl Autoscaler {
         let _term = Term(self);
         gauge!("muster_autoscaler_leader").set(1.0);
         let roster_changed = self.world.lock().roster_changed();
-        let mut workers: HashMap<Uid, AbortOnDropHandle<()>> = HashMap::default();
+        let mut workers: HashMap<Uid, Worker> = HashMap::default();
         loop {
             let roster = self.world.lock().roster();
-            workers.retain(|uid, _| roster.contains_key(uid));
+            // A scaler that went and came back, as in a restore of etcd, has a new bell.
+            workers.retain(|uid, worker| {
+                roster.get(uid).is_some_and(|bell| Arc::ptr_eq(bell, &worker.bell))
+            });
             for (uid, bell) in roster {
-                let start = |uid: &Uid| tokio::spawn(worker::run(self.clone(), uid.clone(), bell));
-                workers.entry(uid).or_insert_with_key(|uid| AbortOnDropHandle::new(start(uid)));
+                workers.entry(uid).or_insert_with_key(|uid| {
+                    let task = tokio::spawn(worker::run(self.clone(), uid.clone(), bell.clone()));
+                    Worker { bell, _task: AbortOnDropHandle::new(task) }
+                });
             }
             roster_changed.notified().await;
         }

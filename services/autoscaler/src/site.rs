@@ -1,6 +1,6 @@
 //! All that names one Fleet, whether or not the Fleet exists.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use muster_model::{
@@ -8,8 +8,10 @@ use muster_model::{
     rule::FleetTerms,
     scaler::{AgonesScaler, Scaler},
 };
-use muster_policy::{Knowledge, Learner, Now, Plan, Policy, Scaling};
+use muster_policy::{Knowledge, Learner, Now, Plan, Policy, Scaling, Unit};
 use parking_lot::Mutex;
+
+use crate::review_pace::ReviewPace;
 
 pub(crate) type Members<T> = HashMap<Uid, Arc<T>>;
 
@@ -21,13 +23,13 @@ pub(crate) struct Site {
     pub demand: FleetDemand,
     /// Every replica measures every Fleet, so a new leader, or a new Adaptive policy, knows it.
     pub learner: Learner,
-    /// The scalers that have an Adaptive policy, and so store what is learnt.
-    learning: Vec<Uid>,
+    /// The scalers that have an Adaptive policy, and so store what is learnt, with their units.
+    learning: HashMap<Uid, Vec<Unit>>,
     /// The scaler in charge. It stays so while it names this Fleet and is no dry run.
     pub owner: Option<Uid>,
-    /// The state of the step for reviews of this Fleet, and when the last one came.
+    /// The state of the step for reviews of this Fleet.
     pub reviews: Arc<Mutex<Scaling>>,
-    pub reviewed_at: Option<Instant>,
+    pub review_pace: ReviewPace,
 }
 
 /// One Fleet at one moment.
@@ -48,10 +50,10 @@ impl Site {
             agones_scalers: Members::default(),
             demand: FleetDemand::default(),
             learner: Learner::new(now),
-            learning: Vec::new(),
+            learning: HashMap::default(),
             owner: None,
             reviews: Arc::default(),
-            reviewed_at: None,
+            review_pace: ReviewPace::default(),
         }
     }
 
@@ -67,17 +69,19 @@ impl Site {
         for unit in policy.units() {
             self.learner.follow(unit, self.servers.values().map(|server| &**server), now);
         }
+        let needed = || policy.units().chain(self.learning.values().flatten());
+        self.learner.trim(|unit| needed().any(|needed| needed == unit));
     }
 
     /// Takes in what is new in a scaler of this Fleet: its policy, or its stored memory.
-    pub fn study(&mut self, old: Option<&Scaler>, new: &Scaler, now: Now) {
+    pub fn apply_scaler(&mut self, old: Option<&Scaler>, new: &Scaler, now: Now) {
         let is_edited = old.is_none_or(|old| old.spec != new.spec);
         if is_edited {
-            self.learning.retain(|uid| *uid != new.meta.uid && self.scalers.contains_key(uid));
+            self.learning.retain(|uid, _| *uid != new.meta.uid && self.scalers.contains_key(uid));
             let plan = Plan::new(&new.spec).ok();
             if let Some(plan) = plan.filter(|plan| plan.policy.units().next().is_some()) {
                 self.follow(&plan.policy, now);
-                self.learning.push(new.meta.uid.clone());
+                self.learning.insert(new.meta.uid.clone(), plan.policy.units().cloned().collect());
             }
         }
         let memory = &new.status.memory;
@@ -92,7 +96,7 @@ impl Site {
 
     /// What the scaler is to store; `None` if its policy does not learn.
     pub fn memory_for(&self, scaler: &Scaler) -> Option<String> {
-        let learns = self.learning.contains(&scaler.meta.uid);
+        let learns = self.learning.contains_key(&scaler.meta.uid);
         learns.then(|| self.learner.memory(&scaler.spec.fleet_name))
     }
 
@@ -113,5 +117,32 @@ impl Site {
             return Ok(());
         }
         Err(format!("FleetScaler {}", owner.meta.name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn scaler(counter: &str) -> Scaler {
+        let adaptive = json!({"missRate": "1%", "maxReplicas": 9, "counter": counter});
+        let policy = json!({"type": "Adaptive", "adaptive": adaptive});
+        let spec = json!({"fleetName": "arena", "policy": policy});
+        serde_json::from_value(json!({"metadata": {"uid": "own"}, "spec": spec})).unwrap()
+    }
+
+    #[test]
+    fn reviews_that_name_many_counters_are_bounded_and_leave_a_scalers_own() {
+        let (own, now) = (scaler("seats"), Now::read());
+        let mut site = Site::new(now);
+        site.apply_scaler(None, &own, now);
+        for n in 0..20 {
+            site.follow(&Plan::new(&scaler(&format!("other{n}")).spec).unwrap().policy, now);
+        }
+        let memory = site.memory_for(&own).unwrap();
+        assert!(memory.contains("counter/seats/1") && memory.contains("other19"), "{memory}");
+        assert_eq!(memory.matches("counter/").count(), 8);
     }
 }

@@ -1,10 +1,12 @@
 //! One FleetScaler's loop: observe, take the step, write the Fleet, report.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use muster_cluster::Error;
-use muster_model::Now;
-use muster_model::{Uid, scaler::Scaler};
+use muster_model::{Now, Uid, scaler::Scaler};
 use muster_policy::{Asker, Observation, Resize, Scaling, Step, Written};
 use muster_serve::metrics::histogram;
 use tokio::time::{sleep, timeout_at};
@@ -42,10 +44,10 @@ fn decide(
     webhooks: &mut Webhooks,
 ) -> Step {
     let (cache, now) = (autoscaler.cache(), Now::read());
-    let rival = autoscaler.world.lock().claim_fleet(scaler).err();
-    let snapshot = autoscaler.world.lock().snapshot(&scaler.fleet(), Default::default(), now);
+    let other_scaler = autoscaler.world.lock().claim_fleet(scaler).err();
+    let snapshot = autoscaler.snapshot(&scaler.fleet(), Duration::ZERO, now);
     let answers = &webhooks.take_answers(scaler.meta.generation);
-    let asker = Asker::Scaler { scaler, rival: rival.as_deref(), answers, cache };
+    let asker = Asker::Scaler { scaler, other_scaler: other_scaler.as_deref(), answers, cache };
     autoscaler.with_situation(snapshot.as_ref(), |situation| {
         let step = scaling.step(Observation { asker, situation }, now);
         webhooks.call(&step, situation.as_ref());

@@ -38,7 +38,7 @@ struct Move<T> {
 }
 
 impl World {
-    pub fn server(&mut self, change: Change<Server>, now: Now) {
+    pub fn apply_server(&mut self, change: Change<Server>, now: Now) {
         let (uid, new) = split(change);
         let old = match &new {
             Some(new) => self.servers.insert(uid.clone(), new.clone()),
@@ -76,17 +76,17 @@ impl World {
         }
     }
 
-    pub fn fleet(&mut self, change: Change<Fleet>, now: Now) {
+    pub fn apply_fleet(&mut self, change: Change<Fleet>, now: Now) {
         let moved = self.rehome(change, |fleet| fleet.meta.full_name());
         self.shift(moved, |site| &mut site.fleets, now);
     }
 
-    pub fn agones_scaler(&mut self, change: Change<AgonesScaler>, now: Now) {
+    pub fn apply_agones_scaler(&mut self, change: Change<AgonesScaler>, now: Now) {
         let moved = self.rehome(change, AgonesScaler::fleet);
         self.shift(moved, |site| &mut site.agones_scalers, now);
     }
 
-    pub fn scaler(&mut self, change: Change<Scaler>, now: Now) {
+    pub fn apply_scaler(&mut self, change: Change<Scaler>, now: Now) {
         let (uid, new) = split(change.clone());
         let old = self.find_scaler(&uid);
         if new.is_some() {
@@ -99,11 +99,11 @@ impl World {
         }
         let moved = self.rehome(change, Scaler::fleet);
         if let Some((site, new)) = self.shift(moved, |site| &mut site.scalers, now).zip(new) {
-            site.study(old.as_deref(), &new, now);
+            site.apply_scaler(old.as_deref(), &new, now);
         }
     }
 
-    pub fn rules(&mut self, rulebook: Arc<Rulebook>) {
+    pub fn set_rules(&mut self, rulebook: Arc<Rulebook>) {
         let is_changed = |name: &Name| self.rulebook.get(name) != rulebook.get(name);
         for (_, site) in self.sites.iter().filter(|(name, _)| is_changed(name)) {
             ring(site, &self.bells);
@@ -112,7 +112,7 @@ impl World {
     }
 
     /// All the requests that wait now.
-    pub fn waiting(&mut self, demand: &Demand) {
+    pub fn set_waiting(&mut self, demand: &Demand) {
         for (name, site) in &mut self.sites {
             let demand = demand.get(name).cloned().unwrap_or_default();
             if site.demand != demand {
@@ -122,7 +122,7 @@ impl World {
         }
     }
 
-    pub fn missed(&mut self, fleet: &Name, missed: &FleetDemand, now: Now) {
+    pub fn add_misses(&mut self, fleet: &Name, missed: &FleetDemand, now: Now) {
         if let Some(site) = self.sites.get_mut(fleet) {
             site.learner.hear(missed, now);
             ring(site, &self.bells);
@@ -187,14 +187,21 @@ impl World {
         self.sites.get(self.homes.get(uid)?)?.scalers.get(uid).cloned()
     }
 
-    /// `lag` is how long the size that is decided from it must last.
-    pub fn snapshot(&mut self, fleet: &Name, lag: Duration, now: Now) -> Option<Snapshot> {
+    /// `lag` is how long the size that is decided from it must last, and `silence` that of the
+    /// watch of servers.
+    pub fn snapshot(
+        &mut self,
+        fleet: &Name,
+        lag: Duration,
+        silence: Duration,
+        now: Now,
+    ) -> Option<Snapshot> {
         let site = self.sites.get_mut(fleet)?;
         Some(Snapshot {
             fleet: site.fleets.values().max_by_key(|fleet| fleet.meta.version).cloned()?,
             servers: site.servers.values().cloned().collect(),
             demand: site.demand.clone(),
-            knowledge: site.learner.know(lag, now),
+            knowledge: site.learner.know(lag, silence, now),
             terms: self.rulebook.get(fleet).cloned(),
         })
     }

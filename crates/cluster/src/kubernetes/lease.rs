@@ -36,9 +36,14 @@ pub struct Lease {
     name: Name,
     identity: String,
     duration: Duration,
-    /// The Lease's version as last read, and since when it has been that.
-    seen: Option<(Value, Instant)>,
+    seen: Option<Seen>,
     renewed: Instant,
+}
+
+/// The Lease's version as last read, and since when it has been that.
+struct Seen {
+    version: Value,
+    since: Instant,
 }
 
 impl Lease {
@@ -132,8 +137,8 @@ impl Lease {
         };
         let mut lease = found.unwrap_or_else(|| json!({"metadata": {"name": self.name.name}}));
         let version = lease["metadata"]["resourceVersion"].clone();
-        self.seen.take_if(|(seen, _)| *seen != version);
-        let (_, since) = self.seen.get_or_insert((version, Instant::now()));
+        self.seen.take_if(|seen| seen.version != version);
+        let since = self.seen.get_or_insert(Seen { version, since: Instant::now() }).since;
 
         let (spec, now) = (&mut lease["spec"], format!("{:.6}", Timestamp::now()));
         if spec["holderIdentity"] != self.identity {

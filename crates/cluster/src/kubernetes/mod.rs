@@ -33,7 +33,10 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cluster, Error, Event, Fleets, Kind, Peers, Servers, Sink, Watch, watch::Pulse};
+use crate::{
+    Cluster, Error, Event, Fleets, Kind, Peers, Servers, Sink, Watch,
+    watch::{Pulse, Stream},
+};
 
 pub struct Kube {
     api: Api,
@@ -124,10 +127,10 @@ impl Kube {
         path: String,
         is_optional: bool,
         sink: Sink<T>,
-    ) -> (Arc<Pulse>, AbortOnDropHandle<()>) {
+    ) -> Stream {
         let pulse = Arc::new(Pulse::new(self.max_silence));
         let feed = feed::Feed::new(self.api.clone(), path, sink, pulse.clone());
-        (pulse, AbortOnDropHandle::new(tokio::spawn(feed.run(is_optional))))
+        Stream { pulse, _task: AbortOnDropHandle::new(tokio::spawn(feed.run(is_optional))) }
     }
 }
 

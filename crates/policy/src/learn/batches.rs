@@ -58,7 +58,7 @@ impl Batches {
         self.parts.rotate_left(1);
         self.parts[PARTS] = part;
         self.pause += seconds;
-        if self.pause > self.patience() {
+        if self.pause > self.pause_until_over() {
             self.recent.clear();
         }
         if !self.recent.is_empty() {
@@ -124,7 +124,7 @@ impl Batches {
         self.recent.iter().skip(1).map(|batch| batch.total).sum::<f64>() / seconds.max(1.0)
     }
 
-    fn patience(&self) -> f64 {
+    fn pause_until_over(&self) -> f64 {
         let longest = self.recent.iter().map(|batch| batch.pause_before).fold(0.0, f64::max);
         if longest > 0.0 { (PAUSES_UNTIL_OVER * longest).min(LONGEST_PAUSE) } else { LONGEST_PAUSE }
     }

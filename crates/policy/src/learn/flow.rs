@@ -80,11 +80,16 @@ impl Flow {
     }
 
     pub fn is_short(&self) -> bool {
-        self.shortage.is_on() && !self.silence.has_stopped(f64::INFINITY, 1.0)
+        self.shortage.is_on() && !self.silence.has_lasted_an_hour()
     }
 
     pub fn shift(&mut self, shift: Shift, start_up: &StartUp, now: Now) {
-        self.advance(start_up, now);
+        // This may be the first of a backlog, before which demand did not pause.
+        let leaves_room =
+            matches!(shift, Shift::Scaled(units) if self.room.min(self.room + units) > 0);
+        if !leaves_room {
+            self.advance(start_up, now);
+        }
         let was_full = self.room <= 0;
         match shift {
             Shift::Taken(units) => {
@@ -111,8 +116,21 @@ impl Flow {
         }
     }
 
+    /// A change that came late says nothing of the rate, and nor does the time without news before it.
+    pub fn catch_up(&mut self, room_change: i64, now: Now) {
+        self.room += room_change;
+        self.clock = self.clock.max(now.instant);
+    }
+
+    /// Room that stays untaken means less demand only for as long as the watch was working.
+    pub fn pass_time(&mut self, start_up: &StartUp, silence: Duration, now: Now) {
+        self.advance(start_up, if self.room > 0 { now.before(silence) } else { now });
+    }
+
     pub fn hear(&mut self, missed: f64, start_up: &StartUp, now: Now) {
-        self.advance(start_up, now);
+        if self.room <= 0 {
+            self.advance(start_up, now);
+        }
         self.gathered.missed += missed;
         if self.room > 0 && self.reopened.is_none_or(|at| now.instant - at > SNATCHING) {
             self.missed_beside_room = Some(now.instant);
@@ -126,11 +144,10 @@ impl Flow {
         lag: Duration,
         now: Now,
     ) -> Forecast {
-        self.advance(start_up, now);
         let span = span(start_up);
         self.digest(span, now);
         let lead = start_up.lead() + lag.as_secs_f64();
-        let demand = self.demand(start_up, lead, now);
+        let demand = self.demand(start_up, lag.as_secs_f64(), now);
 
         let age = now.instant.saturating_duration_since(self.began).as_secs_f64();
         let awaits_first_start = start_up.believed().is_none() && is_starting;
@@ -152,11 +169,12 @@ impl Flow {
     }
 
     /// The part of a forecast that is about requests.
-    fn demand(&self, start_up: &StartUp, lead: f64, now: Now) -> Forecast {
+    fn demand(&self, start_up: &StartUp, lag: f64, now: Now) -> Forecast {
         let span = span(start_up);
+        let lead = start_up.lead() + lag;
         let burstiness = self.history.bursts.burstiness();
         let proven = MOST_OF_RECENT * self.recently_taken + MOST_OF_USUAL * self.usual.taken;
-        let most = (proven * (lead + start_up.measured_lead() - start_up.lead()) + 1.0) / lead;
+        let most = (proven * (start_up.measured_lead() + lag) + 1.0) / lead;
         let least = if self.shortage.is_on() { self.recently_taken } else { 0.0 };
         let live = match self.silence.has_stopped(span, burstiness.short) {
             true => 0.0,

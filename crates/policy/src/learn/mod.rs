@@ -4,8 +4,10 @@
 //! keeps the Fleet's start-up time (`start_up`) and, for whole servers and for each kind of seat, a
 //! `flow`: how fast room is taken (`rate`, `silence`), how much demand a shortage is hiding
 //! (`shortage`), and a `history` of how unevenly it came (`bursts`, `batches`) and when it surged
-//! (`surges`). A [`Forecast`] is all of that at one moment.
+//! (`surges`). A [`Forecast`] is all of that at one moment. Nothing is learnt from the `backlog` of
+//! a watch that has stalled.
 
+mod backlog;
 mod batches;
 mod bursts;
 mod flow;
@@ -24,6 +26,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backlog::Backlog;
 use flow::Flow;
 pub(crate) use forecast::{Basis, Forecast, Totals};
 use muster_model::{FleetDemand, Server, State, Uid};
@@ -32,7 +35,7 @@ pub use unit::Unit;
 
 use crate::Now;
 
-/// The most kinds of seat that are followed for one Fleet, since reviews can name any.
+/// Past this many kinds of seat, those that are not needed now are dropped. Reviews can name any.
 const MOST_UNITS: usize = 8;
 
 pub struct Learner {
@@ -44,6 +47,7 @@ pub struct Learner {
     /// How many of those are Reserved.
     registering: u32,
     misses: u64,
+    backlog: Backlog,
 }
 
 struct Start {
@@ -76,6 +80,7 @@ impl Learner {
             starting: HashMap::new(),
             registering: 0,
             misses: 0,
+            backlog: Backlog::default(),
         }
     }
 
@@ -89,17 +94,26 @@ impl Learner {
         if self.flows.iter().any(|(known, _)| known == unit) {
             return;
         }
-        if self.flows.len() > MOST_UNITS {
-            self.flows.remove(1);
-        }
         let room = servers.into_iter().map(|server| unit.room(server)).sum();
         self.flows.push((unit.clone(), Flow::new(room, now)));
     }
 
+    /// Keeps the kinds of seat few, by dropping the oldest of those that are not needed.
+    pub fn trim(&mut self, is_needed: impl Fn(&Unit) -> bool) {
+        let excess = self.flows.len().saturating_sub(1 + MOST_UNITS);
+        self.flows.extract_if(1.., |(unit, _)| !is_needed(unit)).take(excess).for_each(drop);
+    }
+
     /// One change to one server: `old` is `None` for a new server, and `new` for a deleted one.
     pub fn see(&mut self, old: Option<&Server>, new: Option<&Server>, now: Now) {
-        let had_never_been_ready = self.time_start(old, new, now);
-        self.see_room(old, new, had_never_been_ready, now);
+        let is_late = self.backlog.note(old, new, now);
+        let had_never_been_ready = self.time_start(old, new, is_late, now);
+        if !is_late {
+            return self.see_room(old, new, had_never_been_ready, now);
+        }
+        for (unit, flow) in &mut self.flows {
+            flow.catch_up(unit.room_change(old, new), now);
+        }
     }
 
     /// As [`Self::see`], for a caller that times the starts itself and calls [`Self::started`].
@@ -124,9 +138,11 @@ impl Learner {
     }
 
     /// `lag` is how long the size that is decided now must last, if nobody will ask again sooner.
-    pub fn know(&mut self, lag: Duration, now: Now) -> Knowledge {
+    /// `silence` is the time since the watch was last known to be up to date.
+    pub fn know(&mut self, lag: Duration, silence: Duration, now: Now) -> Knowledge {
         let is_starting = !self.starting.is_empty();
         let forecasts = self.flows.iter_mut().map(|(unit, flow)| {
+            flow.pass_time(&self.start_up, silence, now);
             (unit.clone(), flow.forecast(&self.start_up, is_starting, lag, now))
         });
         Knowledge {
@@ -137,7 +153,13 @@ impl Learner {
     }
 
     /// Returns whether the server had never been Ready before this change.
-    fn time_start(&mut self, old: Option<&Server>, new: Option<&Server>, now: Now) -> bool {
+    fn time_start(
+        &mut self,
+        old: Option<&Server>,
+        new: Option<&Server>,
+        is_late: bool,
+        now: Now,
+    ) -> bool {
         let Some(uid) = new.or(old).map(|server| &server.meta.uid) else { return false };
         let start = match old {
             Some(_) => self.starting.remove(uid),
@@ -151,7 +173,7 @@ impl Learner {
         if new.status.state >= State::Scheduled {
             start.placed.get_or_insert(now.instant);
         }
-        if new.is(State::Ready) {
+        if new.is(State::Ready) && !is_late {
             // A server that was never seen on a node can have spent all its time on one.
             let placed = start.placed.filter(|at| *at < now.instant).unwrap_or(start.created);
             self.started(placed - start.created, now.instant - placed, now);

@@ -65,11 +65,11 @@ impl Rate {
         self.doubt.level * seconds
     }
 
-    pub fn add(&mut self, count: f64, seconds: f64, lead: f64, burstiness: Burstiness) {
+    pub fn add(&mut self, count: f64, seconds: f64, span: f64, burstiness: Burstiness) {
         self.predict(seconds, burstiness.long);
         let expected = self.level * seconds;
-        for (average, span) in self.averages.iter_mut().zip(SPANS) {
-            let kept = fade(seconds, span * lead);
+        for (average, spans) in self.averages.iter_mut().zip(SPANS) {
+            let kept = fade(seconds, spans * span);
             average.count = average.count * kept + count;
             average.seconds = average.seconds * kept + seconds;
             average.expected = average.expected * kept + expected;

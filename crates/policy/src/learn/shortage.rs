@@ -67,20 +67,20 @@ impl Shortage {
 
     /// `rate` is the present estimate of demand, and `served` the rate at which units have lately
     /// been taken.
-    pub fn demand(&mut self, stretch: Stretch, rate: f64, served: f64, lead: f64) -> Demand {
-        self.remember(stretch, lead);
+    pub fn demand(&mut self, stretch: Stretch, rate: f64, served: f64, span: f64) -> Demand {
+        self.remember(stretch, span);
         if stretch.full > 0.0 {
-            let rate_before = rate.max(self.taken / self.open.max(lead / 3.0));
+            let rate_before = rate.max(self.taken / self.open.max(span / 3.0));
             let new = Episode { rate_before, seconds_with_room: 0.0, allowance: f64::MAX };
             self.episode.get_or_insert(new).seconds_with_room = 0.0;
         }
-        self.episode.take_if(|episode| episode.seconds_with_room > lead);
+        self.episode.take_if(|episode| episode.seconds_with_room > span);
         let Some(episode) = &mut self.episode else {
             return Demand { rate_before: rate, hidden: 0.0, missed: 0.0, believed: stretch.taken };
         };
         episode.seconds_with_room += stretch.seconds - stretch.full;
         let known = (OVER_EARLIER * episode.rate_before).max(OVER_SERVED * served);
-        let ceiling = known.max(known.min(FEW / lead) * 2.0).max(2.0 / lead);
+        let ceiling = known.max(known.min(FEW / span) * 2.0).max(2.0 / span);
         let most_hidden = ceiling * stretch.full;
         let hidden = if self.hearing > 0.0 {
             let believed = self.unbelieved.min(most_hidden);
@@ -88,24 +88,24 @@ impl Shortage {
             believed
         } else {
             // The floor on the time lets the guess fade away when nothing is taken any more.
-            let rate_with_room = self.taken / self.open.max(lead / 1000.0);
+            let rate_with_room = self.taken / self.open.max(span / 1000.0);
             (rate_with_room * stretch.full).min(most_hidden)
         };
         // Waiting requests take a wave of new servers all at once, which is no surge.
-        let saved = episode.allowance.min((ceiling * lead / 16.0).max(2.0));
+        let saved = episode.allowance.min((ceiling * span / 16.0).max(2.0));
         let allowance = saved + ceiling * stretch.seconds;
         let believed = (stretch.taken + hidden).min(allowance);
         episode.allowance = allowance - believed;
         Demand { rate_before: rate, hidden, missed: rate * stretch.full, believed }
     }
 
-    fn remember(&mut self, stretch: Stretch, lead: f64) {
+    fn remember(&mut self, stretch: Stretch, span: f64) {
         let open = stretch.seconds - stretch.full;
-        let kept = fade(open, lead / 5.0) * fade(stretch.full, lead / 2.0);
+        let kept = fade(open, span / 5.0) * fade(stretch.full, span / 2.0);
         self.taken = self.taken * kept + stretch.taken;
         self.open = self.open * kept + open;
-        self.unbelieved = self.unbelieved * fade(stretch.seconds, lead / 2.0) + stretch.missed;
+        self.unbelieved = self.unbelieved * fade(stretch.seconds, span / 2.0) + stretch.missed;
         self.hearing =
-            if stretch.missed > 0.0 { 4.0 * lead } else { self.hearing - stretch.seconds };
+            if stretch.missed > 0.0 { 4.0 * span } else { self.hearing - stretch.seconds };
     }
 }

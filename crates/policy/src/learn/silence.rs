@@ -36,8 +36,12 @@ impl Silence {
         }
     }
 
+    pub fn has_lasted_an_hour(&self) -> bool {
+        self.seconds >= LONGEST
+    }
+
     pub fn has_stopped(&self, span: f64, burstiness: f64) -> bool {
         let is_long = self.seconds > (2.0 * span).max(TIMES_RECENT * self.recent_pause);
-        self.seconds >= LONGEST || (is_long && self.absent > ABSENT_BURSTS * burstiness)
+        self.has_lasted_an_hour() || (is_long && self.absent > ABSENT_BURSTS * burstiness)
     }
 }

@@ -14,6 +14,9 @@ const REACTION: f64 = 0.3;
 /// Time without a node counts up to the time on one, or up to this if that is more.
 const QUEUE_ALLOWANCE: f64 = 5.0;
 const LONGEST: f64 = 3600.0;
+/// One start counts for at most this many times the mean, so that a pod which was stuck cannot
+/// multiply the buffer. A build whose every start is slower is still followed.
+const MOST_OF_MEAN: f64 = 3.0;
 /// The mean is over about one start-up time, or over this many starts if they take longer.
 const FEWEST_STARTS: f64 = 8.0;
 /// What a doubled buffer must do to the rate of starts, to earn another doubling.
@@ -46,7 +49,8 @@ impl StartUp {
     pub fn record(&mut self, queued: Duration, booting: Duration, is_short: bool, now: Instant) {
         let booting = booting.as_secs_f64();
         let counted = booting + queued.as_secs_f64().min(booting.max(QUEUE_ALLOWANCE));
-        let sample = counted.min(LONGEST);
+        let longest = self.mean.map_or(LONGEST, |mean| MOST_OF_MEAN * mean + QUEUE_ALLOWANCE);
+        let sample = counted.min(longest).min(LONGEST);
         let before = self.mean.unwrap_or(sample);
         let elapsed = now.saturating_duration_since(self.last).as_secs_f64();
         let faded = self.weight * super::fade(elapsed, before + REACTION);

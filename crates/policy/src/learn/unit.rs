@@ -62,10 +62,14 @@ impl Unit {
         }
     }
 
+    pub(super) fn room_change(&self, old: Option<&Server>, new: Option<&Server>) -> i64 {
+        let room = |server: Option<&Server>| server.map_or(0, |server| self.room(server));
+        room(new) - room(old)
+    }
+
     /// `is_new` says that the server had never been Ready before.
     pub(super) fn shift(&self, old: Option<&Server>, new: Option<&Server>, is_new: bool) -> Shift {
-        let room = |server: Option<&Server>| server.map_or(0, |server| self.room(server));
-        let change = room(new) - room(old);
+        let change = self.room_change(old, new);
         let is_in_use = |server: Option<&Server>| server.is_some_and(Server::is_protected);
         if change < 0 && is_in_use(new) {
             Shift::Taken(-change)

@@ -4,7 +4,9 @@
 //! uneven. So the miss rate that it is given is eased while too few requests miss, and tightened
 //! while too many do.
 
-use crate::{Need, Tuning, learn::Totals};
+use muster_model::Text;
+
+use crate::{Entry, Need, Tuning, learn::Totals};
 
 /// The share of the stated miss rate to aim for, which leaves some for surprises.
 const AIM: f64 = 0.85;
@@ -28,6 +30,8 @@ pub(super) struct Calibration {
     pub last_idle: i128,
     /// The totals at the last step, if the formula alone decided it.
     before: Option<Totals>,
+    /// The entry that they are of. Another may count other units.
+    entry: Text,
     /// Recent misses, in runs.
     recent_runs: f64,
 }
@@ -44,9 +48,13 @@ impl Calibration {
         self.before = None;
     }
 
-    pub fn observe(&mut self, need: Option<&Need>) {
+    pub fn observe(&mut self, need: Option<&Need>, entry: &Entry) {
+        if self.entry != entry.label {
+            self.entry = entry.label.clone();
+            self.pause();
+        }
         self.last_idle = need.map_or(0, |need| need.idle);
-        let Some(need) = need.filter(|need| need.is_free) else { return self.pause() };
+        let Some(need) = need.filter(|need| need.is_from_formula) else { return self.pause() };
         let totals = need.forecast.totals;
         let Some(before) = self.before.replace(totals) else { return };
         // Misses come in runs, each a fraction of a standard deviation of the demand.

@@ -9,35 +9,53 @@ use crate::{Amount, Plan, verdict::ceil_div};
 
 /// A dip shorter than this never shrinks a Fleet. A waiter that has just picked its server makes
 /// one: it no longer waits, and its server is not yet Allocated.
-const SHORTEST_DIP: Duration = Duration::from_secs(1);
+pub(super) const SHORTEST_DIP: Duration = Duration::from_secs(1);
 
 /// What one scaler has to remember between evaluations.
 #[derive(Default)]
 pub(super) struct Damper {
     last_target: Option<i32>,
-    /// Earlier targets and when each ended, largest and oldest first.
-    highs: VecDeque<(i32, Instant)>,
-    /// Shrinking happens on a beat of one `sync`, counted from here.
-    beat: Option<Instant>,
+    /// Largest and oldest first.
+    highs: VecDeque<High>,
+    beat: Beat,
     /// When the shrink that is wanted may happen.
     due: Option<Instant>,
-    /// Whether a step may have been taken just before, so that the first must wait for the beat.
-    is_wary: bool,
+}
+
+/// An earlier target that was above the present one.
+struct High {
+    replicas: i32,
+    ended: Instant,
+}
+
+/// Shrinking happens on a beat of one `sync`.
+#[derive(Clone, Copy, Default)]
+enum Beat {
+    #[default]
+    Unstarted,
+    /// An earlier leader may have taken a step just now, so the first must wait for the beat.
+    Inherited,
+    Since(Instant),
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Damped {
     pub replicas: i32,
-    /// What keeps the size above the target, and when to look again.
-    pub held: Option<(&'static str, Instant)>,
+    pub held: Option<Hold>,
+}
+
+/// What keeps the size above the target, and when to look again.
+#[derive(Debug, PartialEq)]
+pub(super) struct Hold {
+    pub cause: &'static str,
+    pub until: Instant,
 }
 
 impl Damper {
     /// Starts the beat anew. With `at_once`, the next evaluation may shrink without waiting for it.
     pub fn plan_changed(&mut self, at_once: bool) {
-        self.beat = None;
+        self.beat = if at_once { Beat::Unstarted } else { Beat::Inherited };
         self.due = None;
-        self.is_wary = !at_once;
     }
 
     /// Forgets the targets seen, after a time in which there were none. As after a restart, the
@@ -55,11 +73,17 @@ impl Damper {
 
     /// The size to have now. Call [`Self::shrunk`] once a smaller one is written.
     pub fn damp(&mut self, plan: &Plan, current: i32, target: i32, now: Instant) -> Damped {
-        let high = self.highest(plan.scale_down.delay, current, target, now);
-        let first = self.beat.is_none() && !(self.is_wary && plan.scale_down.max_step.is_some());
-        let beat = *self.beat.get_or_insert(now);
-        let delayed = high.map(|(_, until)| ("scaleDown.delay", until));
-        let floor = high.map_or(target, |(high, _)| high);
+        let delay = plan.scale_down.delay;
+        self.remember_target(delay, current, target, now);
+        let (beat, first) = match self.beat {
+            Beat::Unstarted => (now, true),
+            Beat::Inherited => (now, plan.scale_down.max_step.is_none()),
+            Beat::Since(beat) => (beat, false),
+        };
+        self.beat = Beat::Since(beat);
+        let high = self.highs.front();
+        let delayed = high.map(|high| Hold { cause: "scaleDown.delay", until: high.ended + delay });
+        let floor = high.map_or(target, |high| high.replicas);
         if target >= current {
             self.due = None;
             return Damped { replicas: target, held: None };
@@ -73,7 +97,10 @@ impl Damper {
             return Damped { replicas: current, held: delayed };
         }
         if now < due {
-            return Damped { replicas: current, held: Some(("the sync interval", due)) };
+            return Damped {
+                replicas: current,
+                held: Some(Hold { cause: "the sync interval", until: due }),
+            };
         }
         let step = match plan.scale_down.max_step {
             None => current.into(),
@@ -83,32 +110,26 @@ impl Damper {
             }
         };
         match i32::try_from(i128::from(current) - step) {
-            Ok(replicas) if replicas > floor => {
-                Damped { replicas, held: Some(("scaleDown.maxStep", now + plan.sync)) }
-            }
+            Ok(replicas) if replicas > floor => Damped {
+                replicas,
+                held: Some(Hold { cause: "scaleDown.maxStep", until: now + plan.sync }),
+            },
             _ => Damped { replicas: floor, held: delayed },
         }
     }
 
     pub fn shrunk(&mut self, plan: &Plan, now: Instant) {
-        self.beat = Some(now);
+        self.beat = Beat::Since(now);
         self.due = Some(now + plan.sync);
     }
 
-    /// The largest target above the present one within the delay, and when it drops out.
-    fn highest(
-        &mut self,
-        delay: Duration,
-        current: i32,
-        target: i32,
-        now: Instant,
-    ) -> Option<(i32, Instant)> {
+    /// Leaves in `highs` the targets within the delay that are above this one.
+    fn remember_target(&mut self, delay: Duration, current: i32, target: i32, now: Instant) {
         let previous = self.last_target.replace(target).unwrap_or(current);
-        while self.highs.pop_back_if(|(high, _)| *high <= target).is_some() {}
+        while self.highs.pop_back_if(|high| high.replicas <= target).is_some() {}
         if previous > target {
-            self.highs.push_back((previous, now));
+            self.highs.push_back(High { replicas: previous, ended: now });
         }
-        while self.highs.pop_front_if(|(_, ended)| *ended + delay <= now).is_some() {}
-        self.highs.front().map(|(high, ended)| (*high, *ended + delay))
+        while self.highs.pop_front_if(|high| high.ended + delay <= now).is_some() {}
     }
 }

@@ -2,10 +2,10 @@
 
 mod calibration;
 mod damper;
+mod grace;
 mod loose_seats;
 mod observation;
 mod outcome;
-mod patience;
 mod review;
 mod status;
 mod writes;
@@ -17,12 +17,12 @@ use std::{
 };
 
 use calibration::Calibration;
-use damper::{Damped, Damper};
+use damper::{Damped, Damper, Hold};
+use grace::GracePeriod;
 use loose_seats::LooseSeats;
 use muster_model::{Fleet, Problem, Uid, Version, scaler::Scaler};
 pub use observation::{Answers, Asker, Cache, Heard, Observation};
 pub use outcome::{Outcome, Sizing};
-use patience::Patience;
 pub use status::Notice;
 use writes::Writes;
 
@@ -33,6 +33,7 @@ const GATHER: Duration = Duration::from_millis(20);
 /// A request stops waiting just before its server turns Allocated. The two reports take different
 /// ways here, and judging between them would count the request twice.
 const GATHER_WITH_WAITERS: Duration = Duration::from_millis(80);
+const _: () = assert!(GATHER_WITH_WAITERS.as_millis() < damper::SHORTEST_DIP.as_millis());
 /// After a write, so that a stream of events costs few more.
 const REST_AFTER_WRITE: Duration = Duration::from_millis(120);
 /// A huge Fleet is judged less often. But a slow step may have been a stall of the whole process,
@@ -48,12 +49,12 @@ const CACHE_RECHECK: Duration = Duration::from_secs(1);
 pub struct Scaling {
     spec: Option<ReadSpec>,
     /// The Fleet that the rest is about.
-    fleet: Uid,
+    fleet: Option<Uid>,
     damper: Damper,
     writes: Writes,
     calibration: Calibration,
     loose_seats: LooseSeats,
-    patience: Patience,
+    grace: GracePeriod,
 }
 
 /// A scaler's spec as it was last read.
@@ -117,9 +118,9 @@ impl Scaling {
                 let outcome = review::answer(policy, counts, situation, &mut self.calibration, now);
                 step.outcome = Some(outcome);
             }
-            Asker::Scaler { scaler, rival, answers, cache } => {
-                let outcome = match (rival, self.plan_of(scaler), situation) {
-                    (Some(rival), ..) => Some(Outcome::StoodDown(rival.to_owned())),
+            Asker::Scaler { scaler, other_scaler, answers, cache } => {
+                let outcome = match (other_scaler, self.plan_of(scaler), situation) {
+                    (Some(other_scaler), ..) => Some(Outcome::StoodDown(other_scaler.to_owned())),
                     (_, Err(problem), _) => Some(Outcome::Invalid(problem.to_string())),
                     (_, _, None) => Some(Outcome::NoFleet),
                     (_, _, Some(situation)) if situation.fleet.meta.deleted.is_some() => None,
@@ -133,7 +134,7 @@ impl Scaling {
                     self.writes.let_go();
                     self.calibration.pause();
                 }
-                match self.patience.until(outcome.as_ref(), now.instant) {
+                match self.grace.until(outcome.as_ref(), now.instant) {
                     Some(due) => step.wake(due),
                     None => step.outcome = outcome,
                 }
@@ -180,11 +181,11 @@ impl Scaling {
 
     fn scale(&mut self, turn: &Turn, seen: Situation, step: &mut Step) -> Outcome {
         let Turn { scaler, plan, answers, now, .. } = *turn;
-        if self.fleet != seen.fleet.meta.uid {
-            if !self.fleet.is_empty() {
+        if self.fleet.as_ref() != Some(&seen.fleet.meta.uid) {
+            if self.fleet.is_some() {
                 self.damper = Damper::default();
             }
-            self.fleet = seen.fleet.meta.uid.clone();
+            self.fleet = Some(seen.fleet.meta.uid.clone());
             self.writes = Writes::default();
         }
         let size = self.writes.size_of(seen.fleet, now.instant);
@@ -226,7 +227,7 @@ impl Scaling {
             });
         }
         let is_in_charge = !scaler.spec.dry_run && turn.cache == Cache::Fresh;
-        self.calibration.observe(verdict.need.as_ref().filter(|_| is_in_charge));
+        self.calibration.observe(verdict.need.as_ref().filter(|_| is_in_charge), entry);
         let mut sizing = Sizing::new(verdict, entry, &situation);
         if let Some(need) = &sizing.verdict.need {
             step.wake(now.instant + need.forecast.lasts);
@@ -250,11 +251,14 @@ impl Scaling {
         }
         let Damped { replicas: to, held } = if target < from && !is_fresh {
             self.damper.interrupt();
-            Damped { replicas: from, held: Some(("a stale cache", now + CACHE_RECHECK)) }
+            Damped {
+                replicas: from,
+                held: Some(Hold { cause: "a stale cache", until: now + CACHE_RECHECK }),
+            }
         } else {
             self.damper.damp(turn.plan, from, target, now)
         };
-        if let Some((cause, until)) = held {
+        if let Some(Hold { cause, until }) = held {
             sizing.held = Some(cause);
             step.wake(until);
         }

@@ -17,7 +17,7 @@ pub enum Asker<'a> {
     Scaler {
         scaler: &'a Scaler,
         /// What is in charge of the Fleet, if this scaler is not.
-        rival: Option<&'a str>,
+        other_scaler: Option<&'a str>,
         answers: &'a Answers,
         cache: Cache,
     },

@@ -115,8 +115,8 @@ impl Outcome {
             Self::Pending { size, .. } => {
                 format!("waiting for the webhook's first answer: holding {size}")
             }
-            Self::StoodDown(rival) => {
-                format!("standing down: {rival} already scales Fleet {fleet}")
+            Self::StoodDown(other_scaler) => {
+                format!("standing down: {other_scaler} already scales Fleet {fleet}")
             }
             Self::NoFleet => format!("Fleet {fleet} does not exist"),
             Self::Invalid(why) => format!("the spec is invalid: {why}"),

@@ -71,7 +71,7 @@ pub(super) fn answer(
             return Outcome::Idle { current: counts.replicas, size };
         }
     };
-    calibration.observe(verdict.need.as_ref());
+    calibration.observe(verdict.need.as_ref(), entry);
     let to = verdict.replicas;
     Outcome::Sized(Box::new(Sizing { to, ..Sizing::new(verdict, entry, &reviewed) }))
 }

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use muster_model::scaler::{Condition, PolicyKind, Scaler, ScalerStatus};
 
 use super::{Outcome, Sizing, writes::Overwrites};
-use crate::Bound;
+use crate::{Bound, Entry};
 
 /// What an Event says.
 #[derive(Debug, PartialEq)]
@@ -116,7 +116,7 @@ impl Outcome {
             notices.extend(limit_notice(fleet, sizing));
         }
         if after.last_applied_policy != before.last_applied_policy {
-            notices.extend(chain_notice(&after.last_applied_policy));
+            notices.extend(chain_notice(&sizing.entry));
         }
         notices.extend(sizing.overwritten.as_ref().map(|found| overwrite_notice(fleet, found)));
         notices
@@ -148,9 +148,9 @@ fn limit_notice(fleet: &str, Sizing { verdict, .. }: &Sizing) -> Option<Notice> 
     Some(Notice::warning("ScalingLimited", message))
 }
 
-fn chain_notice(label: &str) -> Option<Notice> {
-    let (id, kind) = label.strip_prefix("Chain:")?.rsplit_once(':')?;
-    let message = format!("the chain's entry now applied is ID: {id}, Type: {kind}");
+fn chain_notice(Entry { id, kind, .. }: &Entry) -> Option<Notice> {
+    let id = id.as_ref()?;
+    let message = format!("the chain's entry now applied is ID: {id}, Type: {kind:?}");
     Some(Notice { warning: false, reason: "ChainPolicy", message })
 }
 

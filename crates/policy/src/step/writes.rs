@@ -17,6 +17,8 @@ const WARN_EVERY: Duration = Duration::from_secs(600);
 pub(super) struct Writes {
     /// The newest size that is known, from the watch or from a write.
     known: Option<Size>,
+    /// The version that the watch last showed.
+    watched: Version,
     /// Sizes that were sent and never confirmed, any of which may still land.
     doubtful: Vec<i32>,
     failure: Option<Failure>,
@@ -50,6 +52,11 @@ pub struct Overwrites {
 impl Writes {
     /// The Fleet's size, counting a write that `fleet` does not show yet.
     pub fn size_of(&mut self, fleet: &Fleet, now: Instant) -> i32 {
+        // The cluster was restored, and what was written before is gone.
+        if fleet.meta.version < self.watched {
+            *self = Self::default();
+        }
+        self.watched = fleet.meta.version;
         match self.known {
             Some(known) if known.version > fleet.meta.version => return known.replicas,
             Some(known) if known.replicas != fleet.replicas => self.changed(fleet, now),

@@ -8,8 +8,8 @@ use super::{
     *,
 };
 
-const HEARD: Callers = Callers { are_heard: true, retries: 0, wait: 0.0, party: 0 };
-const UNHEARD: Callers = Callers { are_heard: false, ..HEARD };
+pub const HEARD: Callers = Callers { are_heard: true, retries: 0, wait: 0.0, party: 0 };
+pub const UNHEARD: Callers = Callers { are_heard: false, ..HEARD };
 const ALL_CALLERS: [Callers; 6] = [
     HEARD,
     UNHEARD,
@@ -29,7 +29,7 @@ fn tenfold_surge(callers: Callers, seed: u64) -> Rig {
 }
 
 /// A Fleet that has been taking five matches a second for a while.
-fn busy(spec: Value, callers: Callers) -> Rig {
+pub fn busy(spec: Value, callers: Callers) -> Rig {
     let mut rig = Rig::new(spec, callers, 1);
     rig.run(6.0, 0.0);
     rig.run(120.0, 5.0);
@@ -254,13 +254,18 @@ fn a_memory_that_cannot_be_read_is_refused_and_a_huge_one_is_cut() {
     {
         assert!(rig.learner.recall(stored, "arena").unwrap_err().contains(why), "{stored}");
     }
-    let surges = Vec::from_iter((0..5000).map(|n| json!([29_983_680 - n, 1e300])));
+    let surges = Vec::from_iter((0..5000).map(|n| json!([29_983_680 - 1440 - n, 1e300])));
     let flow = json!({"burstiness": {"short": -1.0, "long": 1e300}, "surges": surges});
     let stored =
         json!({"version": 1, "fleet": "arena", "startUpSeconds": -5, "flows": {"servers": flow}});
     rig.learner.recall(&stored.to_string(), "arena").unwrap();
     assert!(rig.learner.memory("arena").len() < 8000);
     rig.run(1.0, 1.0);
+    assert!(
+        rig.reason.contains("for 1000000000 a second as at this time before"),
+        "{}",
+        rig.reason
+    );
 }
 
 #[test]

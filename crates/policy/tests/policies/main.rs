@@ -5,6 +5,7 @@
 mod adaptive;
 mod additions;
 mod examples;
+mod mishaps;
 mod properties;
 mod rig;
 mod stepping;
@@ -45,7 +46,8 @@ impl World {
             .flat_map(|&(many, state, count)| std::iter::repeat_n((state, count), many));
         let servers = Vec::from_iter(each.enumerate().map(|(n, (state, count))| {
             let mut server = fleet.new_server();
-            (server.meta.name, server.status.state) = (format!("g{n:03}").into(), state);
+            server.meta.name = format!("g{n:03}").into();
+            server.status.state = state;
             (server.status.counters, server.status.lists) = seats(count, capacity);
             server
         }));

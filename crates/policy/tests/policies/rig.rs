@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use muster_model::{State::*, scaler::Scaler};
+use muster_model::{LAST_ALLOCATED, State::*, scaler::Scaler};
 use muster_policy::*;
 
 use super::*;
@@ -29,6 +29,9 @@ pub struct Rig {
     pub most_spare: usize,
     pub largest_size: i32,
     pub reason: String,
+    /// The buffer that the last step chose.
+    pub buffer: f64,
+    stall: Option<Stall>,
     origin: Now,
     rng: fastrand::Rng,
     requests: Vec<Request>,
@@ -45,6 +48,12 @@ pub struct Callers {
     pub wait: f64,
     /// Each match takes this many of the counter `seats`, or with 0, a whole server.
     pub party: i64,
+}
+
+/// A watch that has hung, and the changes that the learner has yet to see.
+struct Stall {
+    since: f64,
+    changes: Vec<[Option<Server>; 2]>,
 }
 
 struct Request {
@@ -78,6 +87,8 @@ impl Rig {
             most_spare: 0,
             largest_size: 0,
             reason: String::new(),
+            buffer: 0.0,
+            stall: None,
             origin,
             rng: fastrand::Rng::with_seed(seed),
             requests: Vec::new(),
@@ -115,6 +126,24 @@ impl Rig {
         }));
     }
 
+    pub fn stall_watch(&mut self) {
+        self.stall = Some(Stall { since: self.seconds, changes: Vec::new() });
+    }
+
+    pub fn resume_watch(&mut self) {
+        for [old, new] in self.stall.take().unwrap().changes {
+            self.tell(old, new);
+        }
+    }
+
+    fn tell(&mut self, old: Option<Server>, new: Option<Server>) {
+        let now = self.now();
+        match &mut self.stall {
+            Some(stall) => stall.changes.push([old, new]),
+            None => self.learner.see(old.as_ref(), new.as_ref(), now),
+        }
+    }
+
     fn tick(&mut self) {
         self.ticks += 1;
         self.seconds += TICK;
@@ -130,19 +159,19 @@ impl Rig {
     }
 
     fn change(&mut self, position: usize, edit: impl FnOnce(&mut Server)) {
-        let now = self.now();
         let (server, since) = &mut self.servers[position];
         let old = server.clone();
         edit(server);
         if server.status.state != old.status.state {
             *since = self.seconds;
         }
-        self.learner.see(Some(&old), Some(server), now);
+        let new = server.clone();
+        self.tell(Some(old), Some(new));
     }
 
     fn remove(&mut self, position: usize) {
         let (old, _) = self.servers.remove(position);
-        self.learner.see(Some(&old), None, self.now());
+        self.tell(Some(old), None);
     }
 
     fn control(&mut self) {
@@ -163,7 +192,7 @@ impl Rig {
             server.meta.uid = self.rng.u64(..).to_string().into();
             server.meta.created = self.now().time;
             server.status.state = self.queued_as;
-            self.learner.see(None, Some(&server), self.now());
+            self.tell(None, Some(server.clone()));
             self.servers.push((server, self.seconds));
         }
         for position in 0..self.servers.len() {
@@ -191,7 +220,9 @@ impl Rig {
         };
         let find = |fits: &dyn Fn(&Server) -> bool| self.servers.iter().position(|(s, _)| fits(s));
         if let Some(position) = find(&has_room).or_else(|| find(&|server| server.is(Ready))) {
+            let stamp = self.now().time.to_string();
             return self.change(position, |server| {
+                server.meta.annotations.insert(LAST_ALLOCATED.into(), stamp.into());
                 server.status.state = Allocated;
                 server.status.counters.get_mut("seats").unwrap().count += party;
             });
@@ -217,6 +248,8 @@ impl Rig {
 
     fn step(&mut self) {
         let now = self.now();
+        let silence = self.stall.as_ref().map_or(0.0, |stall| self.seconds - stall.since);
+        let silence = Duration::from_secs_f64(silence);
         let is_heard_waiting = self.callers.are_heard && self.callers.wait > 0.0;
         let servers = Vec::from_iter(self.servers.iter().map(|(server, _)| server));
         let situation = Situation {
@@ -227,10 +260,10 @@ impl Rig {
             terms: None,
             node_load: &|_| 0,
             demand: &self.demand(if is_heard_waiting { self.requests.len() } else { 0 }),
-            knowledge: &self.learner.know(Duration::ZERO, now),
+            knowledge: &self.learner.know(Duration::ZERO, silence, now),
         };
         let (scaler, answers) = (&self.scaler, &Answers::new());
-        let asker = Asker::Scaler { scaler, rival: None, answers, cache: Cache::Fresh };
+        let asker = Asker::Scaler { scaler, other_scaler: None, answers, cache: Cache::Fresh };
         let mut step = self.scaling.step(Observation { asker, situation: Some(situation) }, now);
         if let Some(resize) = step.resize {
             self.fleet.replicas = resize.to;
@@ -239,6 +272,11 @@ impl Rig {
             self.scaling.written(&mut step, Written::Stored(self.fleet.meta.version), now.instant);
         }
         self.rests_until = self.seconds + 0.08 + step.rest(Duration::ZERO).as_secs_f64();
-        self.reason = step.outcome.unwrap().status(scaler, &scaler.status, now.time).reason;
+        let outcome = step.outcome.unwrap();
+        self.buffer = outcome
+            .sizing()
+            .and_then(|sizing| sizing.verdict.need)
+            .map_or(0.0, |need| need.buffer());
+        self.reason = outcome.status(scaler, &scaler.status, now.time).reason;
     }
 }

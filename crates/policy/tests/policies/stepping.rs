@@ -44,7 +44,7 @@ impl Stepper {
             knowledge: &Knowledge::default(),
         };
         let (scaler, answers, now) = (&self.scaler, &Answers::new(), self.at(second));
-        let asker = Asker::Scaler { scaler, rival: None, answers, cache: self.cache };
+        let asker = Asker::Scaler { scaler, other_scaler: None, answers, cache: self.cache };
         self.scaling.step(Observation { asker, situation: Some(situation) }, now)
     }
 
@@ -136,6 +136,16 @@ fn after_a_lost_reply_the_next_write_names_the_version_that_it_saw() {
     assert_eq!(step.resize.unwrap().only_if, None);
     stepper.scaling.written(&mut step, Written::Unknown("cut".into()), stepper.origin.instant);
     assert_eq!(stepper.step(1, 6).resize.unwrap().only_if, Some(stepper.fleet.meta.version));
+}
+
+#[test]
+fn a_size_that_a_restore_of_the_cluster_undid_is_written_again() {
+    let mut stepper = Stepper::new(30, Value::Null, 10);
+    stepper.fleet.meta.version.0 = 9000;
+    stepper.act(0, 30);
+    stepper.fleet.replicas = 10;
+    stepper.fleet.meta.version.0 = 500;
+    assert_eq!(stepper.step(1, 30).resize, Some(Resize { from: 10, to: 30, only_if: None }));
 }
 
 #[test]

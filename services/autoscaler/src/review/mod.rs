@@ -11,8 +11,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{Method, StatusCode};
-use muster_model::Now;
-use muster_model::{FleetStatus, Map, Name, Text};
+use muster_model::{FleetStatus, Map, Name, Now, Text};
 use muster_policy::{Asker, Observation, Outcome};
 use muster_serve::metrics::counter;
 use serde::Deserialize;
@@ -23,11 +22,6 @@ use crate::Autoscaler;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// An answer must last until the next review. That is taken to be as far off as the last one was,
-/// up to the longest; and at first, Agones' default.
-const FIRST_INTERVAL: Duration = Duration::from_secs(30);
-const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Deserialize)]
 struct Review {
@@ -108,17 +102,15 @@ fn size(
     if counts.iter().any(|count| *count < 0) {
         return Err("the review's status has a negative count".into());
     }
-    let (now, mut world) = (Now::read(), autoscaler.world.lock());
-    let (mut scaling, mut interval) = (Arc::default(), FIRST_INTERVAL);
-    if let Some(site) = world.site(name) {
-        site.follow(&policy, now);
-        scaling = site.reviews.clone();
-        if let Some(last) = site.reviewed_at.replace(now.instant) {
-            interval = (now.instant - last).min(LONGEST_INTERVAL);
+    let now = Now::read();
+    let (scaling, interval) = match autoscaler.world.lock().site(name) {
+        Some(site) => {
+            site.follow(&policy, now);
+            (site.reviews.clone(), site.review_pace.note_review(now.instant))
         }
-    }
-    let snapshot = world.snapshot(name, interval, now);
-    drop(world);
+        None => Default::default(),
+    };
+    let snapshot = autoscaler.snapshot(name, interval, now);
     let asker = Asker::Review { policy: &policy, counts: status };
     let step = autoscaler.with_situation(snapshot.as_ref(), |situation| {
         scaling.lock().step(Observation { asker, situation }, now)

@@ -13,19 +13,24 @@ use super::Outcome;
 const LASTING: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Patience {
-    /// The kind of the last outcome, if it may pass, and since when it has stood.
-    standing: Option<(Discriminant<Outcome>, Instant)>,
+pub(super) struct GracePeriod {
+    /// The last outcome, if it may pass.
+    standing: Option<Standing>,
 }
 
-impl Patience {
+struct Standing {
+    kind: Discriminant<Outcome>,
+    since: Instant,
+}
+
+impl GracePeriod {
     /// When `outcome` may be told, if not yet.
     pub fn until(&mut self, outcome: Option<&Outcome>, now: Instant) -> Option<Instant> {
         let may_pass = |outcome: &&_| matches!(outcome, Outcome::NoFleet | Outcome::Pending { .. });
         let kind = outcome.filter(may_pass).map(discriminant);
-        self.standing.take_if(|(standing, _)| Some(*standing) != kind);
-        let (_, since) = self.standing.get_or_insert((kind?, now));
-        Some(*since + LASTING).filter(|due| *due > now)
+        self.standing.take_if(|standing| Some(standing.kind) != kind);
+        let standing = self.standing.get_or_insert(Standing { kind: kind?, since: now });
+        Some(standing.since + LASTING).filter(|due| *due > now)
     }
 }
 
@@ -35,7 +40,7 @@ mod tests {
 
     #[test]
     fn what_may_pass_is_told_once_it_has_stood_for_a_second_and_the_rest_at_once() {
-        let (mut patience, start) = (Patience::default(), Instant::now());
+        let (mut grace, start) = (GracePeriod::default(), Instant::now());
         let at = |millis| start + Duration::from_millis(millis);
         let pending = |size| Outcome::Pending { current: 0, size };
         for (now, outcome, held_until) in [
@@ -47,7 +52,7 @@ mod tests {
             (5100, Outcome::Failed("HTTP 500".into()), None),
             (5200, pending(2), Some(6200)),
         ] {
-            assert_eq!(patience.until(Some(&outcome), at(now)), held_until.map(at), "at {now}");
+            assert_eq!(grace.until(Some(&outcome), at(now)), held_until.map(at), "at {now}");
         }
     }
 }
