@@ -1,9 +1,9 @@
 //! The allocator's `--allocation-log`, in which each request has its own time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use muster_model::FLEET_LABEL;
+use muster_model::{FLEET_LABEL, Name};
 use serde::Deserialize;
 
 use crate::{Demand, Trace, some_of};
@@ -13,6 +13,9 @@ struct Line {
     /// When the request ended.
     timestamp: Timestamp,
     outcome: String,
+    #[serde(default)]
+    namespace: String,
+    server: Option<String>,
     #[serde(default)]
     selectors: String,
     #[serde(default)]
@@ -28,7 +31,7 @@ pub(crate) fn is_log(text: &str) -> bool {
 
 /// The log's other lines are passed over, and so is whatever `kubectl logs` puts before a line.
 pub(crate) fn read(text: &str, wanted: Option<&str>) -> Result<Trace, String> {
-    let mut by_fleet = BTreeMap::<String, Vec<Timestamp>>::new();
+    let mut by_fleet = BTreeMap::<Name, Vec<Line>>::new();
     let mut unreadable = Vec::new();
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| line.contains("latency_ms")) {
         let json = line.find('{').and_then(|start| line.get(start..)).unwrap_or_default();
@@ -36,7 +39,7 @@ pub(crate) fn read(text: &str, wanted: Option<&str>) -> Result<Trace, String> {
             Ok(line) if line.replayed => {}
             // The other outcomes are faults, after which a caller sends the request again.
             Ok(line) if ["granted", "no_server", "abandoned"].contains(&line.outcome.as_str()) => {
-                by_fleet.entry(line.fleet().to_owned()).or_default().push(line.arrived());
+                by_fleet.entry(line.fleet()).or_default().push(line);
             }
             Ok(_) => {}
             Err(_) => unreadable.push(number),
@@ -55,29 +58,64 @@ pub(crate) fn read(text: &str, wanted: Option<&str>) -> Result<Trace, String> {
             unreadable.len()
         ));
     }
-    let names = some_of(by_fleet.keys());
-    let mut times = match wanted {
-        Some(fleet) => by_fleet
-            .remove(fleet)
-            .ok_or(format!("no request names that Fleet; they name {names}"))?,
-        None if by_fleet.len() > 1 => {
-            return Err(format!(
-                "has requests for several Fleets: choose one of {names} with --series"
-            ));
-        }
-        None => by_fleet.into_values().next().unwrap_or_default(),
-    };
-    times.sort();
+    let times = matches(choose(by_fleet, wanted)?, &mut notes);
     let [start, _, ..] = times[..] else { return Err("needs at least two requests".into()) };
     let seconds = times.iter().map(|time| time.duration_since(start).as_secs_f64());
     Ok(Trace { start, demand: Demand::Requests(seconds.collect()), notes })
 }
 
+/// `wanted` is a Fleet's name, or its namespace, a slash and its name.
+fn choose(
+    mut by_fleet: BTreeMap<Name, Vec<Line>>,
+    wanted: Option<&str>,
+) -> Result<Vec<Line>, String> {
+    let label = |fleet: &Name| {
+        let is_ambiguous = by_fleet.keys().any(|other| other != fleet && other.name == fleet.name);
+        if is_ambiguous { fleet.to_string() } else { fleet.name.to_string() }
+    };
+    let names = some_of(by_fleet.keys().map(label));
+    if let Some(wanted) = wanted {
+        by_fleet.retain(|fleet, _| fleet.name == wanted || fleet.to_string() == wanted);
+        if by_fleet.is_empty() {
+            return Err(format!("no request names that Fleet; they name {names}"));
+        }
+    }
+    if by_fleet.len() > 1 {
+        return Err(format!(
+            "has requests for several Fleets: choose one of {names} with --series"
+        ));
+    }
+    Ok(by_fleet.into_values().next().unwrap_or_default())
+}
+
+/// When each request for a new match arrived, in order. Seats in a running match take no server.
+fn matches(mut lines: Vec<Line>, notes: &mut Vec<String>) -> Vec<Timestamp> {
+    lines.sort_by_key(Line::arrived);
+    let mut granted = HashSet::new();
+    let mut times = Vec::new();
+    for line in &lines {
+        let was_granted = line.server.as_ref().is_some_and(|server| !granted.insert(server));
+        if !(was_granted && line.takes_running_servers()) {
+            times.push(line.arrived());
+        }
+    }
+    if times.len() < lines.len() {
+        let seats = lines.len() - times.len();
+        notes.push(format!("{seats} requests that joined a running match are left out"));
+    }
+    times
+}
+
 impl Line {
-    /// The first that the selectors name; empty if they name none.
-    fn fleet(&self) -> &str {
+    /// The first that the selectors name; its name is empty if they name none.
+    fn fleet(&self) -> Name {
         let mut terms = self.selectors.split([' ', ';']);
-        terms.find_map(|term| term.strip_prefix(FLEET_LABEL)?.strip_prefix('=')).unwrap_or_default()
+        let name = terms.find_map(|term| term.strip_prefix(FLEET_LABEL)?.strip_prefix('='));
+        Name::new(&self.namespace, name.unwrap_or_default())
+    }
+
+    fn takes_running_servers(&self) -> bool {
+        self.selectors.split("; ").any(|selector| selector.starts_with("Allocated"))
     }
 
     fn arrived(&self) -> Timestamp {

@@ -150,6 +150,40 @@ fn a_prometheus_range_query_is_read_when_it_has_one_series_or_one_is_chosen() {
 }
 
 #[test]
+fn players_that_cannot_be_read_are_not_passed_over_for_another_column() {
+    let error = read("id,time,players\n1,2027-03-13 17:00,9.2K\n2,2027-03-13 18:00,12K\n");
+    assert_eq!(error.unwrap_err(), "line 2: \"9.2K\" is not a number of players");
+}
+
+#[test]
+fn series_that_follow_each_other_in_a_file_are_refused_if_they_cover_the_same_time() {
+    let table = |minutes: [u32; 4]| {
+        let rows = minutes.iter().zip(["eu", "eu", "us", "us"]);
+        let rows = rows.map(|(minute, region)| format!("2027-03-13 17:{minute:02},{region},5\n"));
+        read(&format!("time,region,players\n{}", String::from_iter(rows)))
+    };
+    assert!(table([0, 10, 1, 11]).unwrap_err().contains("rows for \"eu\", \"us\""));
+    assert_eq!(table([0, 10, 20, 30]).unwrap().length(), Duration::from_mins(30));
+}
+
+#[test]
+fn a_log_keeps_namespaces_apart_and_counts_no_seat_in_a_running_match() {
+    let line = |(second, namespace, server): (u32, &str, &str)| {
+        format!(
+            r#"{{"timestamp":"2027-03-13T17:00:0{second}Z","namespace":"{namespace}","server":"{server}","selectors":"Allocated agones.dev/fleet=arena; Ready agones.dev/fleet=arena","outcome":"granted","latency_ms":0}}"#
+        )
+    };
+    let log = [(0, "prod", "a"), (1, "prod", "a"), (2, "staging", "c"), (3, "prod", "b")];
+    let log = log.map(line).join("\n");
+    let series =
+        |name: &str| Trace::parse(&log, &Choices { series: Some(name.into()), date_order: None });
+    assert!(series("arena").unwrap_err().contains("one of \"prod/arena\", \"staging/arena\""));
+    let trace = series("prod/arena").unwrap();
+    assert_eq!(Vec::from_iter(trace.arrivals(game(60), 1)), [0.0, 3.0]);
+    assert_eq!(trace.notes, ["1 requests that joined a running match are left out"]);
+}
+
+#[test]
 fn a_log_gives_the_times_at_which_one_fleets_requests_arrived() {
     let line = |second: u32, fleet: &str, outcome: &str, latency_ms: u32| {
         format!(

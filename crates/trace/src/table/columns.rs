@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use muster_model::Problem;
 
 use super::{Row, SAMPLE_ROWS, numbers, times};
@@ -42,21 +43,43 @@ fn is_of_players(heading: &str) -> bool {
     heading.to_lowercase().contains("player")
 }
 
-/// Rows for several regions or Fleets would merge into one jagged series.
-pub(super) fn check_one_series(data: &[Row], others: &[usize]) -> Result<(), String> {
+/// Rows for several regions or Fleets would merge into one jagged series. `times` are the rows'.
+pub(super) fn check_one_series(
+    data: &[Row],
+    times: &[Timestamp],
+    others: &[usize],
+) -> Result<(), String> {
     for column in others {
-        let cells = Vec::from_iter(data.iter().take(SAMPLE_ROWS).map(|row| row.cell(*column)));
+        let cells = Vec::from_iter(data.iter().map(|row| row.cell(*column)));
         // Weekdays come in turn too.
         let is_weekday = |cell: &&str| times::is_weekday(&cell.to_lowercase());
         let is_text = !cells.iter().all(is_weekday)
             && cells.iter().all(|cell| !cell.is_empty() && !numbers::looks_like_one(cell));
-        let alternates = cells.windows(2).all(|pair| pair.first() != pair.last());
-        let names = BTreeSet::from_iter(cells.iter());
-        if is_text && alternates && names.len() > 1 && 2 * names.len() <= cells.len() {
+        if !is_text {
+            continue;
+        }
+        let names = BTreeSet::from_iter(&cells);
+        let are_few = names.len() > 1 && 2 * names.len() <= cells.len();
+        if are_few && (come_in_turn(&cells) || are_overlapping_blocks(&cells, times, names.len())) {
             return Err(format!("has rows for {} in turn: keep those of one", some_of(names)));
         }
     }
     Ok(())
+}
+
+fn come_in_turn(names: &[&str]) -> bool {
+    names.array_windows().take(SAMPLE_ROWS).all(|[one, next]| one != next)
+}
+
+/// Whether each of `count` names has its rows together, and some two cover the same time.
+fn are_overlapping_blocks(names: &[&str], times: &[Timestamp], count: usize) -> bool {
+    let rows = Vec::from_iter(names.iter().zip(times));
+    let mut spans = Vec::from_iter(rows.chunk_by(|one, next| one.0 == next.0).map(|block| {
+        let times = || block.iter().map(|(_, time)| time);
+        (times().min(), times().max())
+    }));
+    spans.sort();
+    spans.len() == count && spans.array_windows().any(|[(_, ends), (begins, _)]| begins < ends)
 }
 
 /// A column with the time of day, when the dates have none.
@@ -84,8 +107,13 @@ pub(super) fn players_column(
             row.line
         ));
     }
-    let is_numeric =
-        |column: &usize| data.iter().any(|row| numbers::looks_like_one(row.cell(*column)));
+    // Players written as 9.2K must be refused, and not passed over for a column of ids.
+    let is_numeric = |column: &usize| {
+        let is_meant_as_number =
+            |cell: &str| is_of_players(&name(*column)) && cell.starts_with(char::is_numeric);
+        let mut cells = data.iter().map(|row| row.cell(*column));
+        cells.any(|cell| numbers::looks_like_one(cell) || is_meant_as_number(cell))
+    };
     let numeric = Vec::from_iter(others.iter().copied().filter(is_numeric));
     let names = some_of(numeric.iter().map(|column| name(*column)));
     if let Some(wanted) = &choices.series {

@@ -18,6 +18,8 @@ const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
 /// How many rows are looked at to find the layout.
 const SAMPLE_ROWS: usize = 200;
 const MOST_COLUMNS: usize = 1000;
+/// A table is held whole, at about 100 bytes a cell.
+const MOST_CELLS: usize = 10_000_000;
 
 struct Row {
     line: u64,
@@ -49,7 +51,7 @@ impl Row {
 
 /// Returns the samples, and notes on what was assumed.
 pub(crate) fn read(text: &str, choices: &Choices) -> Result<(Vec<Sample>, Vec<String>), String> {
-    let mut rows = rows(text, separator(text)).collect::<Result<Vec<_>, _>>()?;
+    let mut rows = all_rows(text)?;
     let time_column = time_column(&rows)?;
     let untimed = rows.iter().take(SAMPLE_ROWS).chain(rows.iter().rev().take(SAMPLE_ROWS));
     for row in untimed.filter(|row| !row.has_time(time_column)) {
@@ -71,7 +73,6 @@ pub(crate) fn read(text: &str, choices: &Choices) -> Result<(Vec<Sample>, Vec<St
     let width = data.iter().map(|row| row.cells.len()).max().unwrap_or_default();
     let others = Vec::from_iter((0..width).filter(is_other));
     let players_column = players_column(&data, heading.as_ref(), &others, choices, &mut notes)?;
-    check_one_series(&data, &others)?;
 
     let times = Vec::from_iter(data.iter().map(|row| match clock_column {
         Some(clock) => format!("{} {}", row.cell(time_column), row.cell(clock)),
@@ -86,8 +87,22 @@ pub(crate) fn read(text: &str, choices: &Choices) -> Result<(Vec<Sample>, Vec<St
         choices.date_order,
         &mut notes,
     )?;
+    check_one_series(&data, &times, &others)?;
     let players = numbers::read(&players, &mut notes)?;
     Ok((times.into_iter().zip(players).collect(), notes))
+}
+
+fn all_rows(text: &str) -> Result<Vec<Row>, String> {
+    let (mut all, mut cells) = (Vec::new(), 0);
+    for row in rows(text, separator(text)) {
+        let row = row?;
+        cells += row.cells.len();
+        if cells > MOST_CELLS {
+            return Err("has more than 10 million cells: export a reading a minute".into());
+        }
+        all.push(row);
+    }
+    Ok(all)
 }
 
 /// The rows that have something in them, without their empty last cells.
