@@ -31,8 +31,8 @@ pub(crate) struct Lane {
 
 pub(crate) struct Queued {
     pub ticket: Ticket,
-    /// The position of the selector that picked this server.
-    pub selector: usize,
+    /// The position of the selector that picked this server; `None` when taking a grant back.
+    pub selector: Option<usize>,
 }
 
 pub(crate) enum LaneState {
@@ -125,6 +125,10 @@ impl Lane {
         matches!(self.state, LaneState::Held(_))
     }
 
+    pub fn has_parked(&self) -> bool {
+        matches!(&self.state, LaneState::Held(hold) if !hold.parked.is_empty())
+    }
+
     /// The write that is in flight.
     pub fn batch_mut(&mut self) -> Option<&mut Batch> {
         match &mut self.state {
@@ -151,7 +155,18 @@ impl Lane {
     }
 }
 
+impl Queued {
+    pub fn taking_back(ticket: Ticket) -> Self {
+        Self { ticket, selector: None }
+    }
+}
+
 impl Batch {
+    /// The `last-allocated` that the write leaves.
+    pub fn last_allocated(&self) -> Option<&Text> {
+        self.members.last()?.server.last_allocated()
+    }
+
     pub fn tickets(&self) -> impl Iterator<Item = &Ticket> {
         self.members.iter().map(|member| &member.queued.ticket)
     }

@@ -19,6 +19,7 @@ pub mod upkeep;
 mod waiters;
 
 pub use desk::Desk;
+pub use limits::LONGEST_ANSWER;
 pub use protocol::{
     Call, CallId, Claim, Claimed, Config, Effect, Event, FENCE, Grant, Intent, Order, Refusal,
     Reply, SpanId, Stage, StageKind, TicketId, WriteError, WriteOutcome, WriteRate, WriteReport,

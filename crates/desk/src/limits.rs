@@ -1,4 +1,4 @@
-//! How long the desk bears each thing. Those that depend on each other are asserted to fit.
+//! How long the desk waits for each thing. Those that depend on each other are asserted to fit.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub const CONTENTION_LIMIT: Duration = Duration::from_secs(4);
 /// For this long a request takes turns with other writers on its best selector's servers. After
 /// that it also considers its later selectors, so that a busier replica cannot starve it.
 pub const FIRST_SELECTOR_ONLY: Duration = Duration::from_secs(1);
-/// How long a request bears an API server that turns it away.
+/// How long a request keeps trying an API server that turns it away.
 pub const BUSY_LIMIT: Duration = Duration::from_secs(3);
 /// A healthy API server commits well within this.
 pub const STALL: Duration = Duration::from_secs(2);
@@ -42,17 +42,20 @@ pub const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 /// that is tried for.
 pub const FENCE_AFTER: Duration = Duration::from_millis(500);
 pub const FENCE_LIMIT: Duration = Duration::from_secs(5);
-/// How long a call bears other attempts with its key, beyond its own wait.
+/// How long a call waits for other attempts with its key, beyond its own wait.
 pub const KEY_LIMIT: Duration = Duration::from_secs(15);
 /// Keyed writes in doubt are remembered this long, far past the API server's own time-out.
 pub const DOUBT_LIFE: Duration = Duration::from_secs(600);
 const _: () = assert!(rising(&[FENCE_AFTER, FENCE_LIMIT, SETTLE_LIMIT, KEY_LIMIT, DOUBT_LIFE]));
 
+/// A request that has been admitted and is not waiting is answered within this.
+pub const LONGEST_ANSWER: Duration = QUEUE_LIMIT.saturating_add(SETTLE_LIMIT);
+
 /// How long a release of a key that is not known waits for the watch to show its grant.
 pub const RELEASE_GRACE: Duration = Duration::from_millis(500);
 /// Nobody is waiting for a grant to be undone, so that outlasts an overload.
 pub const UNDO_LIMIT: Duration = Duration::from_secs(120);
-/// A released key is remembered this long after its server has forgotten it, or is gone.
+/// A released key is remembered at least this long after its server has forgotten it, or is gone.
 pub const RELEASE_LIFE: Duration = Duration::from_secs(15 * 60);
 
 const fn rising(durations: &[Duration]) -> bool {

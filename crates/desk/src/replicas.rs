@@ -44,7 +44,7 @@ impl Replicas {
         }
     }
 
-    pub fn collide(&mut self, with: Option<ReplicaId>, now: Instant) {
+    pub fn note_collision(&mut self, with: Option<ReplicaId>, now: Instant) {
         if let Some(other) = with {
             self.meet(other, now);
         }
@@ -52,7 +52,7 @@ impl Replicas {
     }
 
     /// Keeps the spreading on while the load lasts that would make for collisions again.
-    pub fn still_busy(&mut self, now: Instant) {
+    pub fn extend_spreading(&mut self, now: Instant) {
         if self.is_spreading(now) && self.active(now).next().is_some() {
             self.conflicted = Some(now);
         }
@@ -68,7 +68,7 @@ impl Replicas {
     }
 
     /// Whether a replica that is writing now has written this server.
-    pub fn share(&self, server: &Server, now: Instant) -> bool {
+    pub fn is_shared(&self, server: &Server, now: Instant) -> bool {
         self.active(now).any(|other| server.receipts.writes().iter().any(|w| w.replica == other))
     }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::{Added, KeyReceipt, Problem, Server, Text, Uid, Version};
+use muster_model::{Added, KeyHash, KeyReceipt, Problem, Server, Text, Uid, Version, WriteReceipt};
 use muster_selection::Request;
 
 use crate::{Effect, Intent, Order, SpanId, Stage, StageKind, TicketId, limits::KEY_LIMIT};
@@ -50,8 +50,10 @@ pub(crate) enum Errand {
 /// Takes back grants that their callers will never hear of.
 pub(crate) struct Undo {
     pub server: Uid,
-    /// The version and the `last-allocated` of their write.
+    /// The version that their write was conditional on, and the receipt and `last-allocated` that
+    /// it left.
     pub version: Version,
+    pub receipt: WriteReceipt,
     pub stamp: Option<Text>,
     pub grants: Vec<(Arc<Request>, Added)>,
     /// Whether nobody else has been granted the server since it was Ready.
@@ -62,7 +64,7 @@ pub(crate) struct Key {
     pub receipt: KeyReceipt,
     /// The key's record as last seen, which is known not to hold a server.
     pub settled: Option<Intent>,
-    /// When it stops bearing other attempts with the key.
+    /// When it stops waiting for other attempts with the key.
     pub deadline: Instant,
     /// Whether it has looked past the cache, or given the watch time, for where its key is.
     pub has_checked: bool,
@@ -111,12 +113,20 @@ impl Ticket {
         }
     }
 
+    pub fn undo(id: TicketId, undo: Undo, now: Instant) -> Self {
+        Self { errand: Errand::Undo(Box::new(undo)), ..Self::new(id, Order::default(), 0, now) }
+    }
+
     pub fn allocates(&self) -> bool {
         matches!(self.errand, Errand::Allocate)
     }
 
     pub fn is_undo(&self) -> bool {
         matches!(self.errand, Errand::Undo(_))
+    }
+
+    pub fn key_hash(&self) -> Option<KeyHash> {
+        self.key.as_ref().map(|key| key.receipt.hash)
     }
 
     /// The key that its write puts on a server.
@@ -144,8 +154,7 @@ impl Ticket {
     pub fn seat(&self, server: &Server) -> Result<Seated, Problem> {
         let mut after = self.request.actions.apply(server);
         let evicted = self.key.as_ref().map_or(0, |key| after.receipts.add_key(key.receipt));
-        let key = self.key.as_ref().map(|key| key.receipt.hash);
-        self.request.actions.record(key, server, &mut after);
+        self.request.actions.record(self.key_hash(), server, &mut after);
         self.request.actions.check_size(&after)?;
         Ok(Seated { after, evicted })
     }

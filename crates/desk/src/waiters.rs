@@ -1,7 +1,7 @@
 //! Tickets that wait, arranged so that a server meets only those that it might fit.
 //!
 //! Each selector hangs on one *hook*: its namespace and state, with a list value or a label that
-//! it needs. Under a hook, equal selectors are tried once for all their tickets.
+//! it needs, whichever has the fewest other selectors. Under a hook, equal selectors are tried once for all their tickets.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,6 +14,9 @@ use muster_model::{FLEET_LABEL, Server, State, Text};
 use muster_selection::{Selector, Wanted};
 
 use crate::{TicketId, ticket::Ticket};
+
+/// How many of a selector's needs are considered for its hook.
+const MOST_NEEDS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Waiters {
@@ -30,8 +33,13 @@ pub(crate) struct Waiters {
 struct Waiter {
     ticket: Ticket,
     until: Instant,
-    /// How many of its selectors, from the first, hang on hooks.
-    hooked: usize,
+    /// Those of its selectors, from the first, that hang on one.
+    hooks: Vec<Hook>,
+}
+
+struct Hook {
+    hash: u64,
+    is_value: bool,
 }
 
 #[derive(Hash)]
@@ -42,13 +50,13 @@ enum Need<'a> {
 }
 
 impl<'a> Need<'a> {
-    /// The rarest thing that a selector needs.
-    fn of(selector: &'a Selector) -> Self {
-        let value = selector.wanted_values().next().map(|(list, value)| Self::Value(list, value));
+    /// All that a selector needs, with what is likely to be rarest first.
+    fn all_of(selector: &'a Selector) -> impl Iterator<Item = Self> {
+        let values = selector.wanted_values().map(|(list, value)| Self::Value(list, value));
         let fleet =
             selector.labels.required(FLEET_LABEL).map(|name| Self::Label(FLEET_LABEL, name));
-        let label = selector.labels.required_labels().next().map(|(k, v)| Self::Label(k, v));
-        value.or(fleet).or(label).unwrap_or(Self::Nothing)
+        let labels = selector.labels.required_labels().map(|(key, value)| Self::Label(key, value));
+        values.chain(fleet).chain(labels).take(MOST_NEEDS)
     }
 }
 
@@ -70,29 +78,42 @@ impl Waiters {
         self.deadlines.first().copied()
     }
 
+    pub fn get(&self, id: TicketId) -> Option<&Ticket> {
+        self.tickets.get(&id).map(|waiter| &waiter.ticket)
+    }
+
+    /// Its first `hooked` selectors will be offered servers.
     pub fn insert(&mut self, ticket: Ticket, until: Instant, hooked: usize) {
+        let mut hooks = Vec::new();
         for selector in ticket.request.selectors.iter().take(hooked) {
-            let need = Need::of(selector);
-            self.on_values += usize::from(matches!(need, Need::Value(..)));
-            let hook = self.hasher.hash_one((&ticket.request.namespace, selector.state, need));
-            self.hooks
-                .entry(hook)
-                .or_default()
-                .entry(selector.clone())
-                .or_default()
-                .insert(ticket.id);
+            let hook = self.emptiest_hook(&ticket.request.namespace, selector);
+            self.on_values += usize::from(hook.is_value);
+            let selectors = self.hooks.entry(hook.hash).or_default();
+            selectors.entry(selector.clone()).or_default().insert(ticket.id);
+            hooks.push(hook);
         }
         self.deadlines.insert((until, ticket.id));
-        self.tickets.insert(ticket.id, Waiter { ticket, until, hooked });
+        self.tickets.insert(ticket.id, Waiter { ticket, until, hooks });
+    }
+
+    fn emptiest_hook(&self, namespace: &Text, selector: &Selector) -> Hook {
+        let hook = |need| Hook {
+            is_value: matches!(need, Need::Value(..)),
+            hash: self.hasher.hash_one((namespace, selector.state, need)),
+        };
+        let others = |hook: &Hook| match self.hooks.get(&hook.hash) {
+            Some(selectors) if !selectors.contains_key(selector) => selectors.len(),
+            _ => 0,
+        };
+        Need::all_of(selector).map(hook).min_by_key(others).unwrap_or_else(|| hook(Need::Nothing))
     }
 
     pub fn remove(&mut self, id: TicketId) -> Option<Ticket> {
-        let Waiter { ticket, until, hooked } = self.tickets.remove(&id)?;
+        let Waiter { ticket, until, hooks } = self.tickets.remove(&id)?;
         self.deadlines.remove(&(until, id));
-        for selector in ticket.request.selectors.iter().take(hooked) {
-            let need = Need::of(selector);
-            self.on_values -= usize::from(matches!(need, Need::Value(..)));
-            let hook = self.hasher.hash_one((&ticket.request.namespace, selector.state, need));
+        for (selector, Hook { hash: hook, is_value }) in ticket.request.selectors.iter().zip(hooks)
+        {
+            self.on_values -= usize::from(is_value);
             let Some(selectors) = self.hooks.get_mut(&hook) else { continue };
             if selectors.get_mut(selector).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
                 selectors.remove(selector);
@@ -136,5 +157,38 @@ impl Waiters {
             Some(self.hasher.hash_one((&server.meta.namespace, state?, need)))
         });
         hooks.filter_map(|hook| self.hooks.get(&hook)).flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use muster_model::Map;
+    use muster_selection::Request;
+
+    use super::*;
+    use crate::Order;
+
+    #[test]
+    fn a_server_meets_few_of_the_waiters_for_other_lobbies_of_its_fleet() {
+        let labels = |lobby: u64| {
+            Map::from_iter([(FLEET_LABEL, "arena"), ("build", "7"), ("lobby", &lobby.to_string())])
+        };
+        let (mut waiters, now) = (Waiters::default(), Instant::now());
+        for lobby in 0..1000 {
+            let mut selector = Selector::default();
+            selector.labels.match_labels = labels(lobby);
+            let request = Arc::new(Request { selectors: vec![selector], ..Request::default() });
+            let order = Order { request, ..Order::default() };
+            waiters.insert(Ticket::new(TicketId(lobby), order, 0, now), now, 1);
+        }
+        let mut server = Server::default();
+        server.status.state = State::Ready;
+        server.meta.labels = labels(500);
+        assert_eq!(waiters.hooked_by(&server).count(), 3);
+        assert_eq!(waiters.first_for(&server, TicketId(0)), Some(TicketId(500)));
+        (0..1000).for_each(|lobby| _ = waiters.remove(TicketId(lobby)));
+        assert!(waiters.hooks.is_empty());
     }
 }

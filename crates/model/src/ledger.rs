@@ -59,12 +59,12 @@ impl Ledger {
     /// Reads the words that it knows, as [`Receipts::parse`] does.
     pub fn parse(text: &str) -> Self {
         let words = |tag| text.split(' ').filter_map(move |word: &str| word.strip_prefix(tag));
-        let released = words('r').filter_map(pair).filter_map(|(hash, fingerprint)| {
+        let released = words('r').filter_map(hex_pair).filter_map(|(hash, fingerprint)| {
             Some(KeyReceipt { hash, fingerprint: fingerprint.try_into().ok()? })
         });
         Self {
             grants: words('g').filter_map(grant).collect(),
-            opened: words('o').find_map(pair).map(|(key, mark)| (key, Mark(mark))),
+            opened: words('o').find_map(hex_pair).map(|(key, mark)| (key, Mark(mark))),
             released: released.collect(),
         }
     }
@@ -99,7 +99,7 @@ impl Ledger {
     }
 }
 
-fn pair(word: &str) -> Option<(KeyHash, u64)> {
+pub(crate) fn hex_pair(word: &str) -> Option<(u128, u64)> {
     let (left, right) = word.split_once('.')?;
     Some((u128::from_str_radix(left, 16).ok()?, u64::from_str_radix(right, 16).ok()?))
 }

@@ -8,7 +8,7 @@
 
 use std::{fmt, sync::Arc};
 
-use crate::Ledger;
+use crate::{Ledger, ledger::hex_pair};
 
 /// Random, and new each time an allocator starts.
 pub type ReplicaId = u64;
@@ -44,11 +44,8 @@ impl Receipts {
 
     /// Reads the words that it knows; a hand-edited annotation must not take a server out of use.
     pub fn parse(text: &str) -> Self {
-        fn pair(word: &str, tag: char) -> Option<(u128, u64)> {
-            let (left, right) = word.strip_prefix(tag)?.split_once('.')?;
-            Some((u128::from_str_radix(left, 16).ok()?, u64::from_str_radix(right, 16).ok()?))
-        }
-        let pairs = |tag| text.split(' ').filter_map(move |word| pair(word, tag));
+        let words = |tag| text.split(' ').filter_map(move |word: &str| word.strip_prefix(tag));
+        let pairs = |tag| words(tag).filter_map(hex_pair);
         let writes = pairs('w').filter_map(|(replica, sequence)| {
             Some(WriteReceipt { replica: replica.try_into().ok()?, sequence })
         });
@@ -89,6 +86,11 @@ impl Receipts {
         let evicted = self.keys.len().saturating_sub(Self::MAX_KEYS - 1);
         self.keys = self.keys.iter().skip(evicted).copied().chain([key]).collect();
         evicted
+    }
+
+    /// The ledger stays, since it also lists the keys that were released.
+    pub fn end_keys(&mut self) {
+        self.keys = Arc::default();
     }
 
     pub fn clear_keys(&mut self) {

@@ -37,8 +37,12 @@ impl Census {
                 "servers that stay before Scheduled have no running pod: look for full nodes, \
                  no free ports or a slow init container"
             }
-            State::Scheduled | State::RequestReady => {
+            State::Scheduled => {
                 "servers that stay Scheduled are running, but the game never called Ready"
+            }
+            State::RequestReady => {
+                "servers that stay RequestReady have called Ready, and Agones' controller has not \
+                 confirmed it"
             }
             State::Error => {
                 "servers in Error could not be started: on a cluster the pod was refused, often by \

@@ -56,17 +56,30 @@ struct Cohort {
 struct Standing {
     is_old: bool,
     is_current_only: bool,
-    /// With a hash of the Fleet's name.
-    weight: Option<(u32, u64)>,
+    weight: Weight,
+}
+
+#[derive(Clone, Copy)]
+struct Weight {
+    share: u32,
+    fleet_hash: u64,
+}
+
+/// The Fleets that have no weight draw as one.
+impl Default for Weight {
+    fn default() -> Self {
+        Self { share: RuleSpec::DEFAULT_WEIGHT, fleet_hash: 0 }
+    }
 }
 
 impl Standing {
     fn new(key: &Key, rulebook: &Rulebook) -> Self {
         let Some(terms) = rulebook.get(&key.fleet) else { return Self::default() };
+        let weight = |share| Weight { share, fleet_hash: Mark::of(&[&key.fleet.name]).bits() };
         Self {
             is_old: terms.is_old(key.build.as_ref()),
             is_current_only: terms.builds == Builds::CurrentOnly,
-            weight: terms.weight.map(|weight| (weight, Mark::of(&[&key.fleet.name]).bits())),
+            weight: terms.weight.map(weight).unwrap_or_default(),
         }
     }
 }
@@ -109,20 +122,25 @@ impl Cohorts {
             return Tier::default();
         }
         let cohort = id.map(|id| &self.cohorts[id]);
-        let Standing { is_old, is_current_only, weight } =
+        let Standing { is_old, weight, .. } =
             cohort.map(|cohort| cohort.standing).unwrap_or_default();
-        let has_successor = |cohort: &Cohort| self.has_current_ready(&cohort.key.fleet);
-        let lot = match (weight.unwrap_or((RuleSpec::DEFAULT_WEIGHT, 0)), wanted) {
-            ((0, _), _) => u64::MAX,
-            ((weight, name), Wanted::Ready) => lot(draw, name, weight),
-            (_, Wanted::Allocated) => 0,
+        let lot = match wanted {
+            _ if weight.share == 0 => u64::MAX,
+            Wanted::Ready => lot(draw, weight.fleet_hash, weight.share),
+            Wanted::Allocated => 0,
         };
         Tier {
-            is_closed: is_old && is_current_only && cohort.is_some_and(has_successor),
+            is_closed: self.is_closed(id),
             is_draining: cohort.is_some_and(|cohort| cohort.key.is_draining),
             lot,
             is_old,
         }
+    }
+
+    pub fn is_closed(&self, id: CohortId) -> bool {
+        id.map(|id| &self.cohorts[id]).is_some_and(|Cohort { key, standing, .. }| {
+            standing.is_old && standing.is_current_only && self.has_current_ready(&key.fleet)
+        })
     }
 
     fn has_current_ready(&self, fleet: &Name) -> bool {

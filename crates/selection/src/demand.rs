@@ -56,7 +56,8 @@ mod tests {
 
     fn fleet(name: &str, map: &str) -> Fleet {
         let mut fleet = Fleet::default();
-        (fleet.meta.namespace, fleet.meta.name) = ("games".into(), name.into());
+        fleet.meta.namespace = "games".into();
+        fleet.meta.name = name.into();
         fleet.template.labels = Map::from_iter([("map", map)]);
         fleet.template.counters = Map::from_iter([("seats", Counter { count: 0, capacity: 10 })]);
         fleet

@@ -53,6 +53,7 @@ impl Actions {
         let mut shared: HashSet<Mark> = HashSet::default();
         for (_, earlier) in &mut ledger.grants {
             if earlier.marks.iter().any(|mark| asked.contains(mark)) {
+                // A grant with no key cannot be released, so what it asks for must stay.
                 let is_lost = |m: &Mark| new.contains(m) || (key.is_none() && asked.contains(m));
                 Arc::make_mut(earlier).marks.retain(|mark| !is_lost(mark));
                 shared.extend(earlier.marks.iter().filter(|mark| asked.contains(mark)));

@@ -8,7 +8,7 @@ use std::{
 
 use muster_model::{
     Counter, FLEET_LABEL, LabelExpression, List, Map, Operator, Order, Priority, Scheduling,
-    Server, State, TallyKind, Text,
+    Server, State, TallyKind, Text, Uid,
 };
 use muster_selection::{
     Bounds, Budget, Census, CounterAction, CounterTerm, Index, ListAction, ListTerm, Ranking,
@@ -40,7 +40,7 @@ prop_compose! {
         let mut server = Server::default();
         server.meta.namespace = if id % 10 == 0 { "other" } else { "games" }.into();
         server.meta.name = format!("g{id}").into();
-        server.meta.uid = server.meta.name.clone();
+        server.meta.uid = server.meta.name.as_str().into();
         server.meta.deleted = deleting.then(Default::default);
         let map = map.map(|map| ("map", map));
         server.meta.labels = map.into_iter().chain([(FLEET_LABEL, fleet)]).collect();
@@ -102,7 +102,7 @@ prop_compose! {
     }
 }
 
-fn naive(servers: &BTreeMap<Text, Server>, request: &Request) -> Vec<Text> {
+fn naive(servers: &BTreeMap<Uid, Server>, request: &Request) -> Vec<Text> {
     let ranking = &request.ranking;
     let on_node = |server: &Server, state| {
         let here = servers.values().filter(|s| s.status.node_name == server.status.node_name);
@@ -172,12 +172,13 @@ fn distributed_is_uniform_with_and_without_a_view() {
         let mut index = Index::default();
         for n in 0..count {
             let mut server = Server::default();
-            (server.meta.uid, server.status.state) = (n.to_string().into(), State::Ready);
+            server.meta.uid = n.to_string().into();
+            server.status.state = State::Ready;
             index.insert(Arc::new(server));
         }
         let ranking = Ranking { scheduling: Scheduling::Distributed, priorities: vec![] };
         let request = Request { ranking, ..Request::default() };
-        let (mut seeds, mut picks) = (fastrand::Rng::with_seed(3), BTreeMap::<Text, u32>::new());
+        let (mut seeds, mut picks) = (fastrand::Rng::with_seed(3), BTreeMap::<Uid, u32>::new());
         for _ in 0..count * 400 {
             let seed = seeds.u64(..);
             let search = index.search(&request, 0, &mut Budget::slice());

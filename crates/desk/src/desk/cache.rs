@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_model::{Server, State, Uid};
 
-use super::Desk;
+use super::{Desk, keys::without_ended_keys};
 use crate::Reply;
 
 impl Desk {
@@ -24,6 +24,7 @@ impl Desk {
         if self.buried.contains(&uid) || old_version > Some(server.meta.version) {
             return;
         }
+        let server = without_ended_keys(server, old.as_deref());
         if let Some(old) = &old {
             self.replicas.notice(old, &server, self.now.instant);
         }
@@ -32,6 +33,7 @@ impl Desk {
         let Some(lane) = self.lanes.get_mut(&uid) else { return self.show(server) };
         if !server.is(State::Allocated) {
             self.reopened.insert(uid.clone(), server.meta.version);
+            lane.untold_stamp = None;
         }
         lane.base = Some(server);
         // While a write is in flight, its outcome decides what the queue stands on.

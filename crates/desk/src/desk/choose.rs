@@ -11,9 +11,14 @@ use crate::{limits::FIRST_SELECTOR_ONLY, ticket::Ticket};
 /// A request that keeps losing picks at random among this many of its replica's servers.
 const SCATTER: usize = 32;
 
+pub(super) struct Pick {
+    pub server: Arc<Server>,
+    /// The position of the selector that it fits.
+    pub selector: usize,
+}
+
 pub(super) enum Choice {
-    /// With the position of the selector that it matched.
-    Free(Arc<Server>, usize),
+    Free(Pick),
     /// The only matches are being written by someone else; this is the best of them.
     Held(Uid),
     /// The selector at this position needs more searching than one step may do.
@@ -30,7 +35,7 @@ pub(super) enum Choice {
 #[derive(Default)]
 struct Findings {
     held: Option<Uid>,
-    draining: Option<(Arc<Server>, usize)>,
+    draining: Option<Pick>,
     held_draining: Option<Uid>,
     any_closed: bool,
 }
@@ -40,7 +45,7 @@ impl Desk {
     pub(super) fn choose(&mut self, ticket: &Ticket, offered: Option<&Uid>) -> Choice {
         let (request, now) = (&*ticket.request, self.now.instant);
         if self.lanes.len() > 1 {
-            self.replicas.still_busy(now);
+            self.replicas.extend_spreading(now);
         }
         let is_patient = ticket.age(now) < FIRST_SELECTOR_ONLY;
         let search = self.index.search(request, ticket.draw, &mut self.budget);
@@ -64,23 +69,23 @@ impl Desk {
                     self.best_of(known.into_iter(), ticket, skip, &mut found)
                 }
                 Err(Later) => {
-                    let fallback = found.draining.map(|(server, _)| server.meta.uid.clone());
+                    let fallback = found.draining.map(|pick| pick.server.meta.uid.clone());
                     return found.held.map_or(Choice::Later { position, fallback }, Choice::Held);
                 }
             };
-            match best {
-                Some(Candidate { server, tier }) if tier.is_draining => {
-                    found.draining.get_or_insert((server.clone(), position));
+            if let Some(Candidate { server, tier }) = best {
+                let pick = Pick { server: server.clone(), selector: position };
+                if !tier.is_draining {
+                    return Choice::Free(pick);
                 }
-                Some(Candidate { server, .. }) => return Choice::Free(server.clone(), position),
-                None => {}
+                found.draining.get_or_insert(pick);
             }
             if let Some(held) = found.held.take_if(|_| is_patient) {
                 return Choice::Held(held);
             }
         }
         match found {
-            Findings { draining: Some((server, position)), .. } => Choice::Free(server, position),
+            Findings { draining: Some(pick), .. } => Choice::Free(pick),
             Findings { held: Some(held), .. } | Findings { held_draining: Some(held), .. } => {
                 Choice::Held(held)
             }
@@ -98,8 +103,7 @@ impl Desk {
         found: &mut Findings,
     ) -> Option<Candidate<'a>> {
         let now = self.now.instant;
-        let is_held =
-            |server: &Server| self.lanes.get(&server.meta.uid).is_some_and(|l| l.is_held());
+        let is_held = |server: &Server| self.is_held(&server.meta.uid);
         let mut held_tier = None;
         let best = loop {
             let candidate = candidates.next()?;

@@ -8,32 +8,23 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::{KeyHash, Server, Uid, WriteReceipt};
+use muster_model::{Server, WriteReceipt};
 
 use super::{
     Desk, Owner,
-    keys::{CROWDED, live_keys},
+    inquiry::Inquiry,
+    keys::{CROWDED, live_keys, without_ended_keys},
 };
 use crate::{
-    Call, CallId, FENCE, Intent, Refusal, Reply,
+    Call, FENCE, Intent, Refusal, Reply,
     lane::Pending,
-    limits::{FENCE_AFTER, FENCE_LIMIT, READ_LIMIT, RELEASE_GRACE},
+    limits::{FENCE_AFTER, FENCE_LIMIT},
     ticket::Ticket,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
-pub(super) enum Inquiry {
-    /// The ticket found no server, which may be because its key is getting the last one.
-    FindingRecord(Ticket),
-    Settling(Settlement),
-    /// The cache says that a server holds its key, which another replica may have released since.
-    Confirming(Ticket, Uid, CallId, Instant),
-    /// A release, whose grant the watch may not have shown yet.
-    Awaiting(Ticket, Instant),
-}
-
-pub(super) struct Settlement {
+pub(super) struct Fencing {
     ticket: Ticket,
     intent: Intent,
     started: Instant,
@@ -42,115 +33,67 @@ pub(super) struct Settlement {
     pending: Pending,
 }
 
+impl Fencing {
+    pub fn due(&self) -> Instant {
+        self.pending.due(self.started + FENCE_LIMIT)
+    }
+}
+
 impl Desk {
-    /// A ticket has found no server, and will not wait for one.
-    pub(super) fn miss(&mut self, ticket: Ticket) {
-        let Some(hash) = hash_of(&ticket).filter(|_| self.config.claims) else {
-            return self.refuse(ticket, Refusal::NoServer);
-        };
-        self.call(Owner::Key(hash), Call::FindRecord(hash));
-        self.keys.inquiries.insert(hash, Inquiry::FindingRecord(ticket));
-    }
-
-    /// Answers a ticket whose key the cache shows on `server`, once a read has had time to differ.
-    pub(super) fn confirm_replay(&mut self, mut ticket: Ticket, server: Arc<Server>) {
-        let Some(key) = ticket.key.as_mut().filter(|key| !key.has_checked) else {
-            return self.replay(ticket, server);
-        };
-        key.has_checked = true;
-        let (hash, until) = (key.receipt.hash, self.now.instant + READ_LIMIT);
-        let read = self.call(Owner::Key(hash), Call::Read(server.meta.full_name()));
-        self.timers.set(until, Owner::Key(hash));
-        let uid = server.meta.uid.clone();
-        self.keys.inquiries.insert(hash, Inquiry::Confirming(ticket, uid, read, until));
-    }
-
-    pub(super) fn await_key(&mut self, mut ticket: Ticket) {
-        let Some(key) = &mut ticket.key else { return };
-        key.has_checked = true;
-        let (hash, until) = (key.receipt.hash, self.now.instant + RELEASE_GRACE);
-        self.timers.set(until, Owner::Key(hash));
-        self.keys.inquiries.insert(hash, Inquiry::Awaiting(ticket, until));
-    }
-
-    pub(super) fn stop_awaiting(&mut self, hash: KeyHash) {
-        if matches!(self.keys.inquiries.get(&hash), Some(Inquiry::Awaiting(..)))
-            && let Some(Inquiry::Awaiting(ticket, _)) = self.keys.inquiries.remove(&hash)
-        {
-            self.unplaced.push_back(ticket);
-        }
-    }
-
     pub(super) fn settle_key(&mut self, ticket: Ticket, intent: Intent) {
         let started = self.now.instant;
         let read = Call::Read(intent.server.clone());
         let pending = Pending::Pause { until: started };
-        self.inquire(Settlement { ticket, intent, started, fenced: None, pending }, Some(read));
+        self.inquire(Fencing { ticket, intent, started, fenced: None, pending }, Some(read));
     }
 
     /// Makes the call, or with none, pauses before the next read.
-    fn inquire(&mut self, mut settlement: Settlement, call: Option<Call>) {
-        let Some(hash) = hash_of(&settlement.ticket) else { return };
-        let (now, ends) = (self.now.instant, settlement.started + FENCE_LIMIT);
-        settlement.pending = match call {
+    fn inquire(&mut self, mut fencing: Fencing, call: Option<Call>) {
+        let Some(hash) = fencing.ticket.key_hash() else { return };
+        let now = self.now.instant;
+        fencing.pending = match call {
             Some(call) => Pending::Reply(self.call(Owner::Key(hash), call)),
             None => {
-                Pending::Pause { until: now + ((now - settlement.started) / 2).max(SHORTEST_PAUSE) }
+                Pending::Pause { until: now + ((now - fencing.started) / 2).max(SHORTEST_PAUSE) }
             }
         };
-        self.timers.set(settlement.pending.due(ends), Owner::Key(hash));
-        self.keys.inquiries.insert(hash, Inquiry::Settling(settlement));
+        self.timers.set(fencing.due(), Owner::Key(hash));
+        self.keys.inquiries.insert(hash, Inquiry::Fencing(fencing));
     }
 
-    pub(super) fn key_reply(&mut self, hash: KeyHash, reply: Reply) {
-        match (self.keys.inquiries.remove(&hash), reply) {
-            (Some(Inquiry::FindingRecord(ticket)), Reply::Record(Some(intent)))
-                if ticket.key.as_ref().is_some_and(|key| key.settled.as_ref() != Some(&intent)) =>
-            {
-                self.settle_key(ticket, intent);
-            }
-            (Some(Inquiry::FindingRecord(ticket)), _) => self.refuse(ticket, Refusal::NoServer),
-            (Some(Inquiry::Settling(settlement)), reply) => {
-                self.settlement_reply(settlement, reply)
-            }
-            (Some(Inquiry::Confirming(ticket, uid, ..)), reply) => {
-                self.learn_from(&uid, reply);
-                self.unplaced.push_back(ticket);
-            }
-            (Some(Inquiry::Awaiting(ticket, _)), _) => self.unplaced.push_back(ticket),
-            (None, _) => {}
-        }
-    }
-
-    fn settlement_reply(&mut self, mut settlement: Settlement, reply: Reply) {
-        let version = settlement.intent.version;
+    pub(super) fn fencing_reply(&mut self, mut fencing: Fencing, reply: Reply) {
+        let version = fencing.intent.version;
         match reply {
             Reply::Read(Some(server)) if server.meta.version == version => {
-                let is_overdue = self.now.instant - settlement.started > FENCE_AFTER;
+                let is_overdue = self.now.instant - fencing.started > FENCE_AFTER;
                 let fence = is_overdue.then(|| {
                     let mut after = Server::clone(&server);
                     after.receipts.add_write(WriteReceipt { replica: FENCE, sequence: version.0 });
                     Call::Write { before: server.clone(), after: Arc::new(after) }
                 });
-                settlement.fenced = Some(server);
-                self.inquire(settlement, fence);
+                fencing.fenced = Some(server);
+                self.inquire(fencing, fence);
             }
-            Reply::Read(server) => self.settled(settlement, server),
+            Reply::Read(server) => self.settled(fencing, server),
             Reply::Written(Ok(_)) => {
-                let server = settlement.fenced.take();
-                self.settled(settlement, server);
+                let server = fencing.fenced.take();
+                self.settled(fencing, server);
             }
-            _ => self.inquire(settlement, None),
+            _ => self.inquire(fencing, None),
         }
     }
 
     /// The other write has landed on `server`, or never will.
     fn settled(
         &mut self,
-        Settlement { mut ticket, intent, .. }: Settlement,
+        Fencing { mut ticket, intent, .. }: Fencing,
         server: Option<Arc<Server>>,
     ) {
         let Some(key) = &mut ticket.key else { return };
+        let server = server.map(|server| {
+            let known = self.confirmed(&server.meta.uid).map(|known| &**known);
+            without_ended_keys(server, known)
+        });
         let holds_key = |server: &Arc<Server>| {
             live_keys(Some(server)).iter().any(|k| k.hash == key.receipt.hash)
         };
@@ -181,43 +124,16 @@ impl Desk {
         self.refuse(ticket, Refusal::Unavailable(why.into()));
     }
 
-    pub(super) fn key_alarm(&mut self, hash: KeyHash) {
+    pub(super) fn fencing_alarm(&mut self, fencing: Fencing) {
         let now = self.now.instant;
-        let due = |inquiry: &Inquiry| match inquiry {
-            Inquiry::FindingRecord(_) => None,
-            Inquiry::Settling(settling) => {
-                Some(settling.pending.due(settling.started + FENCE_LIMIT))
-            }
-            Inquiry::Confirming(.., until) | Inquiry::Awaiting(_, until) => Some(*until),
-        };
-        if self.keys.inquiries.get(&hash).and_then(due).is_none_or(|due| due > now) {
-            return;
+        if now < fencing.started + FENCE_LIMIT {
+            let read = Call::Read(fencing.intent.server.clone());
+            return self.inquire(fencing, Some(read));
         }
-        match self.keys.inquiries.remove(&hash) {
-            Some(Inquiry::Settling(settlement)) => self.settlement_alarm(settlement),
-            Some(Inquiry::Confirming(ticket, _, read, _)) => {
-                self.calls.remove(&read);
-                self.unplaced.push_back(ticket);
-            }
-            Some(Inquiry::Awaiting(ticket, _)) => self.unplaced.push_back(ticket),
-            Some(Inquiry::FindingRecord(_)) | None => {}
-        }
-    }
-
-    fn settlement_alarm(&mut self, settlement: Settlement) {
-        let now = self.now.instant;
-        if now < settlement.started + FENCE_LIMIT {
-            let read = Call::Read(settlement.intent.server.clone());
-            return self.inquire(settlement, Some(read));
-        }
-        if let Pending::Reply(call) = settlement.pending {
+        if let Pending::Reply(call) = fencing.pending {
             self.calls.remove(&call);
         }
         let why = "an earlier attempt with this Idempotency-Key cannot be confirmed yet";
-        self.refuse(settlement.ticket, Refusal::InDoubt(why.into()));
+        self.refuse(fencing.ticket, Refusal::InDoubt(why.into()));
     }
-}
-
-fn hash_of(ticket: &Ticket) -> Option<KeyHash> {
-    ticket.key.as_ref().map(|key| key.receipt.hash)
 }

@@ -55,11 +55,11 @@ impl Desk {
             Ending::Found(stored) => return self.grant(batch, stored, false),
             Ending::Busy { why, retry_after } => return self.back_off(batch, &why, retry_after),
             Ending::Conflict => {
-                self.replicas.collide(None, now);
+                self.replicas.note_collision(None, now);
                 return self.give_way(batch, WATCH_GRACE);
             }
             Ending::Claimed(holder) => {
-                self.replicas.collide(holder, now);
+                self.replicas.note_collision(holder, now);
                 return self.give_way(batch, CLAIM_GRACE);
             }
             Ending::Refused(_) if batch.members.len() > 1 => {
@@ -94,7 +94,7 @@ impl Desk {
     /// `is_as_sent` says that `stored` is exactly what the write made of the server.
     fn grant(&mut self, batch: Batch, stored: Arc<Server>, is_as_sent: bool) {
         let (uid, now) = (batch.before.meta.uid.clone(), self.now.instant);
-        let is_shared = self.replicas.share(&stored, now);
+        let is_shared = self.replicas.is_shared(&stored, now);
         let is_latest = !batch.is_orphaned && self.adopt(&stored);
         let must_undo = self.undo_untold(&batch, &stored);
         let fleet = batch.before.fleet();

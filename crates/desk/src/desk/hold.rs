@@ -82,6 +82,7 @@ impl Desk {
             self.calls.remove(&read);
         }
         self.unplaced.extend(hold.parked);
+        self.changed.insert(uid.clone());
         self.get_in_line(uid);
     }
 }

@@ -13,7 +13,7 @@ use std::{
 use foldhash::HashMap;
 use muster_model::{KeyHash, KeyReceipt, Server, State, Uid};
 
-use super::{Desk, fence::Inquiry};
+use super::{Desk, inquiry::Inquiry};
 use crate::{
     Grant, Intent, Refusal, SteadyMap, TicketId, lane::Batch, limits::DOUBT_LIFE,
     released::Released, ticket::Ticket,
@@ -28,11 +28,16 @@ pub(super) struct Keys {
     /// shared record may have given a key a second one.
     holders: HashMap<KeyHash, Vec<Uid>>,
     /// Keyed writes that were given up on, and may yet land.
-    pub doubts: HashMap<KeyHash, (Intent, Instant)>,
+    pub doubts: HashMap<KeyHash, Doubt>,
     turns: SteadyMap<KeyHash, Turn>,
     /// Tickets that are finding out about another attempt with their key.
     pub inquiries: HashMap<KeyHash, Inquiry>,
     pub released: Released,
+}
+
+pub(super) struct Doubt {
+    intent: Intent,
+    since: Instant,
 }
 
 struct Turn {
@@ -60,7 +65,9 @@ impl Desk {
                 // A release ends the wait of the request that it is for.
                 let waiter = (!ticket.allocates()).then_some(turn.get().ticket);
                 turn.get_mut().next.push_back(ticket);
-                waiter.into_iter().for_each(|waiter| self.wake(waiter));
+                if let Some(waiter) = waiter {
+                    self.wake(waiter);
+                }
             }
             Entry::Vacant(free) => {
                 free.insert(Turn { ticket: ticket.id, next: VecDeque::new() });
@@ -73,7 +80,7 @@ impl Desk {
         ticket.start_afresh(self.now.instant);
         let doubt = ticket.key.as_ref().and_then(|key| self.keys.doubts.get(&key.receipt.hash));
         match doubt {
-            Some((intent, _)) => self.settle_key(ticket, intent.clone()),
+            Some(doubt) => self.settle_key(ticket, doubt.intent.clone()),
             None => self.unplaced.push_back(ticket),
         }
     }
@@ -92,7 +99,7 @@ impl Desk {
         }
     }
 
-    /// Lets go of the tickets that have borne another's turn for too long, or have left.
+    /// Lets go of the tickets that have waited for another's turn for too long, or have left.
     pub(super) fn sweep_keys(&mut self) {
         let is_over = |ticket: &Ticket| {
             self.left.contains(&ticket.id)
@@ -126,7 +133,7 @@ impl Desk {
     }
 
     pub fn has_released(&self, key: KeyReceipt) -> bool {
-        self.keys.released.get(key.hash).is_some_and(|(released, _)| *released == key)
+        self.keys.released.get(key.hash).is_some_and(|released| released.receipt == key)
     }
 
     /// Answers a ticket whose key `server` holds.
@@ -140,9 +147,11 @@ impl Desk {
 
     pub(super) fn note_doubts(&mut self, batch: &Batch) {
         let now = self.now.instant;
-        self.keys.doubts.retain(|_, (_, since)| now - *since < DOUBT_LIFE);
+        self.keys.doubts.retain(|_, doubt| now - doubt.since < DOUBT_LIFE);
         for key in batch.tickets().filter_map(Ticket::granted_key) {
-            self.keys.doubts.insert(key.receipt.hash, (Intent::on(&batch.before), now));
+            self.keys
+                .doubts
+                .insert(key.receipt.hash, Doubt { intent: Intent::on(&batch.before), since: now });
         }
     }
 
@@ -173,6 +182,20 @@ impl Desk {
             }
         }
     }
+}
+
+/// A game that calls Ready again keeps its receipts, and may then be allocated by itself or by
+/// Agones. So the keys of a match that has ended are left out of the cache, and stay out until
+/// a write of muster's says otherwise. `known` is the server's state in the cache.
+pub(super) fn without_ended_keys(mut server: Arc<Server>, known: Option<&Server>) -> Arc<Server> {
+    let had_ended = |known: &Server| {
+        known.receipts.keys().is_empty() && known.receipts.writes() == server.receipts.writes()
+    };
+    let has_keys = !server.receipts.keys().is_empty();
+    if has_keys && (!server.is(State::Allocated) || known.is_some_and(had_ended)) {
+        Arc::make_mut(&mut server).receipts.end_keys();
+    }
+    server
 }
 
 /// A key ends when its server stops being Allocated.

@@ -7,6 +7,7 @@ mod choose;
 mod fence;
 mod finish;
 mod hold;
+mod inquiry;
 mod keys;
 mod place;
 mod queue;
@@ -172,6 +173,11 @@ impl Desk {
         let stalled = self.lanes.values().filter(|lane| lane.stalls_at <= now.instant);
         let mut servers = stalled.filter_map(|lane| lane.base.as_ref());
         servers.any(|base| base.meta.namespace == request.namespace && request.matches(base))
+    }
+
+    /// Whether someone else is changing the server, so that it is passed over for now.
+    pub fn is_held(&self, server: &Uid) -> bool {
+        self.lanes.get(server).is_some_and(Lane::is_held)
     }
 
     /// Whether it has no ticket, and nothing under way.

@@ -8,12 +8,20 @@ use muster_selection::Budget;
 use super::{Desk, choose::Choice};
 use crate::{
     Effect, Grant, Refusal, StageKind, TicketId,
+    lane::Lane,
     limits::{CONTENTION_LIMIT, MOST_LOSSES, QUEUE_LIMIT, UNDO_LIMIT},
     ticket::{Errand, Key, Ticket},
 };
 
 /// Placing a ticket costs about as much of a [`Budget`] as this.
 const COST_OF_A_TURN: usize = 64;
+
+/// Why a ticket has to wait.
+#[derive(PartialEq)]
+enum Lack {
+    NoServer,
+    ClosedBuild,
+}
 
 impl Desk {
     pub(super) fn place(&mut self, ticket: Ticket, offered: Option<&Uid>) {
@@ -28,10 +36,11 @@ impl Desk {
         if self.index.is_building() && !was_building {
             self.builder = Some(ticket.id);
         }
-        let (searched, had_fallback) = (mem::take(&mut ticket.searched), ticket.fallback.take());
+        let searched = mem::take(&mut ticket.searched);
+        let had_fallback = ticket.fallback.take().is_some();
         match choice {
-            Choice::Free(server, _) if ticket.is_dry_run => self.preview(ticket, &server),
-            Choice::Free(server, selector) => self.join_lane(&server, selector, ticket),
+            Choice::Free(pick) if ticket.is_dry_run => self.preview(ticket, &pick.server),
+            Choice::Free(pick) => self.join_lane(&pick.server, pick.selector, ticket),
             Choice::Held(uid) => self.park(&uid, ticket),
             Choice::Later { position, fallback } => self.searchers.insert(Ticket {
                 searched: searched.max(position),
@@ -39,11 +48,9 @@ impl Desk {
                 ..ticket
             }),
             // Its fallback has been taken, and there may be others.
-            Choice::ShutOut | Choice::Nothing if had_fallback.is_some() => {
-                self.unplaced.push_back(ticket)
-            }
-            Choice::ShutOut => self.wait(ticket, true),
-            Choice::Nothing => self.wait(ticket, false),
+            Choice::ShutOut | Choice::Nothing if had_fallback => self.unplaced.push_back(ticket),
+            Choice::ShutOut => self.wait(ticket, Lack::ClosedBuild),
+            Choice::Nothing => self.wait(ticket, Lack::NoServer),
         }
     }
 
@@ -88,7 +95,7 @@ impl Desk {
         self.conclude(ticket, grant.map_err(Refusal::Invalid));
     }
 
-    fn wait(&mut self, mut ticket: Ticket, is_shut_out: bool) {
+    fn wait(&mut self, mut ticket: Ticket, lack: Lack) {
         let Some(until) = ticket.wait_until.filter(|until| *until > self.now.instant) else {
             return self.miss(ticket);
         };
@@ -102,7 +109,9 @@ impl Desk {
                 format!("overloaded: {} requests are already waiting", self.config.max_waiters);
             self.refuse(ticket, Refusal::Unavailable(why));
         } else {
-            self.shut_out.extend(is_shut_out.then_some(ticket.id));
+            if lack == Lack::ClosedBuild {
+                self.shut_out.insert(ticket.id);
+            }
             let selectors = ticket.request.selectors.len();
             if let Some(trace) = &mut ticket.trace {
                 trace.waiting_since = self.now.instant;
@@ -144,12 +153,20 @@ impl Desk {
     pub(super) fn offer(&mut self, uid: &Uid) {
         let mut from = TicketId::default();
         while let Some(server) = self.index.get(uid).cloned() {
+            // One ticket is enough to have a held server read. The rest hear of it when it is let go.
+            if self.lanes.get(uid).is_some_and(Lane::has_parked) {
+                return;
+            }
             let firsts =
                 [&self.waiters, &self.searchers.tickets].map(|set| set.first_for(&server, from));
             let Some(id) = firsts.into_iter().flatten().min() else { return };
             from = TicketId(id.0 + 1);
             // What shut a waiter out is in no view, perhaps, and must be searched for again.
             let was_shut_out = self.shut_out.contains(&id);
+            let is_closed = |ticket: &Ticket| self.index.is_closed_to(uid, &ticket.request);
+            if was_shut_out && self.waiters.get(id).is_some_and(is_closed) {
+                continue;
+            }
             if let Some(mut waiter) = self.take_waiter(id) {
                 waiter.start_afresh(self.now.instant);
                 waiter.searched = if was_shut_out { 0 } else { waiter.request.selectors.len() };

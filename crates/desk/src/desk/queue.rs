@@ -34,7 +34,7 @@ impl Desk {
             Ok(seated) => seated.after,
             Err(problem) => return self.refuse(ticket, Refusal::Invalid(problem)),
         };
-        self.enqueue(server, Queued { ticket, selector });
+        self.enqueue(server, Queued { ticket, selector: Some(selector) });
         self.show(Arc::new(after));
     }
 
@@ -72,7 +72,8 @@ impl Desk {
             return self.judge_taking_back(ticket, server);
         }
         let Some(ticket) = self.still_open(ticket) else { return Judged::Ended };
-        let matches = ticket.request.selectors.get(selector).is_some_and(|s| s.matches(server));
+        let picked_by = selector.and_then(|position| ticket.request.selectors.get(position));
+        let matches = picked_by.is_some_and(|selector| selector.matches(server));
         if !matches || !ticket.request.fits(server) {
             self.unplaced.push_back(ticket);
             return Judged::Displaced;
@@ -90,7 +91,7 @@ impl Desk {
         if let Some(refusal) = self.expiry(&ticket) {
             self.refuse(ticket, refusal);
         } else if let Some(after) = self.taken_back(&ticket, server) {
-            return Judged::Fits(Queued { ticket, selector: 0 }, Seated { after, evicted: 0 });
+            return Judged::Fits(Queued::taking_back(ticket), Seated { after, evicted: 0 });
         } else if self.holder_of_key(&ticket).is_some_and(|held| held.meta.uid == server.meta.uid) {
             // The writes before it push its key off the server.
             self.refuse(ticket, Refusal::Unrecorded);

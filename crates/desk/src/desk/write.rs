@@ -39,8 +39,10 @@ impl Desk {
     fn gather(&mut self, uid: &Uid) -> Option<Batch> {
         let before = self.lanes.get(uid)?.base.clone()?;
         let mut sharing = Sharing::new(self.config.share_writes);
-        let (mut members, mut evicted) = (Vec::<Member>::new(), 0);
-        let (mut any_ended, mut any_displaced) = (false, false);
+        let mut members = Vec::<Member>::new();
+        let mut evicted = 0;
+        let mut any_ended = false;
+        let mut any_displaced = false;
         while let Some(queued) =
             self.lanes.get_mut(uid)?.queue.pop_front_if(|q| sharing.admits(&q.ticket))
         {
@@ -82,7 +84,7 @@ impl Desk {
 
     /// Tells the game of a write's grants, and the ledger of one that has a server to itself.
     fn stamp(&self, before: &Server, members: &mut [Member]) {
-        let stamp = stamp(before, self.now.time);
+        let stamp = next_last_allocated(before, self.now.time);
         for Member { server, queued } in members.iter_mut().filter(|m| m.queued.ticket.allocates())
         {
             server.meta.annotations.insert(Text::new_static(LAST_ALLOCATED), stamp.clone());
@@ -218,7 +220,7 @@ fn sign(server: &mut Server, signed: String) {
 }
 
 /// A game notices an allocation by a change in this, so it changes even if the clock has not.
-fn stamp(before: &Server, time: Timestamp) -> Text {
+fn next_last_allocated(before: &Server, time: Timestamp) -> Text {
     let text = |time: Timestamp| Text::from(format!("{time:.9}"));
     let stamp = text(time);
     if before.meta.annotations.get(LAST_ALLOCATED) != Some(&stamp) {

@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use muster_model::{
-    Mark, Now, Server, State, Text,
+    Added, KeyHash, Mark, Now, Server, State, Text,
     rule::{Occupancy, Reclaim},
 };
 
@@ -26,18 +26,22 @@ pub(super) struct Clocks {
 
 #[derive(Clone, Copy)]
 struct Age {
-    at: Instant,
-    was: Duration,
+    measured_at: Instant,
+    then: Duration,
 }
 
 impl Clocks {
     pub fn after(old: Option<Self>, server: Arc<Server>, reclaim: &Reclaim, now: Now) -> Self {
+        let is_first_seen = old.is_none();
+        let same_match = old
+            .as_ref()
+            .filter(|old| old.server.is(State::Allocated) && server.is(State::Allocated));
         let mut clocks = Self {
             server,
             is_outdated: false,
-            is_rehearsed: false,
-            rehearsed_seats: 0,
-            allocated: None,
+            is_rehearsed: same_match.is_some_and(|old| old.is_rehearsed),
+            rehearsed_seats: same_match.map_or(0, |old| old.rehearsed_seats),
+            allocated: same_match.and_then(|old| old.allocated),
             empty_since: None,
             absent_since: BTreeMap::new(),
         };
@@ -46,34 +50,21 @@ impl Clocks {
             return clocks;
         }
         // The last allocation is all that is known of a match that began unseen.
-        let was = if old.is_none() { since_last_allocated(server, now) } else { Duration::ZERO };
-        let old = old.filter(|old| old.server.is(State::Allocated));
-        let old = old.as_ref();
-        clocks.allocated = old.and_then(|old| old.allocated).or(Some(Age { at: now.instant, was }));
-        clocks.is_rehearsed = old.is_some_and(|old| old.is_rehearsed);
-        clocks.rehearsed_seats = old.map_or(0, |old| old.rehearsed_seats);
+        let then = if is_first_seen { since_last_allocated(server, now) } else { Duration::ZERO };
+        clocks.allocated.get_or_insert(Age { measured_at: now.instant, then });
 
-        let unallocated_since =
-            old.filter(|o| o.server.last_allocated() == server.last_allocated());
         let Some(occupancy) = &reclaim.occupancy else { return clocks };
         if occupancy.shows_a_player(server) == Some(false) {
-            let since = unallocated_since.and_then(|old| old.empty_since);
+            let same_allocation = same_match.filter(|old| !is_allocated_anew(&old.server, server));
+            let since = same_allocation.and_then(|old| old.empty_since);
             clocks.empty_since = since.or(Some(now.instant));
         }
         if let (Some(seats), Occupancy::List(present)) = (&reclaim.seats, occupancy)
             && let Some(present) = values(server, present)
             && let Some(seated) = values(server, &seats.list)
         {
-            // An allocation that adds nobody may be for any of those who are seated already.
-            let adds_someone = |old: &&Self| {
-                values(&old.server, &seats.list).is_some_and(|before| !seated.is_subset(&before))
-            };
-            let kept = unallocated_since.or(old.filter(adds_someone));
-            let renewed = kept.map(|old| newly_granted(&old.server, server)).unwrap_or_default();
-            let since = |value: &Text| {
-                let is_renewed = renewed.contains(&Mark::of_value(&seats.list, value));
-                kept.filter(|_| !is_renewed)?.absent_since.get(value).copied()
-            };
+            let kept = same_match.map(|old| old.absences_kept_by(server, &seats.list));
+            let since = |value| kept.as_ref()?.get(value).copied();
             let absent = seated.difference(&present);
             clocks.absent_since =
                 absent.map(|&value| (value.clone(), since(value).unwrap_or(now.instant))).collect();
@@ -81,10 +72,35 @@ impl Clocks {
         clocks
     }
 
+    /// The absences that go on in the server's next state, since no grant can have been for them.
+    fn absences_kept_by(&self, next: &Server, list: &Text) -> BTreeMap<&Text, Instant> {
+        let adds_someone = || match (values(&self.server, list), values(next, list)) {
+            (Some(before), Some(after)) => !after.is_subset(&before),
+            _ => false,
+        };
+        // An allocation that adds nobody may be for any of those who are seated already.
+        if is_allocated_anew(&self.server, next) && !adds_someone() {
+            return BTreeMap::new();
+        }
+        let grants = Vec::from_iter(next.receipts.ledger.iter().flat_map(|ledger| &ledger.grants));
+        let (earlier, new): (Vec<_>, Vec<_>) =
+            grants.into_iter().partition(|(key, _)| self.server.receipts.key(*key).is_some());
+        let is_renewed = |value: &Text| {
+            let mark = Mark::of_value(list, value);
+            let is_in = |grants: &[&(KeyHash, Arc<Added>)]| {
+                grants.iter().any(|(_, added)| added.marks.contains(&mark))
+            };
+            // No grant's record names a player who was seated without a key.
+            !new.is_empty() && (is_in(&new) || !is_in(&earlier))
+        };
+        let kept = self.absent_since.iter().filter(|(value, _)| !is_renewed(value));
+        kept.map(|(value, since)| (value, *since)).collect()
+    }
+
     /// Players, and whole matches, may have come and gone unseen.
     pub fn restart(&mut self, now: Now) {
         if let Some(age) = &mut self.allocated {
-            *age = Age { at: now.instant, was: since_last_allocated(&self.server, now) };
+            *age = Age { measured_at: now.instant, then: since_last_allocated(&self.server, now) };
         }
         for since in self.empty_since.iter_mut().chain(self.absent_since.values_mut()) {
             *since = now.instant;
@@ -92,7 +108,7 @@ impl Clocks {
     }
 
     pub fn allocated_for(&self, now: Now) -> Option<Duration> {
-        self.allocated.map(|Age { at, was }| was.saturating_add(now.instant - at))
+        self.allocated.map(|age| age.then.saturating_add(now.instant - age.measured_at))
     }
 
     pub fn empty_for(&self, now: Now) -> Option<Duration> {
@@ -106,11 +122,8 @@ impl Clocks {
     }
 }
 
-/// What the keyed grants between two states of a server asked for.
-fn newly_granted(old: &Server, new: &Server) -> BTreeSet<Mark> {
-    let is_known = |key| old.receipts.key(key).is_some();
-    let grants = new.receipts.ledger.iter().flat_map(|ledger| &ledger.grants);
-    grants.filter(|(key, _)| !is_known(*key)).flat_map(|(_, added)| added.marks.clone()).collect()
+fn is_allocated_anew(old: &Server, new: &Server) -> bool {
+    old.last_allocated() != new.last_allocated()
 }
 
 fn values<'a>(server: &'a Server, list: &Text) -> Option<BTreeSet<&'a Text>> {

@@ -4,9 +4,12 @@
 //! server has turned Ready elsewhere. So a cluster with no room loses little, and the last Ready
 //! server never goes.
 
-use muster_model::{Server, State, Text, rule::DrainingNodes};
+use muster_model::{
+    Server, State, Text,
+    rule::{DrainingNodes, FleetTerms},
+};
 
-use super::{Cause, Chore, Keeper, Outlook};
+use super::{Cause, Chore, Keeper, Outlook, status::Trouble};
 
 #[derive(Default)]
 pub(super) struct Replacements {
@@ -23,8 +26,8 @@ pub(super) struct Replacements {
 #[derive(Default)]
 pub(super) struct Retiring {
     pub chores: Vec<Chore>,
-    /// Why the Ready servers that remain on draining nodes do, as a reason and a message.
-    pub held_back: Option<(&'static str, &'static str)>,
+    /// Why some Ready servers stay on draining nodes.
+    pub held_back: Option<Trouble>,
 }
 
 impl Replacements {
@@ -32,6 +35,28 @@ impl Replacements {
         let is_new = old.is_none_or(|old| old.status.state.is_before_ready());
         if is_new && new.is(State::Ready) && self.owed.is_some_and(|owed| owed > 0) {
             self.arrivals.push(new.status.node_name.clone());
+        }
+    }
+
+    /// How many replacements are still to come, when the Fleet is `missing` so many of its `size`.
+    fn awaited(
+        &mut self,
+        terms: &FleetTerms,
+        size: usize,
+        missing: usize,
+        any_leave: bool,
+    ) -> usize {
+        let elsewhere = self.arrivals.drain(..).filter(|node| !terms.draining_nodes.contains(node));
+        let awaited = self.owed.unwrap_or(missing).saturating_sub(elsewhere.count());
+        let has_shrunk = std::mem::replace(&mut self.size, size) > size;
+        self.is_in_doubt &= any_leave;
+        if self.is_in_doubt {
+            missing
+        } else if has_shrunk || !any_leave {
+            // The Fleet will not replace them all.
+            awaited.min(missing)
+        } else {
+            awaited
         }
     }
 
@@ -56,32 +81,26 @@ impl Keeper {
 
         let size = usize::try_from(fleet.replicas).unwrap_or(0);
         let missing = size.saturating_sub(running);
-        let Replacements { owed, arrivals, size: old_size, is_in_doubt } = &mut self.replacements;
-        let elsewhere = arrivals.drain(..).filter(|node| !terms.draining_nodes.contains(node));
-        let mut awaited = owed.unwrap_or(missing).saturating_sub(elsewhere.count());
-        // A Fleet that has shrunk will not replace them all.
-        if std::mem::replace(old_size, size) > size || leaving.is_empty() {
-            awaited = awaited.min(missing);
-        }
-        *is_in_doubt &= !leaving.is_empty();
-        if *is_in_doubt {
-            awaited = missing;
-        }
+        let awaited = self.replacements.awaited(terms, size, missing, !leaving.is_empty());
         let at_once = ((ready + awaited) / 4).max(1);
         let is_blind = stale.or(nodes_unknown).is_some();
         let allowed = if is_blind { 0 } else { at_once.saturating_sub(awaited) };
         let count = allowed.min(leaving.len()).min(ready.saturating_sub(1));
-        *owed = Some(awaited + count);
+        self.replacements.owed = Some(awaited + count);
 
-        let held_back = match (leaving.len() > count, is_blind, ready) {
-            (false, ..) => None,
-            (true, true, _) => Some(("StaleCache", "the cache is too old to act on")),
-            (true, false, 1) => Some(("LastReadyServer", "it is the Fleet's only Ready server")),
-            (true, false, _) => {
-                Some(("AwaitingReplacements", "more go as new servers turn Ready on other nodes"))
-            }
-        };
+        let held_back = (leaving.len() > count).then(|| why_held_back(is_blind, ready));
         let chores = leaving[..count].iter().map(|s| Chore::shut_down(s, Cause::Draining));
         Retiring { chores: chores.collect(), held_back }
     }
+}
+
+fn why_held_back(is_blind: bool, ready: usize) -> Trouble {
+    let (reason, why) = if is_blind {
+        ("StaleCache", "the cache is too old to act on")
+    } else if ready == 1 {
+        ("LastReadyServer", "it is the Fleet's only Ready server")
+    } else {
+        ("AwaitingReplacements", "more go as new servers turn Ready on other nodes")
+    };
+    Trouble::new(reason, format!("a Ready server stays on a draining node: {why}"))
 }

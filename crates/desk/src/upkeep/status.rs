@@ -11,8 +11,17 @@ use muster_model::{
 
 use super::{Keeper, Outlook, reclaim::Reclaiming, retire::Retiring};
 
-/// A reason and a message.
-type Trouble = (&'static str, String);
+#[derive(Clone)]
+pub(super) struct Trouble {
+    reason: &'static str,
+    message: String,
+}
+
+impl Trouble {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
 
 /// What an Event on the rule says.
 pub struct Notice {
@@ -20,22 +29,36 @@ pub struct Notice {
     pub message: String,
 }
 
-/// Each kind of condition, with its status when all is well, and the reason of its Event if not.
-const CONDITIONS: [(&str, &str, &str); 5] = [
-    ("Active", "True", "RuleInactive"),
-    ("NodesKnown", "True", "NodesUnknown"),
-    ("BuildKnown", "True", "BuildUnknown"),
-    ("ReclaimHeldBack", "False", "ReclaimHeldBack"),
-    ("RetireHeldBack", "False", ""),
-];
+/// A kind of condition.
+struct Kind {
+    name: &'static str,
+    is_true_when_well: bool,
+    /// The reason of the Event that trouble raises, if it raises one.
+    event: Option<&'static str>,
+}
 
-fn condition(rule: &Rule, kind: &str, trouble: Option<Trouble>, now: Timestamp) -> Condition {
-    let is_true_when_well = CONDITIONS.iter().any(|known| (known.0, known.1) == (kind, "True"));
-    let status = if trouble.is_none() == is_true_when_well { "True" } else { "False" };
-    let same = rule.status.condition(kind).filter(|known| known.status == status);
-    let (reason, message) = trouble.unwrap_or(("AsExpected", String::new()));
+const ACTIVE: Kind = Kind { name: "Active", is_true_when_well: true, event: Some("RuleInactive") };
+const NODES_KNOWN: Kind =
+    Kind { name: "NodesKnown", is_true_when_well: true, event: Some("NodesUnknown") };
+const BUILD_KNOWN: Kind =
+    Kind { name: "BuildKnown", is_true_when_well: true, event: Some("BuildUnknown") };
+const RECLAIM_HELD_BACK: Kind =
+    Kind { name: "ReclaimHeldBack", is_true_when_well: false, event: Some("ReclaimHeldBack") };
+const RETIRE_HELD_BACK: Kind =
+    Kind { name: "RetireHeldBack", is_true_when_well: false, event: None };
+
+impl Kind {
+    fn status(&self, is_well: bool) -> &'static str {
+        if is_well == self.is_true_when_well { "True" } else { "False" }
+    }
+}
+
+fn condition(rule: &Rule, kind: Kind, trouble: Option<Trouble>, now: Timestamp) -> Condition {
+    let status = kind.status(trouble.is_none());
+    let same = rule.status.condition(kind.name).filter(|known| known.status == status);
+    let Trouble { reason, message } = trouble.unwrap_or(Trouble::new("AsExpected", ""));
     Condition {
-        kind: kind.into(),
+        kind: kind.name.into(),
         status: status.into(),
         reason: reason.into(),
         message: cut(message),
@@ -47,26 +70,28 @@ fn condition(rule: &Rule, kind: &str, trouble: Option<Trouble>, now: Timestamp) 
 /// The status of a rule that is invalid, or that gives way to the rule `in_force`.
 pub fn inactive_status(rule: &Rule, in_force: Option<&Rule>, now: Timestamp) -> RuleStatus {
     let trouble = match (rule.spec.check(), in_force) {
-        (Err(problem), _) => ("Invalid", problem.under("spec").to_string()),
-        (Ok(()), Some(older)) => {
-            ("Superseded", format!("the older FleetRule {} names this Fleet", older.meta.name))
-        }
-        (Ok(()), None) => ("Deleting", "the rule is being deleted".to_owned()),
+        (Err(problem), _) => Trouble::new("Invalid", problem.under("spec").to_string()),
+        (Ok(()), Some(older)) => Trouble::new(
+            "Superseded",
+            format!("the older FleetRule {} names this Fleet", older.meta.name),
+        ),
+        (Ok(()), None) => Trouble::new("Deleting", "the rule is being deleted"),
     };
     RuleStatus {
         observed_generation: rule.meta.generation,
-        summary: cut(&trouble.1),
-        conditions: vec![condition(rule, "Active", Some(trouble), now)],
+        summary: cut(&trouble.message),
+        conditions: vec![condition(rule, ACTIVE, Some(trouble), now)],
         ..RuleStatus::default()
     }
 }
 
 /// A warning for each trouble that is new.
 pub fn notices(before: &RuleStatus, after: &RuleStatus) -> Vec<Notice> {
-    let troubles = CONDITIONS.iter().filter_map(|(kind, when_well, reason)| {
-        let now = after.condition(kind).filter(|condition| condition.status != *when_well)?;
-        let is_new = before.condition(kind).is_none_or(|known| known.reason != now.reason);
-        (is_new && !reason.is_empty()).then(|| Notice { reason, message: now.message.clone() })
+    let kinds = [ACTIVE, NODES_KNOWN, BUILD_KNOWN, RECLAIM_HELD_BACK, RETIRE_HELD_BACK];
+    let troubles = kinds.iter().filter_map(|kind| {
+        let now = after.condition(kind.name).filter(|now| now.status != kind.status(true))?;
+        let is_new = before.condition(kind.name).is_none_or(|known| known.reason != now.reason);
+        Some(Notice { reason: kind.event.filter(|_| is_new)?, message: now.message.clone() })
     });
     troubles.collect()
 }
@@ -80,7 +105,9 @@ impl Keeper {
         now: Now,
     ) -> RuleStatus {
         let Outlook { rule, terms, .. } = *outlook;
-        let (mut nodes, mut draining, mut old) = (BTreeSet::<&Text>::new(), 0, 0);
+        let mut nodes = BTreeSet::<&Text>::new();
+        let mut draining = 0;
+        let mut old = 0;
         for server in self.current().map(|clocks| &*clocks.server) {
             old += u32::from(terms.is_old(server.build()));
             if terms.is_draining(server) && (server.is(State::Ready) || server.is_protected()) {
@@ -118,43 +145,49 @@ impl Keeper {
         outlook: &Outlook,
         retiring: &Retiring,
         reclaiming: &Reclaiming,
-    ) -> Vec<(&'static str, Option<Trouble>)> {
+    ) -> Vec<(Kind, Option<Trouble>)> {
         let Outlook { rule: Rule { spec, .. }, terms, fleet, .. } = *outlook;
-        let unwatched =
-            |what: &str, why: &str| ("CannotWatch", format!("cannot list and watch {what}: {why}"));
-        let no_fleet = || ("FleetNotFound", format!("there is no Fleet {}", spec.fleet_name));
-        let mut troubles = vec![("Active", fleet.is_none().then(no_fleet))];
+        let unwatched = |what: &str, why: &str| {
+            Trouble::new("CannotWatch", format!("cannot list and watch {what}: {why}"))
+        };
+        let no_fleet =
+            || Trouble::new("FleetNotFound", format!("there is no Fleet {}", spec.fleet_name));
+        let mut troubles = vec![(ACTIVE, fleet.is_none().then(no_fleet))];
         if spec.needs_nodes() {
-            troubles.push(("NodesKnown", outlook.nodes_unknown.map(|why| unwatched("nodes", why))));
+            troubles.push((NODES_KNOWN, outlook.nodes_unknown.map(|why| unwatched("nodes", why))));
         }
         if spec.needs_builds() {
-            let no_set = || ("NoCurrentSet", "no GameServerSet has the Fleet's template".into());
+            let no_set =
+                || Trouble::new("NoCurrentSet", "no GameServerSet has the Fleet's template");
             let blind = outlook.builds_unknown.map(|why| unwatched("gameserversets", why));
-            troubles.push(("BuildKnown", blind.or(terms.current_builds.is_empty().then(no_set))));
+            troubles.push((BUILD_KNOWN, blind.or(terms.current_builds.is_empty().then(no_set))));
         }
         if spec.reclaim.is_some() {
-            troubles.push(("ReclaimHeldBack", self.reclaim_trouble(outlook, reclaiming)));
+            troubles.push((RECLAIM_HELD_BACK, self.reclaim_trouble(outlook, reclaiming)));
         }
         if spec.draining_nodes == DrainingNodes::Retire {
-            let held_back = retiring.held_back.map(|(reason, why)| {
-                (reason, format!("a Ready server stays on a draining node: {why}"))
-            });
-            troubles.push(("RetireHeldBack", held_back));
+            troubles.push((RETIRE_HELD_BACK, retiring.held_back.clone()));
         }
         troubles
     }
 
     fn reclaim_trouble(&self, outlook: &Outlook, reclaiming: &Reclaiming) -> Option<Trouble> {
         if let Some(why) = outlook.stale {
-            return Some(("StaleCache", format!("nothing is reclaimed while {why}")));
+            return Some(Trouble::new("StaleCache", format!("nothing is reclaimed while {why}")));
         }
         if reclaiming.over_pace > 0 {
             let limit = "at most a tenth of the Allocated servers are reclaimed in a minute";
-            return Some(("RateLimited", format!("{} waiting: {limit}", reclaiming.over_pace)));
+            return Some(Trouble::new(
+                "RateLimited",
+                format!("{} waiting: {limit}", reclaiming.over_pace),
+            ));
         }
         let (build, occupancy) = (reclaiming.silent_builds.first()?, self.occupancy());
         let why = format!("the build {build} has never shown a player in its {occupancy}");
-        Some(("BuildNeverReported", format!("{why}, so its servers are not taken as empty")))
+        Some(Trouble::new(
+            "BuildNeverReported",
+            format!("{why}, so its servers are not taken as empty"),
+        ))
     }
 }
 

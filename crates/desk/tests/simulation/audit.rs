@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use muster_desk::{FENCE, Grant, Refusal, upkeep::Cause};
-use muster_model::{ReplicaId, Server, State, Uid, Version};
+use muster_model::{Name, ReplicaId, Server, State, Uid, Version};
 
 use crate::{
     callers::{Party, PartyId, party_of},
-    store::{SEATS, Store, players, present},
+    store::{SEATS, Store, joins, players, present},
     tally::Tally,
     weather::Time,
 };
@@ -25,6 +25,8 @@ pub fn ensure(holds: bool, what: impl FnOnce() -> String) -> Checked {
 pub struct Audit {
     pub tally: Tally,
     commits: BTreeMap<PartyId, Vec<Commit>>,
+    /// The servers that rules have reclaimed, by Fleet.
+    reclaims: BTreeMap<Name, usize>,
     /// The parties with no key that were told for certain that they got nothing.
     refused: BTreeMap<PartyId, Refusal>,
     /// Until when a key's record may have been missing, and a cache may have shown a past that a
@@ -97,6 +99,10 @@ impl Audit {
                 format!("the seat of party {id} was overwritten")
             })?;
         }
+        let staying = players(after).iter().filter(|p| !parties[party_of(p)].has_cancelled);
+        ensure(joins(after) >= staying.count(), || {
+            format!("a grant on {name} was taken back twice, or from another match")
+        })?;
         if after.status.state != State::Shutdown {
             return Ok(());
         }
@@ -118,6 +124,9 @@ impl Audit {
             Cause::MaxAge => "old servers reclaimed",
             Cause::Seats(_) => "servers with seats freed",
         });
+        if matches!(cause, Cause::Empty | Cause::MaxAge) {
+            *self.reclaims.entry(stored.group()).or_default() += 1;
+        }
         match cause {
             Cause::MaxAge => Ok(()),
             Cause::Draining | Cause::Empty => self.check_shutdown(stored),
@@ -127,6 +136,11 @@ impl Audit {
                 ensure(are_kept, || format!("{name} lost the seat of one who shows as a player"))
             }
         }
+    }
+
+    /// How many servers of this one's Fleet have been reclaimed.
+    pub fn reclaims_in(&self, server: &Server) -> usize {
+        self.reclaims.get(&server.group()).copied().unwrap_or(0)
     }
 
     fn check_shutdown(&self, stored: &Server) -> Checked {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use muster_model::{FLEET_LABEL, KeyReceipt, Map, Scheduling, Text};
-use muster_selection::{Bounds, ListAction, ListTerm, Request, Selector, Wanted};
+use muster_selection::{Bounds, CounterAction, ListAction, ListTerm, Request, Selector, Wanted};
 
 use crate::weather::{SECOND, Time};
 
@@ -46,6 +46,8 @@ impl Party {
         let mut request = Request { selectors, strict, ..Request::default() };
         let join = ListAction { add: vec![id.to_string().into()], ..ListAction::default() };
         request.actions.lists = Map::from_iter([("players", join)]);
+        let count = CounterAction { capacity: None, change: Some(1) };
+        request.actions.counters = Map::from_iter([("joins", count)]);
         if rng.u8(..5) == 0 {
             request.actions.annotations = Map::from_iter([("match", id.to_string())]);
             request.ranking.scheduling = Scheduling::Distributed;

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use fastrand::Rng;
 use muster_desk::WriteError;
-use muster_model::{BUILD_LABEL, FLEET_LABEL, List, Map, Name, Server, State, Text, Uid, Version};
+use muster_model::{
+    BUILD_LABEL, Counter, FLEET_LABEL, List, Map, Name, Server, State, Text, Uid, Version,
+};
 
 pub const FLEETS: [&str; 2] = ["solo", "shared"];
 pub const BUILDS: [&str; 2] = ["blue", "green"];
@@ -32,6 +34,11 @@ pub fn present(server: &Server) -> &[Text] {
     &server.status.lists[&"present".into()].values
 }
 
+/// Each party adds one, and only taking its grant back removes that.
+pub fn joins(server: &Server) -> usize {
+    server.status.counters[&"joins".into()].count as usize
+}
+
 impl Store {
     pub fn put(&mut self, mut server: Server) -> Change {
         self.version.0 += 1;
@@ -44,7 +51,7 @@ impl Store {
     pub fn create(&mut self, rng: &mut Rng) -> Change {
         let mut server = Server::default();
         server.meta.name = format!("g{}", self.version).into();
-        server.meta.uid = server.meta.name.clone();
+        server.meta.uid = server.meta.name.as_str().into();
         server.meta.labels = Map::from_iter([
             (FLEET_LABEL, *rng.choice(&FLEETS).unwrap()),
             (BUILD_LABEL, *rng.choice(&BUILDS).unwrap()),
@@ -53,11 +60,12 @@ impl Store {
         server.status.node_name = format!("n{}", rng.u8(..3)).into();
         let empty = List { capacity: SEATS as i64, values: Vec::new() };
         server.status.lists = Map::from_iter([("players", empty.clone()), ("present", empty)]);
+        server.status.counters = Map::from_iter([("joins", Counter { count: 0, capacity: 9999 })]);
         self.put(server)
     }
 
     pub fn read(&self, name: &Name) -> Option<Arc<Server>> {
-        self.servers.get(&name.name).cloned()
+        self.servers.get(&name.name.as_str().into()).cloned()
     }
 
     /// The stored server, if a write that is conditional on `before` may replace it.
@@ -97,15 +105,13 @@ impl Store {
             (State::Allocated, 5..=7) => {
                 server.status.lists.get_mut("players")?.values.clear();
                 server.status.lists.get_mut("present")?.values.clear();
+                server.status.counters.get_mut("joins")?.count = 0;
                 State::Ready
             }
             (State::Reserved, _) => State::Ready,
             (State::Ready, 0) => State::Reserved,
             (State::Ready | State::Allocated, 8) => State::Shutdown,
-            (State::Ready, 1) => {
-                server.receipts.clear_keys();
-                State::Allocated
-            }
+            (State::Ready, 1) => State::Allocated,
             (same, _) => {
                 server.meta.annotations.insert("beat".into(), self.version.to_string().into());
                 same

@@ -7,6 +7,7 @@ mod release;
 mod rules;
 mod searches;
 mod upkeep;
+mod waiting;
 
 use std::sync::Arc;
 

@@ -174,3 +174,50 @@ fn a_release_is_answered_when_its_server_comes_back_during_another_write() {
     assert_eq!(bench.told([release]), ["a:0"]);
     assert!(bench.desk.is_idle());
 }
+
+#[test]
+fn a_server_that_only_callers_who_left_were_given_is_shut_down_despite_a_conflict() {
+    let mut bench = bench_with(&[]);
+    let first = bench.ask(party(&["ann"]));
+    bench.step(Event::Left(first));
+    let retry = bench.ask(party(&["ann"]));
+    let mut changed = Server::clone(&bench.end_write("a", Ok(Version(2))));
+    changed.meta.version = Version(3);
+    bench.see(changed);
+    bench.end_write("a", Err(WriteError::Conflict));
+    bench.commit("a", 4);
+    bench.step(Event::Left(retry));
+    bench.commit_all();
+    assert_eq!(look(&bench), "Shutdown 0 ");
+}
+
+#[test]
+fn a_key_does_not_come_back_when_its_server_is_ready_again_and_allocated_by_another() {
+    let mut bench = bench_with(&[]);
+    bench.ask_with_key(&whole(), 1, None);
+    let mut server = Server::clone(&bench.end_write("a", Ok(Version(2))));
+    for (version, state) in [(3, State::Ready), (4, State::Allocated), (5, State::Allocated)] {
+        server.meta.version = Version(version);
+        server.status.state = state;
+        bench.see(server.clone());
+    }
+    let retry = bench.ask_with_key(&whole(), 1, None);
+    let release = bench.release(&whole(), 1);
+    bench.pass(600);
+    assert_eq!(bench.told([retry, release]), ["NoServer"; 2]);
+    assert!(bench.calls.is_empty());
+}
+
+#[test]
+fn a_grant_that_a_restore_undid_is_not_taken_from_the_next_match() {
+    let mut bench = bench_with(&[]);
+    let caller = bench.ask(party(&["ann"]));
+    bench.step(Event::Left(caller));
+    bench.commit("a", 2);
+    let mut next_match = party(&["bob"]).actions.apply(&with_list("a", &[]));
+    next_match.meta.version = Version(9);
+    bench.see(next_match);
+    bench.end_write("a", Err(WriteError::Conflict));
+    bench.commit_all();
+    assert_eq!(look(&bench), "Allocated 1 bob");
+}

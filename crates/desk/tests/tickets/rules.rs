@@ -79,6 +79,19 @@ fn current_only_closes_old_matches_only_while_the_current_build_has_a_ready_serv
 }
 
 #[test]
+fn a_change_to_a_closed_match_does_not_disturb_those_who_wait() {
+    let mut bench = Bench::with(&[]);
+    bench.rules([("f", current(Builds::CurrentOnly, "v2"))]);
+    let mut old = placed("f-v1-n-old", State::Allocated);
+    bench.see(old.clone());
+    bench.see(placed("f-v2-n-new", State::Ready));
+    bench.wait(backfill());
+    old.meta.version = Version(2);
+    let effects = bench.desk.step(muster_desk::Event::Seen(old.into()), bench.now);
+    assert!(effects.is_empty() && bench.desk.waiting() == 1, "{effects:?}");
+}
+
+#[test]
 fn a_player_rejoins_a_match_that_is_old_and_draining_but_brings_no_friend() {
     let mut bench = Bench::with(&[]);
     bench.rules([(

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use muster_desk::upkeep::*;
 use muster_model::{rule::*, *};
+use muster_selection::{Actions, ListAction};
 
 use crate::bench::{Bench, server};
 
@@ -223,15 +224,32 @@ fn after_a_gap_in_the_watch_a_matchs_age_counts_from_its_last_allocation() {
     assert_eq!([rig.after(1).len(), rig.after(98).len(), rig.after(1).len()], [0, 0, 1]);
 }
 
+/// The server as a grant of seats to these players leaves it.
+fn seated(before: &Server, key: Option<KeyHash>, players: &[&str]) -> Server {
+    let add = players.iter().copied().map(Text::from).collect();
+    let lists = Map::from_iter([("players", ListAction { add, ..ListAction::default() })]);
+    let actions = Actions { lists, ..Actions::default() };
+    let mut after = actions.apply(before);
+    if let Some(hash) = key {
+        after.receipts.add_key(KeyReceipt { hash, fingerprint: 0 });
+    }
+    actions.record(key, before, &mut after);
+    with(after, LAST_ALLOCATED, &players.concat())
+}
+
 #[test]
-fn a_keyed_grant_that_seats_an_absent_player_again_renews_their_time() {
-    let seats = Some(Seats { list: "players".into(), after: Period(Duration::from_secs(10)) });
-    let mut rig = Rig::reclaiming(Reclaim { seats, empty_for: None, ..empty_for(1) });
-    rig.see(game("a", &["ann"], &[]));
-    assert!(rig.after(9).is_empty());
-    let mut again = with(game("a", &["ann", "bob"], &[]), LAST_ALLOCATED, "1");
-    let marks = ["ann", "bob"].map(|player| Mark::of_value("players", player)).into();
-    again.receipts.ledger_mut().add_grant(7, Added { changes: Vec::new(), marks });
-    rig.see(again);
-    assert_eq!([rig.after(9).len(), rig.after(1).len()], [0, 1]);
+fn a_keyed_grant_renews_the_time_of_an_absent_player_whom_it_may_have_seated_again() {
+    for (first_key, next, is_renewed) in [
+        (None, &["ann", "bob"][..], true),
+        (Some(1), &["ann", "bob"], true),
+        (Some(1), &["bob"], false),
+    ] {
+        let seats = Some(Seats { list: "players".into(), after: Period(Duration::from_secs(10)) });
+        let mut rig = Rig::reclaiming(Reclaim { seats, empty_for: None, ..empty_for(1) });
+        let first = seated(&game("a", &[], &[]), first_key, &["ann"]);
+        rig.see(first.clone());
+        assert!(rig.after(9).is_empty());
+        rig.see(seated(&first, Some(2), next));
+        assert_eq!(rig.after(9).is_empty(), is_renewed, "{first_key:?}, then {next:?}");
+    }
 }

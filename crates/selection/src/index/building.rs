@@ -16,6 +16,8 @@ const VIEWS_PER_GROUP: usize = 32;
 const FEW_VIEWS: usize = 6;
 /// A view makes way only after this many picks without use, so that many selectors cannot thrash.
 pub(super) const IDLE_PICKS: u64 = 4096;
+/// A view whose selector is heavier than this slows every change, so it goes as soon as it is idle.
+const MOST_IDLE_WEIGHT: usize = 8;
 /// Putting a server in a view costs about as much as this many looks at one.
 const COST_OF_A_MATCH: usize = 3;
 
@@ -38,6 +40,7 @@ impl Index {
         let weight = view.selector.weight();
         while !view.is_whole() && !budget.is_spent() {
             let slot = view.filled_below;
+            view.last_used = self.picks;
             view.filled_below = if slot < self.entries.capacity() { slot + 1 } else { usize::MAX };
             let member = self.entries.get(slot).filter(|entry| entry.groups.contains(&group));
             budget.spend(if member.is_some() { weight } else { 1 });
@@ -56,7 +59,7 @@ impl Index {
             self.groups[old.group].views.retain(|view| *view != old.view);
             self.views.remove(old.view);
         }
-        let mut view = View::new(selector, ranking, [].into_iter());
+        let mut view = View::new(group, selector, ranking, [].into_iter());
         view.filled_below = 0;
         let view = self.views.insert(view);
         self.groups[group].views.push(view);
@@ -84,11 +87,23 @@ impl Index {
             return None;
         }
         let members = self.groups[group].members();
-        let view = View::new(selector, ranking, self.matching(members, selector));
+        let view = View::new(group, selector, ranking, self.matching(members, selector));
         let id = self.views.vacant_key();
         view.nodes().for_each(|node| _ = self.nodes[node].views.insert(id));
         self.groups[group].views.push(id);
         Some(self.views.insert(view))
+    }
+
+    pub(super) fn drop_idle_heavy_views(&mut self) {
+        self.views.retain(|id, view| {
+            let is_idle = view.is_whole() && view.last_used + IDLE_PICKS < self.picks;
+            if !is_idle || view.selector.weight() <= MOST_IDLE_WEIGHT {
+                return true;
+            }
+            self.groups[view.group].views.retain(|other| *other != id);
+            self.scratch.take_if(|scratch| scratch.view == id);
+            false
+        });
     }
 
     /// Returns whether the group had an idle view.
@@ -99,5 +114,42 @@ impl Index {
         };
         let evicted = self.groups[group].views.extract_if(.., is_idle).next();
         evicted.map(|view| self.views.remove(view)).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use muster_model::{LabelExpression, Operator, Server, State};
+
+    use super::*;
+    use crate::Request;
+
+    #[test]
+    fn a_heavy_selector_that_is_used_no_more_loses_its_view_and_a_light_one_keeps_it() {
+        let mut index = Index::default();
+        for number in 0..40 {
+            let mut server = Server::default();
+            server.meta.uid = number.to_string().into();
+            server.status.state = State::Ready;
+            index.insert(Arc::new(server));
+        }
+        let request = Request::default();
+        let mut pick = |terms: usize, times: u64| {
+            let term = LabelExpression {
+                key: "absent".into(),
+                operator: Operator::DoesNotExist,
+                values: Vec::new(),
+            };
+            let mut selector = Selector::default();
+            selector.labels.match_expressions = vec![term; terms];
+            for _ in 0..times {
+                let search = index.search(&request, 0, &mut Budget::slice());
+                assert!(index.prepare(&search, &selector, &mut Budget::slice()).is_ok());
+            }
+            index.views.len()
+        };
+        assert_eq!([pick(100, 2), pick(1, 2), pick(0, 2 * IDLE_PICKS)], [1, 2, 2]);
     }
 }

@@ -165,14 +165,22 @@ impl Index {
         let entry = &self.entries[slot];
         let node = &mut self.nodes[entry.node];
         let load = node.load;
-        old.into_iter().for_each(|old| node.count(old, -1));
-        new.into_iter().for_each(|new| node.count(new, 1));
+        if let Some(old) = old {
+            node.count(old, -1);
+        }
+        if let Some(new) = new {
+            node.count(new, 1);
+        }
         self.cohorts.count(entry.cohort, old, new);
         let place = Place { slot, cohort: entry.cohort, node: entry.node, load: node.load };
         for &group in &entry.groups {
             let group = &mut self.groups[group];
-            old.into_iter().for_each(|old| group.census.remove(old));
-            new.into_iter().for_each(|new| group.census.add(new));
+            if let Some(old) = old {
+                group.census.remove(old);
+            }
+            if let Some(new) = new {
+                group.census.add(new);
+            }
             for &id in &group.views {
                 let view = &mut self.views[id];
                 if slot >= view.filled_below {

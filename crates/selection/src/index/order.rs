@@ -11,7 +11,7 @@ use muster_model::{Scheduling, Server, Uid};
 
 use super::{Entry, Index, Search};
 use crate::{
-    Ranking, Selector, Tier,
+    Ranking, Request, Selector, Tier,
     cohorts::CohortId,
     view::{Load, Rank, Slot, Slots, shuffled},
 };
@@ -33,6 +33,15 @@ impl Index {
         let Entry { server, cohort, .. } = &self.entries[*self.slots.get(uid)?];
         let fits = selector.matches(server) && search.request.fits(server);
         fits.then(|| Candidate { server, tier: self.tier(*cohort, search, selector) })
+    }
+
+    /// Whether the server is of a build that takes no more players from this request.
+    pub fn is_closed_to(&self, uid: &Uid, request: &Request) -> bool {
+        let Some(slot) = self.slots.get(uid) else { return false };
+        let Entry { server, cohort, .. } = &self.entries[*slot];
+        let is_rejoin =
+            |selector: &Selector| request.is_rejoin(selector) && selector.matches(server);
+        self.cohorts.is_closed(*cohort) && !request.selectors.iter().any(is_rejoin)
     }
 
     /// No rule keeps a player from the match that they are in.

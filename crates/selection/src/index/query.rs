@@ -55,6 +55,9 @@ impl Index {
         budget: &mut Budget,
     ) -> Result<Route, Later> {
         self.picks += 1;
+        if self.picks.is_multiple_of(IDLE_PICKS) {
+            self.drop_idle_heavy_views();
+        }
         let Request { namespace, ranking, .. } = search.request;
         let with_room = search.room.clone().map(|room| Selector { room, ..selector.clone() });
         let plan = self.plan(namespace, with_room.as_ref().unwrap_or(selector), ranking, budget)?;
@@ -118,7 +121,7 @@ impl Index {
             if cost > SLICE || !budget.spend(cost) {
                 return Err(Later);
             }
-            if self.seen_before(hash())
+            if self.note_scan(hash())
                 && let Some(view) = self.add_view(group, selector, ranking)
             {
                 budget.spend(cost);
@@ -134,13 +137,14 @@ impl Index {
         }
         self.views[view].last_used = self.picks;
         if let Some(scratch) = self.scratch.filter(|scratch| scratch.view == view) {
-            let is_repeat = self.seen_before(hash());
+            let is_repeat = self.note_scan(hash());
             self.adopt_scratch(scratch, is_repeat);
         }
         Ok(Plan::View(view))
     }
 
-    fn seen_before(&mut self, hash: u64) -> bool {
+    /// Returns whether the same was scanned for lately.
+    fn note_scan(&mut self, hash: u64) -> bool {
         if self.scanned.len() as u64 > IDLE_PICKS {
             self.scanned.clear();
         }

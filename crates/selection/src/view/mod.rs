@@ -8,7 +8,7 @@ use muster_model::{Server, Text};
 use stock::Stock;
 pub(crate) use stock::shuffled;
 
-use crate::{Ranking, Selector, cohorts::CohortId};
+use crate::{Ranking, Selector, cohorts::CohortId, groups::GroupId};
 
 /// A server's position in the index's storage.
 pub(crate) type Slot = usize;
@@ -48,6 +48,7 @@ impl Rank {
 }
 
 pub(crate) struct View {
+    pub group: GroupId,
     pub selector: Selector,
     pub ranking: Ranking,
     /// The index's count of picks when this view last served one.
@@ -60,6 +61,7 @@ pub(crate) struct View {
 
 impl View {
     pub fn new<'a>(
+        group: GroupId,
         selector: &Selector,
         ranking: &Ranking,
         matches: impl Iterator<Item = (&'a Server, Place)>,
@@ -69,6 +71,7 @@ impl View {
             piles.entry(place.cohort).or_default().push((server, place));
         }
         Self {
+            group,
             selector: selector.clone(),
             ranking: ranking.clone(),
             last_used: 0,

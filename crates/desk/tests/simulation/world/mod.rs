@@ -157,7 +157,7 @@ impl World {
             Happening::Release(party) => return self.release(party),
             Happening::Play => self.play(),
             Happening::ChangeRules => self.change_rules(),
-            Happening::KeepRules => return self.keep_rules(),
+            Happening::KeepRules => self.keep_rules(),
             Happening::Chore(replica, rule, chore) => return self.do_chore(replica, rule, &chore),
             Happening::Meddle => self.meddle(),
             Happening::Mishap => self.mishap(),

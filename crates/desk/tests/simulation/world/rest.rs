@@ -27,9 +27,9 @@ impl World {
                 .is_some_and(|terms| rules::is_closed(server, terms, &shown))
         };
         for request in waiting.iter().take(2).chain(waiting.last()) {
-            if let Some(server) =
-                shown.iter().find(|server| request.matches(server) && !is_closed(server))
-            {
+            if let Some(server) = shown.iter().find(|server| {
+                request.matches(server) && !is_closed(server) && !desk.is_held(&server.meta.uid)
+            }) {
                 return Err(Violation(format!("a request waits beside {}", server.meta.name)));
             }
         }
@@ -38,13 +38,21 @@ impl World {
 
     /// Once nothing more happens, every caller has an answer and every cache is true.
     pub(super) fn check_rest(&self) -> Checked {
+        let has_keyed_party = |server: &Server| {
+            let mut keys = players(server).iter().filter_map(|p| self.parties[party_of(p)].key);
+            server.is(State::Allocated) && keys.any(|key| server.receipts.key(key.hash).is_some())
+        };
         for (id, Replica { desk, attempts, .. }) in &self.replicas {
             ensure(attempts.is_empty(), || {
                 format!("replica {id} never answered {:?}", attempts.keys())
             })?;
             ensure(desk.is_idle(), || format!("replica {id} holds on to something"))?;
             for (uid, stored) in &self.store.servers {
-                let is_true = desk.index().get(uid) == Some(stored);
+                let is_true = desk.index().get(uid).is_some_and(|known| {
+                    let mut ended = Server::clone(stored);
+                    ended.receipts.end_keys();
+                    known == stored || (**known == ended && !has_keyed_party(stored))
+                });
                 ensure(is_true, || format!("replica {id} is wrong about {uid}"))?;
             }
             let census = desk.index().census(&Default::default(), None);

@@ -74,7 +74,7 @@ impl World {
     }
 
     /// One replica plans for one Fleet, and stores the status at once. Its writes arrive later.
-    pub(super) fn keep_rules(&mut self) -> Checked {
+    pub(super) fn keep_rules(&mut self) {
         let (id, now) = (*self.rng.choice(self.replicas.keys()).unwrap(), self.moment(self.now));
         let position = self.rng.usize(..self.rules.len());
         let (rule, replica) = (&mut self.rules[position], self.replicas.get_mut(&id).unwrap());
@@ -89,10 +89,6 @@ impl World {
             builds_unknown: None,
         };
         let plan = replica.keepers[position].plan(outlook, now);
-        // A run is shorter than the minute that the pace is counted over.
-        let reclaims: u32 = plan.status.recent_reclaims.iter().map(|some| some.count).sum();
-        let most = (self.weather.servers as u32 / 10).max(1);
-        ensure(reclaims <= most, || format!("{reclaims} servers were reclaimed in a minute"))?;
         rule.status = plan.status;
         for chore in plan.chores {
             self.after(20 * MILLI, Happening::Chore(id, position, chore));
@@ -100,13 +96,16 @@ impl World {
         if self.now < STORM {
             self.after(100 * MILLI, Happening::KeepRules);
         }
-        Ok(())
     }
 
     pub(super) fn do_chore(&mut self, id: ReplicaId, position: usize, chore: &Chore) -> Checked {
         let is_conditional = !self.is_sabotaged(Sabotage::ReclaimsLoseTheirCondition);
         let Ok(stored) = self.store.check(&chore.before, is_conditional) else { return Ok(()) };
         self.audit.chore(&stored, &chore.after, chore.cause)?;
+        // A run is shorter than the minute that the pace is counted over.
+        let reclaims = self.audit.reclaims_in(&stored);
+        let most = (self.weather.servers / 10).max(1);
+        ensure(reclaims <= most, || format!("{reclaims} servers were reclaimed in a minute"))?;
         let change = self.store.put(Server::clone(&chore.after));
         self.announce(&change);
         if let Some(replica) = self.replicas.get_mut(&id) {
