@@ -214,8 +214,8 @@ async fn no_server_moves_on_whatever_its_code_and_a_wait_outlasts_peers_that_ign
     for (peer, code) in
         peers.iter().zip([Code::Unavailable, Code::InvalidArgument, Code::ResourceExhausted])
     {
-        (*peer.delay.lock(), *peer.refusal.lock()) =
-            (Duration::ZERO, Some(Status::new(code, NO_SERVER)));
+        *peer.delay.lock() = Duration::ZERO;
+        *peer.refusal.lock() = Some(Status::new(code, NO_SERVER));
     }
     allocator.allocate(anywhere()).await.expect(429, NO_SERVER);
     assert!(peers.iter().all(|peer| peer.calls.lock().len() == 1));

@@ -59,8 +59,9 @@ impl Grpc {
             format!("{}m", timeout.as_millis()).parse().map_err(|error| lost(&error))?,
         );
         let mut request = Request::new(Full::new(frame::wrap(message).into()));
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (http::Method::POST, method.clone(), headers);
+        *request.method_mut() = http::Method::POST;
+        *request.uri_mut() = method.clone();
+        *request.headers_mut() = headers;
         tokio::time::timeout(timeout, self.call(request)).await.map_err(|error| lost(&error))?
     }
 

@@ -105,6 +105,7 @@ impl Target {
             "does the allocator trust the certificate of --cert?"
         }
     }
+
     /// Each client has connections of its own.
     pub fn client(&self) -> Result<Client, Error> {
         let roots = self.cacert.as_deref().map(Pem::read).transpose()?;

@@ -111,6 +111,11 @@ impl State {
         self < Self::Ready
     }
 
+    /// Unlike RequestReady, which a server passes through each time that it is made Ready again.
+    pub fn is_first_start(self) -> bool {
+        self < Self::RequestReady
+    }
+
     /// No server comes back from these.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Shutdown | Self::Error | Self::Unhealthy)

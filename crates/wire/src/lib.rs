@@ -10,8 +10,8 @@ mod request;
 
 pub use reply::{reply, reply_size};
 pub use request::{
-    canonical, decode_request, kept_to_fleets, parse_request, request_from_json, request_from_spec,
-    validate, validate_within,
+    MAX_REQUEST_BYTES, canonical, decode_request, kept_to_fleets, parse_request, request_from_json,
+    request_from_spec, validate, validate_within,
 };
 
 pub mod allocation {

@@ -11,7 +11,7 @@ use muster_wire::{
 };
 use prost::Message;
 
-use crate::{clients::Client, keys, spans::Span};
+use crate::{clients::Client, keys, outcome::Failure, spans::Span};
 
 /// A valid request, with what its headers add.
 pub(crate) struct Call {
@@ -34,8 +34,13 @@ pub(crate) struct Call {
 /// A call's key, as servers store it.
 pub(crate) struct StoredKey<'a> {
     pub own: KeyReceipt,
-    /// For a listed client, the form that the key had before there was a list.
-    unowned: Option<(KeyReceipt, &'a Client)>,
+    unowned: Option<UnownedKey<'a>>,
+}
+
+/// The form that a listed client's key had before there was a list.
+struct UnownedKey<'a> {
+    receipt: KeyReceipt,
+    client: &'a Client,
 }
 
 pub(crate) enum Reply {
@@ -47,7 +52,7 @@ pub(crate) enum Reply {
 impl StoredKey<'_> {
     /// The client's own, unless the same request was granted before there was a list.
     pub fn resolve(&self, desk: &Desk) -> KeyReceipt {
-        let Some((unowned, client)) = self.unowned else { return self.own };
+        let Some(UnownedKey { receipt: unowned, client }) = self.unowned else { return self.own };
         let is_from_before = match desk.holder_of(unowned.hash) {
             Some(server) => {
                 server.receipts.key(unowned.hash) == Some(unowned)
@@ -69,7 +74,8 @@ impl Call {
     pub fn key_in(&self, namespace: &str) -> Option<StoredKey<'_>> {
         let key = self.key.as_ref()?;
         let receipt = |client| keys::receipt(&keys::scoped(namespace, client, key), &self.message);
-        let unowned = self.client.as_deref().map(|client| (receipt(None), client));
+        let unowned =
+            self.client.as_deref().map(|client| UnownedKey { receipt: receipt(None), client });
         Some(StoredKey { own: receipt(self.client_name()), unowned })
     }
 
@@ -81,11 +87,15 @@ impl Call {
     }
 
     /// Another cluster does not know the client's rights.
-    pub fn message_for_peers(&self) -> Cow<'_, AllocationRequest> {
-        match self.client.as_ref().and_then(|client| client.spec.fleets.as_ref()) {
-            Some(fleets) => Cow::Owned(muster_wire::kept_to_fleets(&self.message, fleets)),
-            None => Cow::Borrowed(&self.message),
-        }
+    pub fn message_for_peers(&self) -> Result<Cow<'_, AllocationRequest>, Failure> {
+        let Some(fleets) = self.client.as_ref().and_then(|client| client.spec.fleets.as_ref())
+        else {
+            return Ok(Cow::Borrowed(&self.message));
+        };
+        let why = "with one selector for each of this client's Fleets, the request would be too \
+                   large to forward: name a Fleet in each selector";
+        let kept = muster_wire::kept_to_fleets(&self.message, fleets);
+        kept.map(Cow::Owned).ok_or_else(|| Failure::Misconfigured(why.into()))
     }
 
     pub fn is_multi_cluster(&self) -> bool {

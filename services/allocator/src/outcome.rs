@@ -62,7 +62,7 @@ impl Failure {
     }
 
     /// Whether the caller is told to try again in a second.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_retryable(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::Limited(_))
     }
 

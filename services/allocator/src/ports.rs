@@ -18,7 +18,12 @@ pub(crate) struct Ports {
     rest: Option<Listener>,
     grpc: Option<Listener>,
     has_tls: bool,
-    api: Option<(Listener, Arc<Acceptor>)>,
+    api: Option<ApiPort>,
+}
+
+struct ApiPort {
+    listener: Listener,
+    acceptor: Arc<Acceptor>,
 }
 
 /// The same, each with what it serves.
@@ -47,7 +52,9 @@ impl Ports {
             rest: bind(flags.http_port, "--http-port", &tls)?,
             grpc: bind(own_grpc_port, "--grpc-port", &tls)?,
             has_tls: tls.is_some(),
-            api: bind(flags.api_port, "--api-port", &api_tls)?.zip(api_tls),
+            api: bind(flags.api_port, "--api-port", &api_tls)?
+                .zip(api_tls)
+                .map(|(listener, acceptor)| ApiPort { listener, acceptor }),
         })
     }
 
@@ -59,7 +66,7 @@ impl Ports {
         for (listener, _) in &routed.listeners {
             tracing::info!(address = %listener.address(), tls = self.has_tls, "listening");
         }
-        if let Some((listener, acceptor)) = self.api {
+        if let Some(ApiPort { listener, acceptor }) = self.api {
             tracing::info!(address = %listener.address(), "listening for the API server");
             let proxy = FrontProxy::start(kube, acceptor);
             let routes = front.object_routes(proxy.clone(), flags.api_request_timeout);

@@ -21,8 +21,8 @@ use crate::{
     service::{Allocator, Parts},
 };
 
-/// Longer than a write can stay in doubt.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+const _: () = assert!(DRAIN_TIMEOUT.as_secs() > muster_desk::LONGEST_ANSWER.as_secs());
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {

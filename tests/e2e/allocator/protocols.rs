@@ -202,3 +202,16 @@ async fn the_shared_port_suits_load_balancers() {
     closed.await.unwrap().unwrap();
     assert_has(reply, "404");
 }
+
+#[tokio::test]
+async fn health_takes_no_large_message_since_it_is_charged_to_no_budget() {
+    use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
+
+    let (_space, _relay, allocator) = relayed(0, json!({}), &[]).await;
+    let channel = muster_serve::grpc::channel(&format!("127.0.0.1:{}", allocator.port), None);
+    let mut client = HealthClient::new(channel.unwrap());
+    for (bytes, refusal) in [(0, None), (2000, Some(tonic::Code::OutOfRange))] {
+        let watch = client.watch(HealthCheckRequest { service: "x".repeat(bytes) }).await;
+        assert_eq!(watch.err().map(|status| status.code()), refusal);
+    }
+}

@@ -86,8 +86,9 @@ async fn it_installs_upgrades_and_runs_with_exactly_the_rights_that_it_grants() 
             secret(&home, &client, "tls.key").await,
             secret(&home, &client, "ca.crt").await,
         ];
-        (allocator.http, allocator.scheme, allocator.namespace) =
-            (https(&chain, &key, &ca), "https", games.name.clone());
+        allocator.http = https(&chain, &key, &ca);
+        allocator.scheme = "https";
+        allocator.namespace = games.name.clone();
 
         games.create(FLEETS, fleet("arena", 0)).await;
         games.create(SCALERS, scaler("arena", buffer(0, 5), json!({}))).await;

@@ -78,6 +78,16 @@ async fn each_kind_of_miss_names_its_own_cause_in_the_reply_and_the_log() {
 }
 
 #[tokio::test]
+async fn a_party_that_is_too_large_is_told_at_once_however_large_the_fleet() {
+    let local = Local::start(&[fleet("arena", 3000)], &["--simulate"]).await;
+    let eleven = json!({"counters": {"seats": {"action": "Increment", "amount": 11}}});
+    let prefer = [("prefer", "handling=strict, wait=600")];
+    let request = local.request(merged(of_fleet("arena", json!({})), eleven), &prefer);
+    let reply = Reply::of(request.timeout(Duration::from_secs(60))).await;
+    assert_eq!(facts(&reply)["cause"], "too_large");
+}
+
+#[tokio::test]
 async fn a_start_is_blamed_only_when_it_is_slow_for_its_fleet() {
     let local = Local::start(&[local_fleet("arena", 2, json!({}))], &[]).await;
     let ([first, second], started) = (local.games("arena").await, Instant::now());

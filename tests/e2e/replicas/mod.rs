@@ -4,6 +4,7 @@ mod chaos;
 mod claims;
 mod demand;
 mod keys;
+mod leftovers;
 mod release;
 mod unfit_redis;
 mod upgrade;

@@ -1,10 +1,8 @@
-//! Giving grants back, on any replica and in any cluster.
+//! Giving grants back, on any replica.
 
 use std::time::Duration;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_tests::*;
-use rustix::process::Signal;
 use serde_json::json;
 
 use super::replicas;
@@ -63,44 +61,4 @@ async fn a_caller_with_no_key_who_leaves_during_its_write_strands_nothing() {
     caller.abort();
     allocator.until_metric("muster_allocator_undone_grants_total", 1.0).await;
     assert_eq!(space.servers_in("Shutdown").await, ["g000"]);
-}
-
-#[tokio::test]
-async fn a_peer_that_fell_silent_gives_up_its_grant_and_a_caller_releases_in_any_cluster() {
-    let (home, far) = (Space::new().await, Space::new().await);
-    home.add_servers(1, json!({})).await;
-    far.add_servers(2, json!({})).await;
-    let (ca, relay) = (Certificate::ca("peers"), Relay::start(&far.cluster).await);
-    let folder = far.cluster.scratch();
-    ca.save(&folder);
-    let mut command = Service::command("muster-allocator", &far, &relay.kubeconfig);
-    command.current_dir(folder).args(["--tls-dir=.", "--disable-mtls"]);
-    let peer = Service::start(&mut command, &far.name).await;
-    home.create("/api/v1/namespaces/*/secrets", peer_secret(&ca, "")).await;
-    let trust = json!({"spec": {"connectionInfo": {"serverCa": BASE64_STANDARD.encode(&ca.root)}}});
-    home.create(POLICIES, merged(cluster_policy("far", 1, &far.name, Some(peer.port)), trust))
-        .await;
-    home.create(POLICIES, cluster_policy("home", 2, &home.name, None)).await;
-    let redis = Redis::start().await;
-    let [(_first, allocator), (_second, other)] = replicas(&home, Some(&redis)).await;
-    allocator.until_metric("muster_allocator_cluster_up", 2.0).await;
-
-    allocator.allocate_with(anywhere(), &[("idempotency-key", "k")]).await.server();
-    assert_eq!(allocator.release(anywhere(), "k").await.body["shutDown"], true);
-    allocator.release(anywhere(), "other").await.expect(404, "never granted");
-
-    let writes = relay.count("PATCH", "gameservers");
-    relay.next_writes([Fault::Delay(Duration::from_secs(1))]);
-    let caller = allocator.send(anywhere(), &[("idempotency-key", "lost")]);
-    until("the peer's write", async || relay.count("PATCH", "gameservers") > writes).await;
-    peer.process.signal(Signal::STOP);
-    assert_eq!(caller.await.unwrap().body["source"], "local");
-    until("the stranded grant", async || far.servers_in("Allocated").await == ["g001"]).await;
-    peer.process.signal(Signal::CONT);
-    other.until_metric("muster_allocator_cluster_up", 2.0).await;
-    let retry = other.allocate_with(anywhere(), &[("idempotency-key", "lost")]).await;
-    assert_eq!(retry.body["source"], "local");
-    allocator.until_metric("muster_allocator_cluster_recovered_total", 1.0).await;
-    assert_eq!(far.servers_in("Shutdown").await, ["g000", "g001"]);
-    assert_eq!(home.servers_in("Allocated").await, ["g000"]);
 }

@@ -127,6 +127,9 @@ async fn a_rollout_and_its_rollback_steer_players_and_the_autoscalers_buffer() {
     assert_eq!(allocator.allocate(seat()).await.server(), "old");
     space.create(SERVERS, of_build("new", "v2", seats(10))).await;
     allocator.until_it_sees("1 Ready, 1 Allocated").await;
+    let backfill =
+        allocator.allocate(json!({"selectors": [{"gameServerState": "Allocated"}]})).await;
+    assert_has(&backfill.body["details"], "only servers of an old build fit");
     assert_eq!(allocator.allocate(seat()).await.server(), "new");
     roll_out(&space, "v1").await;
     assert_eq!(allocator.allocate(seat()).await.server(), "old");

@@ -12,6 +12,8 @@ pub use validate::{validate, validate_within};
 
 use crate::{allocation::AllocationRequest, json};
 
+pub const MAX_REQUEST_BYTES: usize = 1 << 20;
+
 /// Reads the body of a REST request.
 pub fn parse_request(body: &[u8]) -> Result<AllocationRequest, Problem> {
     request_from_json(json::parse(body)?)
@@ -68,7 +70,17 @@ pub fn canonical(request: &AllocationRequest) -> Vec<u8> {
 
 /// The request for another cluster, with each selector that names no Fleet once for each of these.
 /// It uses `matchLabels`, since an Agones that does not know `matchExpressions` would ignore them.
-pub fn kept_to_fleets(request: &AllocationRequest, fleets: &[Text]) -> AllocationRequest {
+/// `None` if those copies would take it past what an allocator accepts.
+pub fn kept_to_fleets(request: &AllocationRequest, fleets: &[Text]) -> Option<AllocationRequest> {
+    let (mut count, mut bytes) = (0, request.encoded_len());
+    for (_, selector) in validate::selectors(request) {
+        let copies = if selector.match_labels.contains_key(FLEET_LABEL) { 1 } else { fleets.len() };
+        count += copies;
+        bytes += copies.saturating_sub(1) * selector.encoded_len();
+    }
+    if count > validate::MAX_SELECTORS || bytes > MAX_REQUEST_BYTES {
+        return None;
+    }
     let mut selectors = Vec::new();
     for (_, selector) in validate::selectors(request) {
         if selector.match_labels.contains_key(FLEET_LABEL) {
@@ -81,12 +93,12 @@ pub fn kept_to_fleets(request: &AllocationRequest, fleets: &[Text]) -> Allocatio
             selectors.push(narrowed);
         }
     }
-    AllocationRequest {
+    Some(AllocationRequest {
         game_server_selectors: selectors,
         preferred_game_server_selectors: Vec::new(),
         required_game_server_selector: None,
         ..request.clone()
-    }
+    })
 }
 
 fn unknown_constraint(message: &DynamicMessage, request: &AllocationRequest) -> Option<u32> {

@@ -83,3 +83,17 @@ fn over_grpc_a_selector_of_only_retired_fields_is_refused() {
     assert!(decode_request(&request(&[&label[..], &players].concat())).is_ok());
     assert!(decode_request(&request(&[])).is_ok());
 }
+
+#[test]
+fn a_request_is_kept_to_fleets_only_within_the_limits_of_the_cluster_that_gets_it() {
+    let fleets = Vec::from_iter((0..10).map(|n| Text::from(format!("fleet-{n}"))));
+    let selectors_after = |count: usize, value_bytes: usize| {
+        let selector =
+            serde_json::json!({"lists": {"a": {"containsValue": "x".repeat(value_bytes)}}});
+        let request =
+            request_from_json(serde_json::json!({"gameServerSelectors": vec![selector; count]}));
+        kept_to_fleets(&request.unwrap(), &fleets).map(|kept| kept.game_server_selectors.len())
+    };
+    assert_eq!(selectors_after(10, 1), Some(100));
+    assert_eq!([selectors_after(11, 1), selectors_after(1, 200_000)], [None, None]);
+}

@@ -13,7 +13,7 @@ use muster_selection::{
 
 use crate::allocation as wire;
 
-const MAX_SELECTORS: usize = 100;
+pub(super) const MAX_SELECTORS: usize = 100;
 const MAX_PRIORITIES: usize = 16;
 /// Labels, expression values, counters and lists, in all selectors together.
 const MAX_TERMS: usize = 2000;

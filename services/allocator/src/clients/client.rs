@@ -6,12 +6,12 @@ use governor::{DefaultDirectRateLimiter, Quota};
 use muster_model::{FLEET_LABEL, Text, clients::ClientSpec};
 use muster_selection::Request;
 
-use super::Held;
+use super::{Held, HeldBytes};
 use crate::outcome::Failure;
 
 pub(crate) struct Client {
     pub spec: ClientSpec,
-    pub bytes: Arc<Held>,
+    pub bytes: HeldBytes,
     pub waiters: Arc<Held>,
     rates: Option<Arc<Rates>>,
 }

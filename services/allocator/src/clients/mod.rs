@@ -14,7 +14,7 @@ pub(crate) use client::{Client, Errand};
 use muster_model::clients::{ClientList, Voucher};
 use muster_serve::{metrics::gauge, yaml};
 use parking_lot::RwLock;
-pub(crate) use share::{Draw, Held, Over};
+pub(crate) use share::{Draw, Held, HeldBytes, Over};
 
 use crate::metrics;
 
@@ -25,7 +25,7 @@ const BROKEN: &str = "muster_allocator_clients_file_broken";
 pub(crate) struct Clients {
     roster: RwLock<Roster>,
     /// The bytes of callers that are not on the list, who share as one client.
-    pub strangers: Arc<Held>,
+    pub strangers: HeldBytes,
 }
 
 /// `clients` is in the order of `list`.

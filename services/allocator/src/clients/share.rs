@@ -9,6 +9,13 @@ use std::sync::{
 #[derive(Default)]
 pub(crate) struct Held(AtomicUsize);
 
+/// The memory that requests in progress hold, and the part of it that large ones do.
+#[derive(Clone, Default)]
+pub(crate) struct HeldBytes {
+    pub all: Arc<Held>,
+    pub large: Arc<Held>,
+}
+
 /// One caller's draw on a limit, which is given back when this is dropped.
 pub(crate) struct Draw<'a> {
     by_all: &'a Held,

@@ -12,7 +12,11 @@ use tokio::time::{sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Clusters, is_local, key_routes::KeyRoute, metrics::Tally, release::Leftovers, remote::Remote,
+    Clusters, is_local,
+    key_routes::KeyRoute,
+    leftovers::Leftovers,
+    metrics::Tally,
+    remote::{Doubts, Remote},
 };
 use crate::{
     call::{Call, Reply},
@@ -32,11 +36,14 @@ pub(super) struct Failover<'a> {
     /// The caller's, or one made for this request.
     pub key: Text,
     pub seed: u64,
+    /// The cluster that Redis had on record for the key when the request came.
+    pub recorded: Option<Text>,
     pub closed: &'a CancellationToken,
     pub leftovers: Leftovers<'a>,
 }
 
-struct Refusal<'a> {
+/// One cluster's answer, when it was no server.
+struct Decline<'a> {
     policy: &'a ClusterPolicy,
     failure: Failure,
     /// How long the cluster took to answer when it was not asked to wait.
@@ -45,76 +52,72 @@ struct Refusal<'a> {
 
 impl Failover<'_> {
     pub async fn run(&self, order: Vec<&ClusterPolicy>) -> Result<Reply, Failure> {
-        let mut refusals = Vec::new();
+        let mut declines = Vec::new();
         for policy in order {
             let asked = Instant::now();
-            match self.visit(policy, None).await {
+            match self.try_cluster(policy, None).await {
                 Break(outcome) => return outcome,
                 Continue(failure) => {
-                    refusals.push(Refusal { policy, failure, took: asked.elapsed() })
+                    declines.push(Decline { policy, failure, took: asked.elapsed() })
                 }
             }
         }
-        let is_worth_waiting = |r: &Refusal| r.is_miss() && !r.failure.is_hopeless();
+        let is_worth_waiting = |r: &Decline| r.is_miss() && !r.failure.is_hopeless();
         match self.call.wait_until.filter(|until| *until > Instant::now()) {
-            Some(until) if refusals.iter().any(is_worth_waiting) => {
-                self.wait(refusals, until).await
+            Some(until) if declines.iter().any(is_worth_waiting) => {
+                self.wait(declines, until).await
             }
-            _ => Err(summarise(&refusals)),
+            _ => Err(summarise(&declines)),
         }
     }
 
-    async fn wait(&self, mut refusals: Vec<Refusal<'_>>, until: Instant) -> Result<Reply, Failure> {
+    async fn wait(&self, mut declines: Vec<Decline<'_>>, until: Instant) -> Result<Reply, Failure> {
         let full =
             |_| Failure::Unavailable("overloaded: too many requests are already waiting".into());
         let _waiting = self.clusters.waiters.try_acquire().map_err(full)?;
         while Instant::now() < until {
-            for refusal in &mut refusals {
+            for decline in &mut declines {
                 // A call that cannot end in time, or that follows an unanswered one, may strand a server.
-                let unsafe_to_ask = Instant::now() + refusal.took >= until
-                    || matches!(refusal.failure, Failure::InDoubt(_));
+                let unsafe_to_ask = Instant::now() + decline.took >= until
+                    || matches!(decline.failure, Failure::InDoubt(_));
                 if !unsafe_to_ask && !self.closed.is_cancelled() {
-                    match self.visit(refusal.policy, Some(until)).await {
+                    match self.try_cluster(decline.policy, Some(until)).await {
                         Break(outcome) => return outcome,
-                        Continue(Failure::Released) if refusal.is_miss() => {
+                        Continue(Failure::Released) if decline.is_miss() => {
                             return Err(Failure::Released);
                         }
-                        Continue(failure) => refusal.failure = failure,
+                        Continue(failure) => decline.failure = failure,
                     }
                 }
             }
             let pause = sleep_until(until.min(Instant::now() + ASK_AGAIN).into());
             if self.closed.run_until_cancelled(pause).await.is_none() {
-                return Err(Some(summarise(&refusals))
-                    .filter(|f| matches!(f, Failure::InDoubt(_)))
-                    .unwrap_or_else(|| muster_desk::Refusal::shutting_down().into()));
+                return Err(match summarise(&declines) {
+                    doubt @ Failure::InDoubt(_) => doubt,
+                    _ => muster_desk::Refusal::shutting_down().into(),
+                });
             }
         }
-        Err(summarise(&refusals))
+        Err(summarise(&declines))
     }
 
     /// Asks one cluster, and says whether the request may go on to another.
-    async fn visit(
+    async fn try_cluster(
         &self,
         policy: &ClusterPolicy,
         wait_until: Option<Instant>,
     ) -> ControlFlow<Result<Reply, Failure>, Failure> {
-        let (key_routes, cluster) = (&self.clusters.key_routes, policy.cluster());
-        let mark = |route| {
-            self.call.key.iter().for_each(|_| key_routes.set(self.seed, Option::clone(&route)))
-        };
-        let before = key_routes.get(self.seed);
-        let holds_key =
-            before.as_ref().is_some_and(|route| route.granted && route.cluster == *cluster);
+        let cluster = policy.cluster();
+        let before = self.clusters.key_routes.get(self.seed);
+        let holds_key = before == Some(KeyRoute::Granted(cluster.clone()));
         // Before asking, since the caller may leave before the answer.
-        mark(Some(KeyRoute { cluster: cluster.clone(), granted: holds_key }));
+        if !holds_key {
+            self.remember(Some(KeyRoute::Asked(cluster.clone())));
+        }
         match self.ask(policy, wait_until).await {
-            Ok(reply) => {
-                mark(Some(KeyRoute { cluster: cluster.clone(), granted: true }));
-                Break(Ok(reply))
-            }
+            Ok(reply) => Break(self.keep_grant(policy).await.map(|()| reply)),
             Err(miss @ Failure::NoServer(_)) => {
-                mark(before.filter(|route| route.cluster != *cluster));
+                self.remember(before.filter(|route| route.cluster() != cluster));
                 Continue(miss)
             }
             // Moving on with a key that is in use would take a second server with it.
@@ -122,10 +125,37 @@ impl Failover<'_> {
             Err(failure) if holds_key => Break(Err(failure)),
             Err(failure @ Failure::InDoubt(_)) => Continue(failure),
             Err(failure) => {
-                mark(before);
+                self.remember(before);
                 Continue(failure)
             }
         }
+    }
+
+    fn is_remembered(&self) -> bool {
+        self.call.key.is_some() && !self.call.is_dry_run
+    }
+
+    fn remember(&self, route: Option<KeyRoute>) {
+        if self.is_remembered() {
+            self.clusters.key_routes.set(self.seed, route);
+        }
+    }
+
+    /// Records that this cluster served the key, before the caller is told. If another attempt has
+    /// recorded a different cluster meanwhile, that one stands, and may be releasing this grant.
+    async fn keep_grant(&self, policy: &ClusterPolicy) -> Result<(), Failure> {
+        self.leftovers.granted(policy);
+        let cluster = policy.cluster();
+        self.remember(Some(KeyRoute::Granted(cluster.clone())));
+        let Some(claims) = self.clusters.engine.claims.as_ref().filter(|_| self.is_remembered())
+        else {
+            return Ok(());
+        };
+        let recorded = claims.set_cluster(self.seed, cluster, self.recorded.as_deref()).await;
+        let Some(other) = recorded.filter(|recorded| recorded != cluster) else { return Ok(()) };
+        self.remember(Some(KeyRoute::Granted(other)));
+        let _ = self.clusters.release_at(policy, self.call).await;
+        Err(Failure::Contention("another call with this Idempotency-Key was served first"))
     }
 
     async fn ask(
@@ -139,23 +169,26 @@ impl Failover<'_> {
                 namespace: policy.connection.namespace.clone(),
                 ..Request::clone(&self.call.request)
             };
-            let grant = self.clusters.engine.allocate(self.call, Arc::new(request), wait_until);
-            grant.await.map(Reply::Local)
+            let engine = &self.clusters.engine;
+            match engine.check_served(&request.namespace) {
+                Ok(()) => engine
+                    .allocate(self.call, Arc::new(request), wait_until)
+                    .await
+                    .map(Reply::Local),
+                Err(failure) => Err(failure),
+            }
         } else {
             let remote = self.clusters.remote(policy);
             self.leftovers.asking(policy, &remote);
             let span = self.call.span.call("cluster");
             span.note("muster.cluster", policy.cluster());
-            let outcome = self.forward(&remote, &span, wait_until, &mut tally.unanswered).await;
+            let outcome = self.forward(&remote, &span, wait_until, &mut tally.doubts).await;
             span.note("muster.outcome", outcome.as_ref().map_or_else(Failure::name, |_| "granted"));
-            if tally.unanswered == 0 {
+            if tally.doubts == Doubts::default() {
                 self.leftovers.answered(policy);
             }
             outcome
         };
-        if outcome.is_ok() {
-            self.leftovers.granted(policy);
-        }
         tally.outcome = outcome.as_ref().map_or_else(Failure::name, |_| "granted");
         outcome
     }
@@ -165,7 +198,7 @@ impl Failover<'_> {
         remote: &Remote,
         span: &Span,
         wait_until: Option<Instant>,
-        unanswered: &mut u32,
+        doubts: &mut Doubts,
     ) -> Result<Reply, Failure> {
         let engine = &self.clusters.engine;
         if self.call.is_dry_run {
@@ -173,8 +206,7 @@ impl Failover<'_> {
         }
         let mut metadata = span.headers();
         metadata.push(("idempotency-key", self.key.to_string()));
-        let forward =
-            remote.forward(self.call, &metadata, wait_until, &engine.settings, unanswered);
+        let forward = remote.forward(self.call, &metadata, wait_until, &engine.settings, doubts);
         if wait_until.is_none() {
             let _admitted = engine.admit()?;
             return forward.await;
@@ -190,16 +222,16 @@ impl Failover<'_> {
     }
 }
 
-impl Refusal<'_> {
+impl Decline<'_> {
     fn is_miss(&self) -> bool {
         matches!(self.failure, Failure::NoServer(_))
     }
 }
 
 /// "No server" only when every cluster said so.
-fn summarise(refusals: &[Refusal]) -> Failure {
-    if refusals.iter().all(Refusal::is_miss) {
-        let explained = refusals.iter().flat_map(|Refusal { policy, failure, .. }| {
+fn summarise(declines: &[Decline]) -> Failure {
+    if declines.iter().all(Decline::is_miss) {
+        let explained = declines.iter().flat_map(|Decline { policy, failure, .. }| {
             failure.explanations().iter().cloned().map(|mut why| {
                 why.facts.insert("cluster".into(), policy.cluster().to_string());
                 why
@@ -207,17 +239,17 @@ fn summarise(refusals: &[Refusal]) -> Failure {
         });
         return Failure::NoServer(explained.take(MOST_EXPLANATIONS).collect());
     }
-    let is_released = |refusal: &Refusal| refusal.failure == Failure::Released;
-    if refusals.iter().all(|refusal| refusal.is_miss() || is_released(refusal)) {
+    let is_released = |decline: &Decline| decline.failure == Failure::Released;
+    if declines.iter().all(|decline| decline.is_miss() || is_released(decline)) {
         return Failure::Released;
     }
     // Agones' own words would make a caller, or a cluster that forwarded here, read this as a miss.
-    let each = refusals.iter().map(|Refusal { policy, failure, .. }| match failure {
+    let each = declines.iter().map(|Decline { policy, failure, .. }| match failure {
         Failure::NoServer(_) => format!("cluster {}: no server", policy.cluster()),
         Failure::InDoubt(why) => format!("cluster {}: {why}", policy.cluster()),
         other => format!("cluster {}: {other}", policy.cluster()),
     });
     let text = each.collect::<Vec<_>>().join("; ");
-    let in_doubt = refusals.iter().any(|refusal| matches!(refusal.failure, Failure::InDoubt(_)));
+    let in_doubt = declines.iter().any(|decline| matches!(decline.failure, Failure::InDoubt(_)));
     if in_doubt { Failure::InDoubt(text) } else { Failure::Unavailable(text) }
 }

@@ -11,11 +11,18 @@ const MOST: usize = 16_384;
 #[derive(Default)]
 pub(super) struct KeyRoutes(Mutex<IndexMap<u64, KeyRoute, RandomState>>);
 
-#[derive(Clone)]
-pub(super) struct KeyRoute {
-    pub cluster: Text,
-    /// False when the cluster was asked and its answer is not known.
-    pub granted: bool,
+#[derive(Clone, PartialEq)]
+pub(super) enum KeyRoute {
+    /// The cluster's answer is not known.
+    Asked(Text),
+    Granted(Text),
+}
+
+impl KeyRoute {
+    pub fn cluster(&self) -> &Text {
+        let (Self::Asked(cluster) | Self::Granted(cluster)) = self;
+        cluster
+    }
 }
 
 impl KeyRoutes {

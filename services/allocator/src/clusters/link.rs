@@ -22,16 +22,18 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-/// How long a probe may take, and how long requests wait for a new connection.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long requests wait for a new connection.
+const WAIT_FOR_DIAL: Duration = Duration::from_secs(1);
 /// A first probe also pays for the handshakes. No request waits for this.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(4);
 const PROBE_WHEN_IDLE: Duration = Duration::from_secs(2);
 const PROBE_DURING_CALL: Duration = Duration::from_millis(250);
+const LEAST_PROBE_GAP: Duration = Duration::from_millis(50);
 const REDIAL_AFTER: Duration = Duration::from_millis(500);
 
 /// Servers allow a connection as few as 100 calls at once. Each call under way watches the state.
-const CROWD: usize = 100;
+const PEER_STREAM_LIMIT: usize = 100;
 
 /// How to dial, or why that cannot be done.
 pub(super) type Credentials = Result<ClientConfig, String>;
@@ -62,12 +64,12 @@ impl Link {
     pub fn start(endpoint: &str, credentials: watch::Receiver<Option<Credentials>>) -> Self {
         let (endpoint, nudge) = (with_port(endpoint.trim()), Arc::new(Notify::new()));
         let (sender, state) = watch::channel(State::Dialling(Instant::now()));
-        let keeper = Keeper { endpoint: endpoint.clone(), state: sender, nudge: nudge.clone() };
+        let prober = Prober { endpoint: endpoint.clone(), state: sender, nudge: nudge.clone() };
         Self {
             endpoint,
             state,
             nudge,
-            _task: AbortOnDropHandle::new(tokio::spawn(keeper.run(credentials))),
+            _task: AbortOnDropHandle::new(tokio::spawn(prober.run(credentials))),
         }
     }
 
@@ -84,7 +86,10 @@ impl Link {
                 State::Down(why) => return Err(why.clone()),
                 State::Dialling(since) => *since,
             };
-            if !matches!(timeout_at((since + PATIENCE).into(), state.changed()).await, Ok(Ok(()))) {
+            if !matches!(
+                timeout_at((since + WAIT_FOR_DIAL).into(), state.changed()).await,
+                Ok(Ok(()))
+            ) {
                 return Err(Down::Silent);
             }
         }
@@ -113,13 +118,13 @@ fn with_port(endpoint: &str) -> String {
     }
 }
 
-struct Keeper {
+struct Prober {
     endpoint: String,
     state: watch::Sender<State>,
     nudge: Arc<Notify>,
 }
 
-impl Keeper {
+impl Prober {
     async fn run(self, mut credentials: watch::Receiver<Option<Credentials>>) {
         loop {
             let current = credentials.borrow_and_update().clone();
@@ -154,14 +159,14 @@ impl Keeper {
             tracing::info!(endpoint = self.endpoint, "connected to another cluster");
             self.state.send_replace(State::Up(channel.clone()));
             let why = loop {
-                sleep(PROBE_DURING_CALL / 5).await;
+                sleep(LEAST_PROBE_GAP).await;
                 let _ = timeout(PROBE_WHEN_IDLE, self.nudge.notified()).await;
-                if let Err(why) = probe(&channel, PATIENCE).await {
+                if let Err(why) = probe(&channel, PROBE_TIMEOUT).await {
                     break why;
                 }
             };
             match why {
-                Down::Silent if self.state.receiver_count() < CROWD => self.fail(why),
+                Down::Silent if self.state.receiver_count() < PEER_STREAM_LIMIT => self.fail(why),
                 // The probe was stuck behind calls, or one replica went away. A new connection tells.
                 _ => drop(self.state.send_replace(State::Dialling(Instant::now()))),
             }

@@ -5,6 +5,8 @@ use std::{sync::Arc, time::Instant};
 use muster_model::ClusterPolicy;
 use muster_serve::metrics::{Subject, about, counter, gauge, histogram, retain};
 
+use super::remote::Doubts;
+
 const CLUSTER: &str = "cluster";
 const STRANDED: &str = "muster_allocator_cluster_possibly_stranded_total";
 const RECOVERED: &str = "muster_allocator_cluster_recovered_total";
@@ -14,8 +16,7 @@ pub(super) struct Tally<'a> {
     policy: &'a ClusterPolicy,
     started: Instant,
     pub outcome: &'static str,
-    /// Calls that were sent and never answered.
-    pub unanswered: u32,
+    pub doubts: Doubts,
 }
 
 fn subject(policy: &ClusterPolicy) -> Subject {
@@ -46,7 +47,7 @@ pub(super) fn recovered(policy: &ClusterPolicy) {
 
 impl<'a> Tally<'a> {
     pub fn start(policy: &'a ClusterPolicy) -> Self {
-        Self { policy, started: Instant::now(), outcome: "abandoned", unanswered: 0 }
+        Self { policy, started: Instant::now(), outcome: "abandoned", doubts: Doubts::default() }
     }
 }
 
@@ -58,7 +59,7 @@ impl Drop for Tally<'_> {
             counter!("muster_allocator_cluster_requests_total", &with_outcome).increment(1);
             histogram!("muster_allocator_cluster_duration_seconds", &labels)
                 .record(self.started.elapsed());
-            counter!(STRANDED, &labels).increment((self.unanswered > 0).into());
+            counter!(STRANDED, &labels).increment((self.doubts.unanswered > 0).into());
         });
     }
 }

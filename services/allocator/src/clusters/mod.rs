@@ -1,11 +1,13 @@
 //! Allocation across clusters, by GameServerAllocationPolicy.
 //!
 //! This file follows the policies. `failover` takes a request from cluster to cluster, `remote`
-//! forwards it to one, and `link` keeps the connection to one of its endpoints.
+//! forwards it to one, and `link` keeps the connection to one of its endpoints. `leftovers` gets back
+//! what a cluster may have granted without answering.
 
 mod credentials;
 mod failover;
 mod key_routes;
+mod leftovers;
 mod link;
 mod metrics;
 mod release;
@@ -15,13 +17,13 @@ use std::sync::Arc;
 
 use failover::Failover;
 use foldhash::HashMap;
-use key_routes::KeyRoutes;
+use key_routes::{KeyRoute, KeyRoutes};
+use leftovers::Leftovers;
 use muster_cluster::{Error, Mirror, Peers};
 use muster_model::{ClusterPolicy, Uid};
 use muster_selection::draw_clusters;
 use muster_serve::metrics::on_scrape;
 use parking_lot::Mutex;
-use release::Leftovers;
 use remote::Remote;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -103,26 +105,17 @@ impl Clusters {
             ));
         }
         let claims = self.engine.claims.as_ref().filter(|_| call.key.is_some());
-        let cluster = match (self.key_routes.get(seed), claims) {
-            (Some(route), _) => Some(route.cluster),
-            (None, Some(claims)) => claims.cluster_of(seed).await,
-            (None, None) => None,
+        let recorded = match claims {
+            Some(claims) => claims.cluster_of(seed).await,
+            None => None,
         };
-        order.sort_by_key(|policy| Some(policy.cluster()) != cluster.as_ref());
-        let leftovers =
-            Leftovers::new(call, key.clone(), self.engine.settings.remote_allocation_timeout);
-        let mut failover = Failover { clusters: self, call, key, seed, closed, leftovers };
-        let outcome = failover.run(order).await;
-        // A retry on another replica must not be given a grant that is about to be released.
-        let served_by = self.key_routes.get(seed).filter(|_| outcome.is_ok());
-        failover.leftovers.may_release = match (served_by, claims) {
-            (None, _) => false,
-            (Some(route), Some(claims)) if !failover.leftovers.is_empty() => {
-                claims.set_cluster(seed, &route.cluster).await
-            }
-            (Some(_), _) => true,
-        };
-        outcome
+        if let Some(cluster) = &recorded {
+            self.key_routes.set(seed, Some(KeyRoute::Granted(cluster.clone())));
+        }
+        let route = self.key_routes.get(seed);
+        order.sort_by_key(|policy| route.as_ref().is_none_or(|r| r.cluster() != policy.cluster()));
+        let leftovers = Leftovers::new(&self.engine, call, &policies, key.clone(), seed);
+        Failover { clusters: self, call, key, seed, recorded, closed, leftovers }.run(order).await
     }
 
     fn policies_for(&self, call: &Call) -> Result<Vec<Arc<ClusterPolicy>>, Failure> {

@@ -1,7 +1,9 @@
 //! One other cluster: its credentials, and a request forwarded to its endpoints in turn.
 
 use std::{
+    collections::VecDeque,
     error::Error,
+    mem,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -11,7 +13,9 @@ use muster_model::{ClusterPolicy, Connection, Problem};
 use muster_serve::causes;
 use muster_wire::{
     KEY_RELEASED, NO_SERVER,
-    allocation::{AllocationRequest, allocation_service_client::AllocationServiceClient},
+    allocation::{
+        AllocationRequest, AllocationResponse, allocation_service_client::AllocationServiceClient,
+    },
     muster::v1::{ReleaseResponse, release_service_client::ReleaseServiceClient},
 };
 use tokio::{sync::watch, time::timeout};
@@ -32,6 +36,15 @@ pub(super) struct Remote {
     _credentials: AbortOnDropHandle<()>,
 }
 
+/// The calls to one cluster that may have taken a server.
+#[derive(Default, PartialEq)]
+pub(super) struct Doubts {
+    /// Those that were sent and never answered.
+    pub unanswered: u32,
+    /// Whether one was refused in words that a load balancer also uses when its backend dies.
+    is_refusal_unsure: bool,
+}
+
 impl Remote {
     pub fn start(peers: Arc<dyn Peers>, policy: &ClusterPolicy) -> Self {
         let connection = policy.connection.clone();
@@ -50,73 +63,54 @@ impl Remote {
         self.links.iter().any(Link::is_up)
     }
 
-    /// Keeps `unanswered` up to date as it goes, so that it is right even if this is dropped.
+    /// Keeps `doubts` up to date as it goes, so that they are right even if this is dropped.
     pub async fn forward(
         &self,
         call: &Call,
         metadata: &[(&'static str, String)],
         wait_until: Option<Instant>,
         settings: &Settings,
-        unanswered: &mut u32,
+        doubts: &mut Doubts,
     ) -> Result<Reply, Failure> {
+        let message = call.message_for_peers()?;
         let wait = wait_until
             .map(|until| until.saturating_duration_since(Instant::now()))
             .unwrap_or_default();
+        let prefer = muster_wire::prefer(call.request.strict, wait.as_secs_f64().round() as u64);
+        let given = metadata.iter().map(|(name, value)| (*name, value.as_str()));
+        let metadata = Vec::from_iter(given.chain([("prefer", prefer.as_str())]));
         let deadline = Instant::now() + wait + settings.total_remote_allocation_timeout;
         let deadline = call.deadline.map_or(deadline, |callers| callers.min(deadline));
-        let (mut failures, mut doubted) = (Vec::new(), false);
-        // The second round is only for a call whose connection broke. With its key, that settles it.
-        for (n, link) in self.links.iter().chain(&self.links).enumerate() {
+
+        let mut failures = Vec::new();
+        let mut links = VecDeque::from_iter(&self.links);
+        let mut may_resend = true;
+        while let Some(link) = links.pop_front() {
             let limit = (wait + settings.remote_allocation_timeout)
                 .min(deadline.saturating_duration_since(Instant::now()));
-            if limit.is_zero() || (n >= self.links.len() && !doubted) {
+            if limit.is_zero() {
                 break;
             }
-            let channel = match link.channel().await {
-                Ok(channel) => channel,
-                Err(why) => {
-                    failures.push(format!("{}: {why}", link.endpoint));
-                    continue;
+            let request = self.request(&message, &metadata, limit);
+            let why = match ask(link, request, limit, doubts).await {
+                Ok(reply) => return Ok(reply),
+                Err(Verdict::Final(failure)) => return Err(failure),
+                Err(Verdict::TurnedAway(why) | Verdict::ProbablyTurnedAway(why)) => why,
+                Err(Verdict::Silent) => "no answer".to_owned(),
+                // Once more to each endpoint. With its key, that settles it.
+                Err(Verdict::Broken(why)) => {
+                    if mem::take(&mut may_resend) {
+                        links.extend(&self.links);
+                    }
+                    why
                 }
             };
-            let mut client = AllocationServiceClient::new(channel);
-            let prefer =
-                muster_wire::prefer(call.request.strict, wait.as_secs_f64().round() as u64);
-            let given = metadata.iter().map(|(name, value)| (*name, value.as_str()));
-            let metadata = Vec::from_iter(given.chain([("prefer", prefer.as_str())]));
-            let request = self.request(&call.message_for_peers(), &metadata, limit);
-            *unanswered += 1;
-            let answered = tokio::select! {
-                answer = timeout(limit, client.allocate(request)) => answer.ok(),
-                () = link.silence() => None,
-            };
-            let why = match answered.map(|answer| answer.map(tonic::Response::into_inner)) {
-                // With --http-unallocated-status-code=200, a miss is an empty reply.
-                Some(Ok(message)) if message.game_server_name.is_empty() => {
-                    Verdict::Final(Failure::NoServer(Arc::default()))
-                }
-                Some(Ok(mut message)) => {
-                    *unanswered -= 1;
-                    message.source = link.endpoint.clone();
-                    return Ok(Reply::Remote(Box::new(message)));
-                }
-                Some(Err(status)) => judge(&status),
-                None => Verdict::Silent,
-            };
-            doubted = n < self.links.len() && (doubted || matches!(why, Verdict::Broken(_)));
-            *unanswered -= u32::from(matches!(why, Verdict::Final(_) | Verdict::TurnedAway(_)));
-            failures.push(match why {
-                Verdict::Final(failure) => return Err(failure),
-                Verdict::TurnedAway(why) | Verdict::Broken(why) => {
-                    format!("{}: {why}", link.endpoint)
-                }
-                Verdict::Silent => format!("{}: no answer", link.endpoint),
-            });
+            failures.push(format!("{}: {why}", link.endpoint));
             link.nudge();
         }
         failures.dedup();
         let text = failures.join(", ");
-        Err(if *unanswered > 0 { Failure::InDoubt(text) } else { Failure::Unavailable(text) })
+        Err(if doubts.unanswered > 0 { Failure::InDoubt(text) } else { Failure::Unavailable(text) })
     }
 
     /// Agones has no release, and so knows no key.
@@ -176,11 +170,45 @@ impl Remote {
     }
 }
 
+/// One call to one endpoint.
+async fn ask(
+    link: &Link,
+    request: Request<AllocationRequest>,
+    limit: Duration,
+    doubts: &mut Doubts,
+) -> Result<Reply, Verdict> {
+    let channel = link.channel().await.map_err(|why| Verdict::TurnedAway(why.to_string()))?;
+    let mut client = AllocationServiceClient::new(channel);
+    doubts.unanswered += 1;
+    let answered = tokio::select! {
+        answer = timeout(limit, client.allocate(request)) => answer.ok(),
+        () = link.silence() => None,
+    };
+    let outcome = match answered.ok_or(Verdict::Silent)?.map(tonic::Response::into_inner) {
+        // With --http-unallocated-status-code=200, a miss is an empty reply.
+        Ok(message) if message.game_server_name.is_empty() => {
+            Err(Verdict::Final(Failure::NoServer(Arc::default())))
+        }
+        Ok(message) => {
+            let source = link.endpoint.clone();
+            Ok(Reply::Remote(Box::new(AllocationResponse { source, ..message })))
+        }
+        Err(status) => Err(judge(&status)),
+    };
+    if !matches!(outcome, Err(Verdict::Broken(_) | Verdict::Silent)) {
+        doubts.unanswered -= 1;
+    }
+    doubts.is_refusal_unsure |= matches!(outcome, Err(Verdict::ProbablyTurnedAway(_)));
+    outcome
+}
+
 enum Verdict {
     /// The cluster has answered; another of its endpoints would say the same.
     Final(Failure),
     /// This endpoint allocated nothing.
     TurnedAway(String),
+    /// The same, unless a load balancer answered for a backend that died during the call.
+    ProbablyTurnedAway(String),
     /// It may have allocated, and can be asked again.
     Broken(String),
     /// It may have allocated, and is not worth more time.
@@ -213,6 +241,12 @@ fn judge(status: &Status) -> Verdict {
         (None, Code::InvalidArgument) => Verdict::Final(Problem::new("", status.message()).into()),
         (None, Code::DeadlineExceeded | Code::Cancelled | Code::Internal) => {
             Verdict::Broken(status.message().into())
+        }
+        // muster's own refusal says when to try again.
+        (None, Code::Unavailable | Code::Unknown)
+            if !status.metadata().contains_key("retry-after") =>
+        {
+            Verdict::ProbablyTurnedAway(status.message().into())
         }
         (None, _) => Verdict::TurnedAway(status.message().into()),
     }

@@ -24,15 +24,18 @@ const CLAIM_LIFE: Duration = Duration::from_secs(30);
 const HEARTBEAT_LIFE: Duration = Duration::from_secs(2);
 const HEARTBEAT: &str = "muster:v1:replica:";
 /// A record is needed only until every replica has seen the receipt.
-const RECORD_LIFE: Duration = Duration::from_secs(15 * 60);
+pub(crate) const RECORD_LIFE: Duration = Duration::from_secs(15 * 60);
 const REPLY_TIMEOUT: Duration = Duration::from_millis(500);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const PROBE_EVERY: Duration = Duration::from_millis(500);
+const _: () =
+    assert!(PROBE_EVERY.saturating_add(REPLY_TIMEOUT).as_millis() < HEARTBEAT_LIFE.as_millis());
 
 pub(crate) struct Claims {
     client: Client,
     connection: Mutex<Option<MultiplexedConnection>>,
     script: Script,
+    cluster_script: Script,
     heartbeat: String,
     /// Channels have rights of their own, so claims can work while this does not.
     may_publish: AtomicBool,
@@ -61,6 +64,7 @@ impl Claims {
             connection: Mutex::default(),
             heartbeat: format!("{HEARTBEAT}{replica}"),
             script: Script::new(include_str!("claim.lua")),
+            cluster_script: Script::new(include_str!("cluster.lua")),
             may_publish: AtomicBool::new(true),
         });
         counter!("muster_allocator_redis_errors_total").increment(0);
@@ -114,11 +118,13 @@ impl Claims {
         record?.parse().ok()
     }
 
-    /// Says which cluster served a key, after another left it unanswered. Returns whether it could.
-    pub async fn set_cluster(&self, key: u64, cluster: &str) -> bool {
-        self.query::<()>(&Cmd::set_ex(cluster_key(key), cluster, RECORD_LIFE.as_secs()))
-            .await
-            .is_some()
+    /// Records which cluster served a key, in place of `known`. Returns the one that is on record
+    /// then, which is another if a second attempt was quicker.
+    pub async fn set_cluster(&self, key: u64, cluster: &str, known: Option<&str>) -> Option<Text> {
+        let mut script = self.cluster_script.key(cluster_key(key));
+        script.arg(cluster).arg(known.unwrap_or_default()).arg(RECORD_LIFE.as_secs());
+        let recorded = self.call(async |mut connection| script.invoke_async(&mut connection).await);
+        recorded.await.map(|cluster: String| cluster.into())
     }
 
     pub async fn cluster_of(&self, key: u64) -> Option<Text> {

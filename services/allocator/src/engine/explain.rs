@@ -1,6 +1,6 @@
 //! Says why one Fleet, or a namespace, had no server for a request.
 
-use std::sync::Arc;
+use std::{borrow::Borrow, sync::Arc};
 
 use muster_model::{
     FLEET_LABEL, Fleet, Name, Problem, Server, State, TallyKind, Text, near, scaler::Ceiling,
@@ -10,12 +10,14 @@ use muster_selection::{Census, Request, Sample, Selector, misfit, too_large};
 use crate::outcome::{Explanation, TOO_LARGE};
 
 /// What is known of one Fleet that a request names or, if it names none, of its namespace.
-pub(super) struct Scene<'a> {
+pub(super) struct MissFacts<'a> {
     pub request: &'a Request,
     pub name: Option<&'a Text>,
     pub census: Census,
     /// `None` when too many misses are being explained already.
     pub sample: Option<Sample>,
+    /// Whether a server fits, but is of a build that its rule has closed.
+    pub is_shut_out: bool,
     /// The Fleets of the namespace that it could be served by.
     pub fleets: Vec<Arc<Fleet>>,
     /// For a Fleet that does not exist, those that the caller may be told of.
@@ -27,7 +29,7 @@ pub(super) struct Scene<'a> {
 /// The kind of a miss, and what there is to say of it.
 type Finding = (&'static str, Option<String>);
 
-impl Scene<'_> {
+impl MissFacts<'_> {
     pub fn explain(&self) -> Explanation {
         let (namespace, census) = (&self.request.namespace, &self.census);
         let (cause, finding) = self.finding();
@@ -57,7 +59,9 @@ impl Scene<'_> {
         if let Some(name) = self.name.filter(|_| self.census.is_empty() && self.fleets.is_empty()) {
             return ("no_such_fleet", Some(self.no_such_fleet(name)));
         }
-        if let Some(why) = self.too_large() {
+        if let Some(sample) = &self.sample
+            && let Some(why) = why_too_large(self.request, &self.fleets, || sample)
+        {
             return (
                 TOO_LARGE,
                 Some(format!("no server of the Fleet can hold this request: {why}")),
@@ -65,6 +69,11 @@ impl Scene<'_> {
         }
         if let Some(why) = self.missing_key() {
             return ("no_fit", Some(why));
+        }
+        if self.is_shut_out {
+            let why =
+                "only servers of an old build fit, and the Fleet's rule has builds: CurrentOnly";
+            return ("no_fit", Some(why.into()));
         }
         let has_ready = self.census.count(State::Ready) > 0;
         let wants_ready =
@@ -108,13 +117,6 @@ impl Scene<'_> {
         }
     }
 
-    /// A game may have raised its own capacity, so the servers must agree with the templates.
-    pub fn too_large(&self) -> Option<String> {
-        let servers = &self.sample.as_ref().filter(|sample| sample.is_whole)?.servers;
-        let why = never_fits(self.request, &self.fleets)?;
-        servers.iter().all(|server| too_large(self.request, server).is_some()).then_some(why)
-    }
-
     /// A counter or list that the request wants of a Fleet whose servers are made without it.
     fn missing_key(&self) -> Option<String> {
         let Fleet { template, .. } = &**self.fleets.first().filter(|_| self.name.is_some())?;
@@ -145,8 +147,19 @@ impl Scene<'_> {
     }
 }
 
-/// Why no new server of any of these Fleets could hold the request, if there are some and none could.
-pub(super) fn never_fits(request: &Request, fleets: &[Arc<Fleet>]) -> Option<String> {
+/// Why no server of any of these Fleets could hold the request, if there are some and none could.
+/// A game may raise its own capacity, so a sample of the servers must agree with the templates.
+pub(super) fn why_too_large<S: Borrow<Sample>>(
+    request: &Request,
+    fleets: &[Arc<Fleet>],
+    sample: impl FnOnce() -> S,
+) -> Option<String> {
     let whys = fleets.iter().map(|fleet| too_large(request, &fleet.new_server()));
-    whys.collect::<Option<Vec<_>>>()?.into_iter().next()
+    let why = whys.collect::<Option<Vec<_>>>()?.into_iter().next()?;
+    sample()
+        .borrow()
+        .servers
+        .iter()
+        .all(|server| too_large(request, server).is_some())
+        .then_some(why)
 }

@@ -4,8 +4,8 @@ mod claims;
 mod driver;
 mod explain;
 mod gauges;
-mod inquest;
 mod keepers;
+mod miss_facts;
 mod misses;
 mod outside;
 mod starts;
@@ -19,11 +19,11 @@ use std::{
     time::Instant,
 };
 
-pub(crate) use claims::Claims;
+pub(crate) use claims::{Claims, RECORD_LIFE};
 use driver::Driver;
-use inquest::Inquests;
-pub(crate) use inquest::MOST_EXPLANATIONS;
 use keepers::Keepers;
+use miss_facts::Explanations;
+pub(crate) use miss_facts::MOST_EXPLANATIONS;
 pub(crate) use misses::Misses;
 use muster_cluster::{Change, Mirror, RuleNeeds, Rules, Servers, Watch};
 use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, WriteRate};
@@ -48,7 +48,7 @@ pub(crate) struct Engine {
     servers: Arc<dyn Servers>,
     ceilings: Mirror<Ceiling>,
     starts: Arc<Mutex<Starts>>,
-    inquests: Inquests,
+    explanations: Explanations,
     misses: Mutex<Misses>,
     in_progress: AtomicUsize,
 }
@@ -108,7 +108,7 @@ impl Engine {
             ceilings: Mirror::start(|sink| servers.watch_ceilings(sink)),
             servers,
             starts,
-            inquests: Inquests::default(),
+            explanations: Explanations::default(),
             misses: Mutex::default(),
             in_progress: AtomicUsize::new(0),
         });
@@ -141,7 +141,6 @@ impl Engine {
         request: Arc<Request>,
         wait_until: Option<Instant>,
     ) -> Result<Grant, Failure> {
-        self.check_served(&request.namespace)?;
         self.check_listed()?;
         let _admitted = self.admit()?;
         let (key, is_dry_run) = (self.stored_key(call, &request), call.is_dry_run);

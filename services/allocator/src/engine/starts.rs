@@ -22,21 +22,23 @@ impl Starts {
     }
 
     pub fn tell(&mut self, change: &Change<Server>) {
-        match change {
-            Change::Seen(server) if server.status.state.is_before_ready() && server.is_live() => {
-                self.forget(&server.meta.uid);
-                let key = (server.group(), server.meta.created, server.meta.uid.clone());
-                self.keys.insert(server.meta.uid.clone(), key.clone());
-                self.under_way.insert(key, server.status.state);
+        let server = match change {
+            Change::Seen(server) => server,
+            Change::Gone(uid) => {
+                self.forget(uid);
+                return;
             }
-            Change::Seen(server) => {
-                if self.forget(&server.meta.uid)
-                    && (server.is_allocatable() || server.is_protected())
-                {
-                    self.times.record(server, Timestamp::now());
-                }
-            }
-            Change::Gone(uid) => _ = self.forget(uid),
+        };
+        let (uid, state) = (&server.meta.uid, server.status.state);
+        if !self.forget(uid) && !state.is_first_start() {
+            return;
+        }
+        if state.is_before_ready() && server.is_live() {
+            let key = (server.group(), server.meta.created, uid.clone());
+            self.keys.insert(uid.clone(), key.clone());
+            self.under_way.insert(key, state);
+        } else if server.is_allocatable() || server.is_protected() {
+            self.times.record(server, Timestamp::now());
         }
     }
 
@@ -51,5 +53,21 @@ impl Starts {
         let ((of, created, _), state) = self.under_way.range(first..).next()?;
         let age: Duration = now.duration_since(*created).try_into().unwrap_or_default();
         (of == fleet && self.times.slow_after(fleet) <= age).then_some(*state)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_server_that_calls_ready_again_is_neither_slow_nor_timed() {
+        let (mut starts, mut server) = (Starts::new(StartTimes::ON_A_CLUSTER), Server::default());
+        for state in [State::Allocated, State::RequestReady, State::Ready] {
+            server.status.state = state;
+            starts.tell(&Change::Seen(server.clone().into()));
+            assert_eq!(starts.slowest(&server.group(), Timestamp::now()), None);
+        }
+        assert_eq!(starts.times.longest(&server.group()), None);
     }
 }

@@ -12,8 +12,6 @@ use tower_http::timeout::{RequestBodyDeadlineLayer, TimeoutError};
 use super::budget::Charge;
 use crate::outcome::Failure;
 
-pub(super) const MAX_BYTES: usize = 1 << 20;
-
 pub(super) fn deadline() -> RequestBodyDeadlineLayer {
     RequestBodyDeadlineLayer::new(Duration::from_secs(10))
 }
@@ -38,7 +36,7 @@ pub(super) fn grpc(
 /// A body is charged for as soon as it is announced. Chunks are copied, since a small one can keep
 /// a large buffer of hyper's alive.
 pub(super) async fn read(mut body: Body, charge: &mut Charge<'_>) -> Result<Bytes, Failure> {
-    let mut admit = |size: usize| match size > MAX_BYTES {
+    let mut admit = |size: usize| match size > muster_wire::MAX_REQUEST_BYTES {
         true => Err(Failure::TooLarge),
         false => charge.cover(size, 0),
     };

@@ -1,18 +1,17 @@
 //! Bounds the memory that requests in progress hold, waiters included.
 
-use std::sync::Arc;
-
 use http::HeaderMap;
 
 use super::headers::preferences;
 use crate::{
-    clients::{Draw, Held, Over},
+    clients::{Draw, HeldBytes, Over},
     outcome::Failure,
 };
 
 const BUDGET: usize = 128 << 20;
-/// Requests that may wait stop here, and large ones there, so that others still get through.
+/// Requests that are large or may wait stop here, so that others still get through.
 const BUDGET_FOR_WAITERS: usize = 96 << 20;
+/// What the large ones may hold of that.
 const BUDGET_FOR_LARGE: usize = 64 << 20;
 const LARGE: usize = 32 << 10;
 
@@ -26,11 +25,12 @@ const COPIES: usize = 3;
 const BYTES_PER_PART: usize = 200;
 
 #[derive(Default)]
-pub(super) struct Budget(Held);
+pub(super) struct Budget(HeldBytes);
 
 /// One request's part of the budget, which is given back when this is dropped.
 pub(super) struct Charge<'a> {
     draw: Draw<'a>,
+    draw_as_large: Draw<'a>,
     /// The cost without the body.
     base: usize,
     may_wait: bool,
@@ -39,11 +39,17 @@ pub(super) struct Charge<'a> {
 
 impl Budget {
     /// `by_client` is what the caller holds already, if there is a list of clients.
-    pub fn charge(&self, headers: &HeaderMap, by_client: Option<Arc<Held>>) -> Charge<'_> {
+    pub fn charge(&self, headers: &HeaderMap, by_client: Option<&HeldBytes>) -> Charge<'_> {
         let sizes = headers.iter().map(|(name, value)| name.as_str().len() + value.len());
         let base = BYTES_PER_REQUEST + headers.len() * BYTES_PER_HEADER + sizes.sum::<usize>();
         let may_wait = preferences(headers).is_ok_and(|preferences| preferences.wait.is_some());
-        Charge { draw: Draw::new(&self.0, by_client), base, may_wait, cost: 0 }
+        Charge {
+            draw: Draw::new(&self.0.all, by_client.map(|own| own.all.clone())),
+            draw_as_large: Draw::new(&self.0.large, by_client.map(|own| own.large.clone())),
+            base,
+            may_wait,
+            cost: 0,
+        }
     }
 }
 
@@ -61,23 +67,27 @@ impl Charge<'_> {
     }
 
     fn raise_to(&mut self, cost: usize) -> Result<(), Failure> {
-        let limit = match (cost > LARGE, self.may_wait) {
-            (true, _) => BUDGET_FOR_LARGE,
-            (false, true) => BUDGET_FOR_WAITERS,
-            (false, false) => BUDGET,
-        };
-        self.draw.raise_to(cost, limit).map_err(|over| match over {
-            Over::Limit => Failure::Unavailable(format!(
-                "overloaded: requests in progress hold {} MiB",
-                limit >> 20
-            )),
-            Over::Share => Failure::Limited(
-                "this client is over its share of the memory for requests in progress".into(),
-            ),
-        })?;
+        let is_large = cost > LARGE;
+        if is_large {
+            raise(&mut self.draw_as_large, cost, BUDGET_FOR_LARGE)?;
+        }
+        let limit = if is_large || self.may_wait { BUDGET_FOR_WAITERS } else { BUDGET };
+        raise(&mut self.draw, cost, limit)?;
         self.cost = cost;
         Ok(())
     }
+}
+
+fn raise(draw: &mut Draw, cost: usize, limit: usize) -> Result<(), Failure> {
+    draw.raise_to(cost, limit).map_err(|over| match over {
+        Over::Limit => Failure::Unavailable(format!(
+            "overloaded: requests in progress hold {} MiB",
+            limit >> 20
+        )),
+        Over::Share => Failure::Limited(
+            "this client is over its share of the memory for requests in progress".into(),
+        ),
+    })
 }
 
 #[cfg(test)]
@@ -104,6 +114,18 @@ mod tests {
         assert!(waiting.len() > 4000 && small.len() > 4000);
         drop((large, waiting, small));
         assert!(fill(&budget, ("prefer", "wait=9"), 300).len() > 10_000);
+    }
+
+    #[test]
+    fn one_clients_small_requests_leave_room_for_anothers_large_one() {
+        let (budget, greedy, other) =
+            (Budget::default(), HeldBytes::default(), HeldBytes::default());
+        let admit = |client, bytes| {
+            let mut charge = budget.charge(&HeaderMap::new(), Some(client));
+            charge.cover(bytes, 0).ok().map(|()| charge)
+        };
+        let held = Vec::from_iter(std::iter::from_fn(|| admit(&greedy, 9000)));
+        assert!(held.len() > 2000 && admit(&other, 1 << 20).is_some());
     }
 
     #[test]

@@ -28,6 +28,9 @@ use crate::{
     outcome::{Explanation, Failure},
 };
 
+/// A message to health or reflection holds only a name, and is charged to no budget.
+const MAX_QUESTION_BYTES: usize = 1024;
+
 pub(super) fn routes(front: Arc<Front>) -> Router {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -39,12 +42,19 @@ pub(super) fn routes(front: Arc<Front>) -> Router {
         .route("/muster.v1.ReleaseService/Release", post(release).layer(body::deadline()))
         .route_service(
             "/grpc.health.v1.Health/{method}",
-            HealthServer::new(Health(front.allocator.clone())),
+            HealthServer::new(Health(front.allocator.clone()))
+                .max_decoding_message_size(MAX_QUESTION_BYTES),
         );
     if let (Ok(v1), Ok(alpha)) = (reflection().build_v1(), reflection().build_v1alpha()) {
         router = router
-            .route_service("/grpc.reflection.v1.ServerReflection/{method}", v1)
-            .route_service("/grpc.reflection.v1alpha.ServerReflection/{method}", alpha);
+            .route_service(
+                "/grpc.reflection.v1.ServerReflection/{method}",
+                v1.max_decoding_message_size(MAX_QUESTION_BYTES),
+            )
+            .route_service(
+                "/grpc.reflection.v1alpha.ServerReflection/{method}",
+                alpha.max_decoding_message_size(MAX_QUESTION_BYTES),
+            );
     }
     router.with_state(front)
 }
@@ -118,7 +128,7 @@ fn refusal(code: Code, failure: &Failure) -> Status {
         ErrorDetail::from(ErrorInfo::new(reason, Explanation::DOMAIN, facts))
     });
     let mut status = Status::with_error_details_vec(code, failure.to_string(), details);
-    if failure.is_passing() {
+    if failure.is_retryable() {
         status.metadata_mut().insert("retry-after", MetadataValue::from_static("1"));
     }
     status

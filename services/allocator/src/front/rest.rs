@@ -92,7 +92,7 @@ async fn refusal(outbox: &Outbox, failure: &Failure, no_server: Code) -> Respons
     let mut response = json_response(outbox.admit(bytes.len(), || bytes).await);
     *response.status_mut() =
         StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    if failure.is_passing() {
+    if failure.is_retryable() {
         response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
     }
     response

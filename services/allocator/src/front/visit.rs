@@ -39,14 +39,14 @@ pub(super) struct Visit<'a> {
     /// How long the caller will wait for an answer, if that is known.
     pub time_limit: Option<Duration>,
     pub is_dry_run: bool,
-    is_signed: bool,
+    records_client: bool,
     has_unread_body: bool,
     max_list_capacity: i64,
 }
 
 pub(super) enum Standing {
     /// There is no list, so whoever is admitted may do anything.
-    Free,
+    Unrestricted,
     Listed(Arc<Client>),
     /// With what the list would have to name.
     Unlisted(String),
@@ -56,7 +56,7 @@ impl Front {
     /// A visit by the holder of the connection's certificate.
     pub(super) fn receive(&self, head: Parts) -> Visit<'_> {
         let caller = head.extensions.get::<Caller>().cloned().unwrap_or_default();
-        let standing = self.clients.as_ref().map_or(Standing::Free, |clients| {
+        let standing = self.clients.as_ref().map_or(Standing::Unrestricted, |clients| {
             let vouchers = caller.vouchers();
             clients.by_certificate(&vouchers).map(Standing::Listed).unwrap_or_else(|| {
                 let subject = Problem::quote(&caller.subject());
@@ -74,7 +74,7 @@ impl Front {
 
     /// A visit by a user that the API server has named.
     pub(super) fn receive_user(&self, head: Parts, user: Text) -> Visit<'_> {
-        let standing = self.clients.as_ref().map_or(Standing::Free, |clients| {
+        let standing = self.clients.as_ref().map_or(Standing::Unrestricted, |clients| {
             let unlisted = || Standing::Unlisted(format!("the user {}", Problem::quote(&user)));
             clients.by_user(&user).map_or_else(unlisted, Standing::Listed)
         });
@@ -83,8 +83,8 @@ impl Front {
 
     fn visit(&self, mut head: Parts, caller: Text, standing: Standing) -> Visit<'_> {
         let by_client = match &standing {
-            Standing::Listed(client) => Some(client.bytes.clone()),
-            _ => self.clients.as_ref().map(|clients| clients.strangers.clone()),
+            Standing::Listed(client) => Some(&client.bytes),
+            _ => self.clients.as_ref().map(|clients| &clients.strangers),
         };
         Visit {
             arrived: Instant::now(),
@@ -92,7 +92,7 @@ impl Front {
             outbox: head.extensions.remove().unwrap_or_default(),
             time_limit: headers::grpc_timeout(&head.headers),
             is_dry_run: self.allocator.settings().dry_run,
-            is_signed: self.allocator.settings().record_client,
+            records_client: self.allocator.settings().record_client,
             max_list_capacity: self.allocator.settings().lists.max_list_capacity,
             address: None,
             has_unread_body: false,
@@ -107,9 +107,20 @@ impl Visit<'_> {
     /// What metrics call the caller; `None` when there is no list.
     pub fn listed_as(&self) -> Option<&str> {
         match &self.standing {
-            Standing::Free => None,
+            Standing::Unrestricted => None,
             Standing::Listed(client) => Some(&client.spec.name),
             Standing::Unlisted(_) => Some(ClientList::UNLISTED),
+        }
+    }
+
+    /// `None` when there is no list.
+    fn client(&self) -> Result<Option<&Arc<Client>>, Failure> {
+        match &self.standing {
+            Standing::Unrestricted => Ok(None),
+            Standing::Listed(client) => Ok(Some(client)),
+            Standing::Unlisted(who) => {
+                Err(Failure::Forbidden(format!("{who} is not on the list of clients")))
+            }
         }
     }
 
@@ -139,12 +150,8 @@ impl Visit<'_> {
     pub async fn read(&mut self, body: Body, errand: Errand) -> Result<Bytes, Failure> {
         let bytes = body::read(body, &mut self.charge).await;
         self.has_unread_body = bytes.is_err();
-        match &self.standing {
-            Standing::Free => {}
-            Standing::Listed(client) => client.check_rate(errand)?,
-            Standing::Unlisted(who) => {
-                return Err(Failure::Forbidden(format!("{who} is not on the list of clients")));
-            }
+        if let Some(client) = self.client()? {
+            client.check_rate(errand)?;
         }
         bytes
     }
@@ -170,12 +177,10 @@ impl Visit<'_> {
         let preferences = headers::preferences(&self.head.headers)?;
         let key = headers::idempotency_key(&self.head.headers)?;
         request.strict = preferences.strict;
-        let client = match &self.standing {
-            Standing::Listed(client) => {
-                client.confine(&mut request).map(|()| Some(client.clone()))?
-            }
-            _ => None,
-        };
+        let client = self.client()?.cloned();
+        if let Some(client) = &client {
+            client.confine(&mut request)?;
+        }
         if self.outbox.is_jammed() {
             let why = "overloaded: this connection's replies are unread";
             return Err(Failure::Unavailable(why.into()));
@@ -191,7 +196,7 @@ impl Visit<'_> {
             wait_until: preferences.wait.map(|wait| self.arrived + wait.min(longest)),
             deadline: limit.and_then(|limit| self.arrived.checked_add(limit)),
             is_dry_run: self.is_dry_run,
-            signature: self.is_signed.then(|| self.who()),
+            signature: self.records_client.then(|| self.who()),
             span: Span::default(),
         })
     }

@@ -107,7 +107,9 @@ impl Upkeep {
                     }
                     other => {
                         let status = inactive_status(rule, other.map(|r| &**r), Now::read().time);
-                        let _ = self.store(rule, &status).await;
+                        if status != rule.status {
+                            self.store(rule, &status).await;
+                        }
                     }
                 }
             }
@@ -139,7 +141,8 @@ impl Upkeep {
         let is_due = tenure.stored_at.is_none_or(|at| at.elapsed() >= COUNTS_EVERY)
             || status.conditions != rule.status.conditions
             || !chores.is_empty();
-        if !is_due {
+        // Even the same status is stored before a chore, to prove that the rule is still as planned for.
+        if !is_due || (status == rule.status && chores.is_empty()) {
             return spent;
         }
         let is_stored = self.store(rule, &status).await;
@@ -173,9 +176,6 @@ impl Upkeep {
 
     /// Returns whether the rule has this status now.
     async fn store(&self, rule: &Rule, status: &RuleStatus) -> bool {
-        if *status == rule.status {
-            return true;
-        }
         let stored = self.servers.set_rule_status(&rule.meta, status).await;
         match &stored {
             Ok(_) => news::status_changed(&*self.servers, rule, status),

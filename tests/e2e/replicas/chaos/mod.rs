@@ -111,7 +111,8 @@ impl Run {
             } else if server["status"]["state"] == "Ready"
                 && self.space.call(Method::PATCH, &path, Some(patch)).await.0 == 200
             {
-                (stride, state) = (1, ["Reserved", "Shutdown"][rng.usize(..2)]);
+                stride = 1;
+                state = ["Reserved", "Shutdown"][rng.usize(..2)];
                 sleep_ms(rng.u64(300..900)).await;
             } else {
                 stride += 1;

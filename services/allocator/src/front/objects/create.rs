@@ -20,7 +20,7 @@ use super::reply::{self, Format, refuse};
 use crate::{
     call::Call,
     clients::Errand,
-    front::{Front, body::MAX_BYTES, visit::Visit},
+    front::{Front, visit::Visit},
     outcome::Failure,
 };
 
@@ -69,7 +69,9 @@ async fn read(
         Format::Yaml => {
             let text =
                 yaml::text(&bytes).ok_or_else(|| Problem::new("", "the body is not UTF-8"))?;
-            yaml::value_within(&text, 2 * MAX_PARTS, MAX_BYTES)?.to_string().into()
+            yaml::value_within(&text, 2 * MAX_PARTS, muster_wire::MAX_REQUEST_BYTES)?
+                .to_string()
+                .into()
         }
     };
     // The object is kept beside its request, to be sent back.

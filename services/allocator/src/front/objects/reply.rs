@@ -111,7 +111,7 @@ fn failed(failure: &Failure) -> Response {
         Failure::InDoubt(_) => StatusCode::GATEWAY_TIMEOUT,
     };
     let mut response = refuse(code, &failure.to_string());
-    if failure.is_passing() {
+    if failure.is_retryable() {
         response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
     }
     response

@@ -13,13 +13,13 @@ use std::{
 use foldhash::{HashMap, fast::RandomState};
 use governor::{DefaultDirectRateLimiter, Quota};
 use jiff::Timestamp;
-use muster_model::{FLEET_LABEL, Fleet, Name, Text, clients::ClientSpec, scaler::Ceiling};
-use muster_selection::{Census, Request};
+use muster_model::{FLEET_LABEL, Fleet, Name, Server, Text, clients::ClientSpec, scaler::Ceiling};
+use muster_selection::{Census, Request, Sample};
 use parking_lot::Mutex;
 
 use super::{
     Engine,
-    explain::{Scene, never_fits},
+    explain::{MissFacts, why_too_large},
 };
 use crate::outcome::Explanation;
 
@@ -34,7 +34,7 @@ const SERVERS_PER_SECOND: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
 /// What a closer look costs beside its servers, in the same unit.
 const COST_OF_A_LOOK: usize = 100;
 
-pub(super) struct Inquests {
+pub(super) struct Explanations {
     hasher: RandomState,
     kept: Mutex<HashMap<u64, Kept>>,
     pace: DefaultDirectRateLimiter,
@@ -48,14 +48,14 @@ struct Kept {
 /// The Fleets that a request names, or its namespace alone, each with its counts.
 pub(super) type Subjects<'a> = Vec<(Option<&'a Text>, Census)>;
 
-impl Default for Inquests {
+impl Default for Explanations {
     fn default() -> Self {
         let pace = DefaultDirectRateLimiter::direct(Quota::per_second(SERVERS_PER_SECOND));
         Self { hasher: RandomState::default(), kept: Mutex::default(), pace }
     }
 }
 
-impl Inquests {
+impl Explanations {
     /// Equal for requests that have the same explanation. Other players' ids do not change it.
     fn key(&self, request: &Request, client: Option<&ClientSpec>, subjects: &Subjects) -> u64 {
         let mut hasher = self.hasher.build_hasher();
@@ -93,20 +93,20 @@ impl Engine {
         client: Option<&ClientSpec>,
         subjects: Subjects,
     ) -> Arc<[Explanation]> {
-        let (key, now) = (self.inquests.key(request, client, &subjects), Instant::now());
-        if let Some(Kept { since, explanations }) = self.inquests.kept.lock().get(&key)
+        let (key, now) = (self.explanations.key(request, client, &subjects), Instant::now());
+        if let Some(Kept { since, explanations }) = self.explanations.kept.lock().get(&key)
             && now - *since < KEPT_FOR
         {
             return explanations.clone();
         }
         let mut is_worth_keeping = true;
         let explanations = Arc::from_iter(subjects.into_iter().map(|(name, census)| {
-            let may_look = self.inquests.may_look_at(&census);
+            let may_look = self.explanations.may_look_at(&census);
             is_worth_keeping &= may_look;
-            self.scene(request, client, name, census, may_look).explain()
+            self.facts(request, client, name, census, may_look).explain()
         }));
         if is_worth_keeping {
-            let mut kept = self.inquests.kept.lock();
+            let mut kept = self.explanations.kept.lock();
             if kept.len() >= MOST_KEPT {
                 kept.clear();
             }
@@ -126,9 +126,13 @@ impl Engine {
         let names =
             if names_all { Vec::from_iter(named.into_iter().map(Some)) } else { vec![None] };
         names.into_iter().all(|name| {
-            never_fits(request, &self.fleets_for(request, name)).is_some()
-                && self.scene(request, None, name, Census::default(), true).too_large().is_some()
+            let sample = || self.sample(&request.namespace, name);
+            why_too_large(request, &self.fleets_for(request, name), sample).is_some()
         })
+    }
+
+    fn sample(&self, namespace: &Text, fleet: Option<&Text>) -> Sample {
+        self.peek(|desk| desk.index().sample(namespace, fleet, MOST_SERVERS))
     }
 
     /// The named Fleet or, with no name, those whose labels some selector accepts.
@@ -143,14 +147,14 @@ impl Engine {
         })
     }
 
-    fn scene<'a>(
+    fn facts<'a>(
         &self,
         request: &'a Request,
         client: Option<&ClientSpec>,
         name: Option<&'a Text>,
         census: Census,
         may_look: bool,
-    ) -> Scene<'a> {
+    ) -> MissFacts<'a> {
         let namespace = &request.namespace;
         let fleets =
             if may_look || name.is_some() { self.fleets_for(request, name) } else { Vec::new() };
@@ -166,9 +170,14 @@ impl Engine {
         let is_unknown = may_look && fleets.is_empty() && census.is_empty();
         let others =
             if is_unknown { self.fleets.filter(|f| may_know(client, f)) } else { Vec::new() };
-        let sample = || self.peek(|desk| desk.index().sample(namespace, name, MOST_SERVERS));
-        Scene {
-            sample: may_look.then(sample),
+        let sample = may_look.then(|| self.sample(namespace, name));
+        let fitting = sample.iter().flat_map(|sample| &sample.servers).find(|s| request.matches(s));
+        let is_closed = |server: &Arc<Server>| {
+            self.peek(|desk| desk.index().is_closed_to(&server.meta.uid, request))
+        };
+        MissFacts {
+            is_shut_out: fitting.is_some_and(is_closed),
+            sample,
             other_fleets: others.iter().map(|fleet| fleet.meta.full_name()).collect(),
             request,
             name,
