@@ -10,6 +10,8 @@ use axum::{
 };
 use http::{StatusCode, Uri, header::CONTENT_TYPE};
 use muster_model::Name;
+use muster_report::{Layout, Point};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -23,15 +25,26 @@ const MOST_CHARTS: usize = 48;
 struct Api {
     frames: Frames,
     layouts: Pace,
+    descriptions: Pace,
     searches: Pace,
+}
+
+#[derive(Serialize)]
+struct FleetView {
+    history: Vec<Point>,
+    layout: Layout,
 }
 
 /// A failure is a status and its words.
 type Answer = Result<Response, (StatusCode, String)>;
 
 pub(crate) fn routes(source: Arc<dyn Source>) -> Router {
-    let api =
-        Api { frames: Frames::new(source), layouts: Pace::default(), searches: Pace::default() };
+    let api = Api {
+        frames: Frames::new(source),
+        layouts: Pace::default(),
+        descriptions: Pace::default(),
+        searches: Pace::default(),
+    };
     Router::new()
         .route("/api/overview", get(overview))
         .route("/api/fleet", get(fleet))
@@ -69,10 +82,10 @@ async fn overview(State(api): State<Arc<Api>>) -> Answer {
 async fn fleet(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
     let name = Name::new(parameter(&uri, "namespace"), parameter(&uri, "name"));
     let frame = api.frames.latest().await.map_err(unavailable)?;
-    let history = json!(api.frames.source.activity().lock().history(&name));
+    let history = api.frames.source.activity().lock().history(&name);
     let draw = move || {
-        let layout = serde_json::to_string(&frame.snapshot.layout(&name)).unwrap_or_default();
-        format!(r#"{{"history":{history},"layout":{layout}}}"#)
+        let view = FleetView { history, layout: frame.snapshot.layout(&name) };
+        serde_json::to_string(&view).unwrap_or_default()
     };
     let text = api.layouts.run(draw).await.map_err(unavailable)?;
     Ok(([(CONTENT_TYPE, "application/json")], text).into_response())
@@ -80,10 +93,15 @@ async fn fleet(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
 
 async fn server(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
     let (frame, source) = (api.frames.latest().await.map_err(unavailable)?, &api.frames.source);
-    let found = frame.snapshot.find(&parameter(&uri, "name"));
-    let server = found.map_err(|why| (StatusCode::NOT_FOUND, why))?;
-    let description = frame.snapshot.describe(server, source.events(&server.meta).await);
-    let (facts, output) = (description.facts(), source.output(&server.meta));
+    let name = parameter(&uri, "name");
+    let describe = move || {
+        let server = frame.snapshot.find(&name)?;
+        Ok((server.meta.clone(), frame.snapshot.describe(server, Vec::new())))
+    };
+    let found = api.descriptions.run(describe).await.map_err(unavailable)?;
+    let (meta, mut description) = found.map_err(|why| (StatusCode::NOT_FOUND, why))?;
+    description.events = source.events(&meta).await;
+    let (facts, output) = (description.facts(), source.output(&meta));
     Ok(Json(json!({"description": description, "facts": facts, "output": output})).into_response())
 }
 

@@ -18,6 +18,8 @@ use tokio::time::sleep;
 use crate::Source;
 
 const MAX_SILENCE: Duration = Duration::from_secs(30);
+/// The API server's default.
+const EVENT_LIFE: Duration = Duration::from_hours(1);
 
 pub struct ClusterSource {
     kube: Kube,
@@ -107,6 +109,7 @@ impl ClusterSource {
     async fn time_past_starts(&self) {
         let events = self.kube.ready_events().await.unwrap_or_default();
         let mut servers = self.servers.lock().clone();
+        servers.retain(|_, server| server.age(Timestamp::now()) < EVENT_LIFE);
         for PastEvent { subject, time, .. } in events {
             // Only the first counts, since a game may call Ready again after each match.
             if let Some(server) = servers.remove(&subject) {

@@ -23,7 +23,12 @@ pub(crate) struct Frame {
 
 pub(crate) struct Frames {
     pub source: Arc<dyn Source>,
-    latest: Mutex<Option<(Instant, Arc<Frame>)>>,
+    latest: Mutex<Option<Kept>>,
+}
+
+struct Kept {
+    frame: Arc<Frame>,
+    until: Instant,
 }
 
 /// When the next view of one kind may be drawn.
@@ -37,8 +42,8 @@ impl Frames {
 
     pub async fn latest(&self) -> Result<Arc<Frame>, String> {
         let (mut latest, started) = (self.latest.lock().await, Instant::now());
-        if let Some((_, frame)) = latest.as_ref().filter(|(until, _)| started < *until) {
-            return Ok(frame.clone());
+        if let Some(kept) = latest.as_ref().filter(|kept| started < kept.until) {
+            return Ok(kept.frame.clone());
         }
         let (source, old) = (self.source.clone(), latest.take());
         let make = move || {
@@ -46,8 +51,8 @@ impl Frames {
             source.snapshot().map(|snapshot| Frame { report: Report::new(&snapshot), snapshot })
         };
         let frame = Arc::new(spawn_blocking(make).await.map_err(|error| error.to_string())??);
-        *latest =
-            Some((started + SHORTEST_LIFE.max(started.elapsed() * LIFE_PER_WORK), frame.clone()));
+        let until = started + SHORTEST_LIFE.max(started.elapsed() * LIFE_PER_WORK);
+        *latest = Some(Kept { frame: frame.clone(), until });
         Ok(frame)
     }
 }

@@ -9,10 +9,32 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{FLEET_LABEL, Fleet, Meta, Object};
+use crate::{FLEET_LABEL, Fleet, Meta, Object, quantity};
 
 /// The fields of a pod that hold a quantity, or a map of them.
 const QUANTITIES: [&str; 5] = ["limits", "requests", "overhead", "sizeLimit", "divisor"];
+
+/// The fields of a pod that are pointers in Go, so that `false` or 0 differs from leaving them out.
+const OPTIONAL: [&str; 18] = [
+    "allowPrivilegeEscalation",
+    "automountServiceAccountToken",
+    "defaultMode",
+    "enableServiceLinks",
+    "fsGroup",
+    "hostUsers",
+    "mode",
+    "optional",
+    "priority",
+    "privileged",
+    "readOnlyRootFilesystem",
+    "runAsGroup",
+    "runAsNonRoot",
+    "runAsUser",
+    "setHostnameAsFQDN",
+    "shareProcessNamespace",
+    "terminationGracePeriodSeconds",
+    "tolerationSeconds",
+];
 
 /// Equal for equal templates, within one process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,35 +85,23 @@ fn plain(value: &Value, is_quantity: bool) -> Value {
     let plain = match value {
         Value::Object(fields) => {
             let fields = fields.iter().map(|(name, inner)| {
-                (name.clone(), plain(inner, is_quantity || QUANTITIES.contains(&name.as_str())))
+                let is_given =
+                    OPTIONAL.contains(&name.as_str()) && (*inner == 0 || *inner == false);
+                let is_quantity = is_quantity || QUANTITIES.contains(&name.as_str());
+                (name.clone(), if is_given { inner.clone() } else { plain(inner, is_quantity) })
             });
             fields.filter(|(_, inner)| !inner.is_null()).collect()
         }
         Value::Array(items) => items.iter().map(|item| plain(item, false)).collect(),
-        Value::String(text) if is_quantity => thousandths(text).map_or(value.clone(), Value::from),
-        Value::Number(number) if is_quantity => thousandths(&number.to_string()).into(),
+        _ if is_quantity => quantity::read(value).map_or(value.clone(), Value::from),
         other => other.clone(),
     };
     let is_empty = match &plain {
         Value::Object(fields) => fields.is_empty(),
         Value::Array(items) => items.is_empty(),
-        other => *other == "" || *other == 0 || *other == false,
+        other => *other == "" || *other == 0.0 || *other == false,
     };
     if is_empty { Value::Null } else { plain }
-}
-
-fn thousandths(quantity: &str) -> Option<i64> {
-    let number = quantity.trim_end_matches(char::is_alphabetic);
-    let power = |letter: &str| "KMGTPE".find(&letter.to_uppercase()).map(|n| n as i32 + 1);
-    let scale = match &quantity[number.len()..] {
-        "" => 1.0,
-        "m" => 1e-3,
-        suffix => match suffix.strip_suffix('i') {
-            Some(letter) => 1024_f64.powi(power(letter)?),
-            None => 1000_f64.powi(power(suffix)?),
-        },
-    };
-    Some((number.parse::<f64>().ok()? * scale * 1e3).round() as i64)
 }
 
 #[cfg(test)]
@@ -115,5 +125,14 @@ mod tests {
         assert_eq!([typed("game:1", json!(0.5)), typed("game:1", json!("0.5"))], [written; 2]);
         assert_ne!(typed("game:2", json!(0.5)), written);
         assert_ne!(typed("game:1", json!(1)), written);
+    }
+
+    #[test]
+    fn false_and_zero_make_another_build_only_where_go_keeps_them() {
+        let is_another =
+            |pod| TemplateHash::of(&json!({"spec": pod})) != TemplateHash::of(&json!({}));
+        assert!(is_another(json!({"automountServiceAccountToken": false})));
+        assert!(is_another(json!({"securityContext": {"runAsUser": 0}})));
+        assert!(!is_another(json!({"hostNetwork": false, "hostPort": 0, "divisor": "0"})));
     }
 }

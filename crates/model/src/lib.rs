@@ -16,6 +16,7 @@ mod meta;
 mod node;
 mod now;
 mod problem;
+pub mod quantity;
 mod receipts;
 pub mod rule;
 pub mod scaler;

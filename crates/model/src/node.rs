@@ -16,6 +16,13 @@ pub struct Node {
     pub taints: Vec<Text>,
 }
 
+impl Node {
+    /// Whether some rule could take it as draining.
+    pub fn is_troubled(&self) -> bool {
+        self.is_cordoned || self.is_down || !self.taints.is_empty()
+    }
+}
+
 impl Object for Node {
     fn meta(&self) -> &Meta {
         &self.meta

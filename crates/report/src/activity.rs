@@ -60,7 +60,8 @@ impl Activity {
         course.ready += u32::from(new.is(State::Ready));
         let Some(old) = old else { return };
         course.grants += u32::from(new.last_allocated() != old.last_allocated());
-        if old.status.state.is_before_ready() && (new.is_allocatable() || new.is_protected()) {
+        let has_come_up = new.is(State::RequestReady) || new.is_allocatable() || new.is_protected();
+        if old.status.state.is_first_start() && has_come_up {
             self.start_times.record(new, now());
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Snapshot, snapshot::Group};
 
-/// An Allocated server is listed this long after its last allocation, unless its rule says sooner.
+/// An empty server is listed this long after its last allocation, unless its rule has an `emptyFor`.
 const EMPTY_AFTER: Duration = Duration::from_secs(60);
 /// The same whoever is on it, unless its rule has a `maxAge`.
 const OLD_AFTER: Duration = Duration::from_secs(3600);
@@ -31,12 +31,18 @@ pub struct Concern {
     pub servers: Vec<Text>,
 }
 
+/// A server that is stuck or abandoned.
+pub(crate) struct Flagged<'a> {
+    pub server: &'a Server,
+    pub why: String,
+}
+
 /// Why an Allocated server may have been left behind.
-pub(crate) fn abandoned(group: &Group, server: &Server) -> Option<String> {
+pub(crate) fn why_abandoned(group: &Group, server: &Server) -> Option<String> {
     let since = group.since_allocation(server).filter(|_| server.is(State::Allocated))?;
     let empty_for = group.reclaim().and_then(|reclaim| reclaim.empty_for);
     let max_age = group.reclaim().and_then(|reclaim| reclaim.max_age);
-    let empty_after = empty_for.map_or(EMPTY_AFTER, |period| period.0.min(EMPTY_AFTER));
+    let empty_after = empty_for.map_or(EMPTY_AFTER, |period| period.0);
     if since >= empty_after && group.is_empty(server) {
         return Some(format!("shows no player, and was last allocated {} ago", brief(since)));
     }
@@ -44,30 +50,28 @@ pub(crate) fn abandoned(group: &Group, server: &Server) -> Option<String> {
     is_old.then(|| format!("was last allocated {} ago", brief(since)))
 }
 
-/// `stuck` and `abandoned` are the group's servers, each with why.
 pub(crate) fn concerns(
     snapshot: &Snapshot,
     group: &Group,
-    stuck: &[(&Server, String)],
-    abandoned: &[(&Server, String)],
+    stuck: &[Flagged],
+    abandoned: &[Flagged],
 ) -> Vec<Concern> {
     let has_ready = group.present().any(|server| server.is(State::Ready));
     let urgency = if has_ready { Severity::Warning } else { Severity::Critical };
-    let concern = |severity, title: String, detail: String, servers: &[(&Server, String)]| {
-        let mut servers =
-            Vec::from_iter(servers.iter().map(|(server, _)| server.meta.name.clone()));
+    let concern = |severity, title: String, detail: String, servers: &[Flagged]| {
+        let mut servers = Vec::from_iter(servers.iter().map(|one| one.server.meta.name.clone()));
         servers.sort();
         servers.truncate(MOST_EXAMPLES);
         Concern { severity, fleet: group.name.clone(), title, detail, servers }
     };
     let mut found = Vec::new();
-    if let Some((_, why)) = stuck.iter().max_by_key(|(server, _)| server.meta.created) {
+    if let Some(Flagged { why, .. }) = stuck.iter().max_by_key(|one| one.server.meta.created) {
         let is_rollout =
             group.present().any(|server| group.is_old(server) && server.is_allocatable());
         let title = match group.current_build.filter(|_| is_rollout && !group.current_build_works())
         {
             Some(build) => format!("The rollout is stuck: no server of build {build} is Ready"),
-            None => format!("{} stuck or failing", servers(stuck.len())),
+            None => format!("{} stuck or failing", count_is(stuck.len(), "server")),
         };
         found.push(concern(urgency, title, why.clone(), stuck));
     }
@@ -85,12 +89,10 @@ pub(crate) fn concerns(
             found.push(concern(urgency, title, scaler.status.reason.clone(), &[]));
         }
     }
-    if let Some((server, why)) = abandoned.iter().min_by_key(|(server, _)| server.last_allocated())
+    if let Some(Flagged { server, why }) =
+        abandoned.iter().min_by_key(|one| one.server.last_allocated())
     {
-        let title = format!(
-            "{} old or empty",
-            servers(abandoned.len()).replace(" server", " Allocated server")
-        );
+        let title = format!("{} old or empty", count_is(abandoned.len(), "Allocated server"));
         found.push(concern(
             Severity::Warning,
             title,
@@ -101,6 +103,6 @@ pub(crate) fn concerns(
     found
 }
 
-fn servers(count: usize) -> String {
-    if count == 1 { "1 server is".into() } else { format!("{count} servers are") }
+fn count_is(count: usize, thing: &str) -> String {
+    if count == 1 { format!("1 {thing} is") } else { format!("{count} {thing}s are") }
 }

@@ -1,17 +1,10 @@
 //! One server: all that is known of it, and what its Fleet's rule will do to it.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
-use muster_model::{
-    Counter, List, Map, Name, Port, Server, State, Text,
-    duration::brief,
-    near,
-    rule::{Builds, DrainingNodes, Occupancy, Period, Reclaim, Rule},
-};
+use muster_model::{Counter, List, Map, Name, Port, Server, State, Text, duration::brief, near};
 use serde::{Deserialize, Serialize};
 
-use crate::{Snapshot, attention::abandoned, snapshot::Group};
+use crate::{Snapshot, attention::why_abandoned, rule_effects::rule_effects};
 
 /// Its JSON is that of `muster describe -o json`.
 #[derive(Serialize, Deserialize)]
@@ -85,7 +78,7 @@ impl Snapshot {
             is_being_deleted: meta.deleted.is_some(),
             created: meta.created,
             trouble: (status.reason.as_deref().or(group.why_stuck(server)).map(str::to_owned))
-                .or_else(|| abandoned(&group, server)),
+                .or_else(|| why_abandoned(&group, server)),
             fleet: server.fleet().cloned(),
             build: server.build().cloned(),
             is_old_build: group.is_old(server),
@@ -99,7 +92,7 @@ impl Snapshot {
             annotations: meta.annotations.clone(),
             last_allocated: server.last_allocated().and_then(|stamp| stamp.parse().ok()),
             allocated_by: server.allocated_by().map(str::to_owned),
-            rule: group.rule.iter().flat_map(|rule| fate(&group, rule, server)).collect(),
+            rule: group.rule.iter().flat_map(|rule| rule_effects(&group, rule, server)).collect(),
             events,
         }
     }
@@ -159,84 +152,4 @@ impl Description {
             }
         }
     }
-}
-
-fn fate(group: &Group, Rule { meta, spec, status }: &Rule, server: &Server) -> Vec<String> {
-    let mut fate = Vec::new();
-    let is_draining =
-        server.is_allocatable() && group.draining_nodes.contains(&server.status.node_name);
-    match spec.draining_nodes {
-        DrainingNodes::Retire if is_draining && server.is(State::Ready) => {
-            fate.push(
-                "shuts it down as soon as a replacement is Ready, since its node is draining"
-                    .into(),
-            );
-        }
-        DrainingNodes::Avoid | DrainingNodes::Retire if is_draining => {
-            fate.push("grants it only as a last resort, since its node is draining".into());
-        }
-        _ => {}
-    }
-    match spec.builds {
-        _ if !server.is_allocatable() || !group.is_old(server) => {}
-        Builds::PreferCurrent => fate.push("grants the current build before it".into()),
-        Builds::CurrentOnly => {
-            fate.push("seats no new player on it while the current build has a Ready server".into())
-        }
-        Builds::Any => {}
-    }
-    if let Some(reclaim) = spec.reclaim.as_ref().filter(|_| server.is(State::Allocated)) {
-        let has_reported =
-            server.build().is_none_or(|build| status.reporting_builds.contains(build));
-        let sentences = reclaiming(group, reclaim, server, has_reported);
-        let rehearsal = if reclaim.dry_run { " (a dry run, so it only reports this)" } else { "" };
-        fate.extend(sentences.into_iter().map(|sentence| sentence + rehearsal));
-    }
-    if fate.is_empty() {
-        fate.push("does nothing to it now".into());
-    }
-    fate.iter().map(|sentence| format!("{} {sentence}", meta.name)).collect()
-}
-
-/// The allocator's own clocks are not stored, so these times are worked out from the last allocation.
-fn reclaiming(
-    group: &Group,
-    reclaim: &Reclaim,
-    server: &Server,
-    has_reported: bool,
-) -> Vec<String> {
-    let since = group.since_allocation(server).unwrap_or_default();
-    let left =
-        |Period(period)| period.checked_sub(since).filter(|left| *left >= Duration::from_secs(1));
-    let mut sentences = Vec::new();
-    sentences.extend(reclaim.empty_for.map(|period| {
-        match (group.is_empty(server), left(period)) {
-            (false, _) => format!("shuts it down once it has been empty for {}", brief(period.0)),
-            _ if !has_reported => {
-                "spares it though it is empty, since its build has never shown a player".into()
-            }
-            (true, Some(left)) => {
-                format!("shuts it down in {} at the earliest, unless a player joins", brief(left))
-            }
-            (true, None) => {
-                format!("is due to shut it down within {}, unless a player joins", brief(period.0))
-            }
-        }
-    }));
-    sentences.extend(reclaim.max_age.map(|period| match left(period) {
-        Some(left) => format!("shuts it down within {}, whoever is on it", brief(left)),
-        None => "is due to shut it down now, since it has reached maxAge".into(),
-    }));
-    if let (Some(seats), Some(Occupancy::List(present))) = (&reclaim.seats, &reclaim.occupancy) {
-        let values = |key: &Text| server.status.lists.get(key).map_or(&[][..], |list| &list.values);
-        let absent = values(&seats.list).iter().filter(|value| !values(present).contains(value));
-        let absent = Vec::from_iter(absent.map(Text::as_str)).join(", ");
-        if !absent.is_empty() && has_reported {
-            sentences.push(format!(
-                "frees the seats of {absent} within {}, unless they join",
-                brief(seats.after.0)
-            ));
-        }
-    }
-    sentences
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use muster_model::{Counter, Name, Server, State, Text};
 use serde::Serialize;
 
-use crate::{Snapshot, attention::abandoned, snapshot::tallies};
+use crate::{Snapshot, attention::why_abandoned, snapshot::tallies};
 
 /// Past this many servers, a Fleet's remaining nodes are left out.
 const MOST_SERVERS: usize = 20_000;
@@ -50,7 +50,7 @@ impl Snapshot {
         }
         let tile = |server: &Server| {
             let needs_attention =
-                group.why_stuck(server).is_some() || abandoned(&group, server).is_some();
+                group.why_stuck(server).is_some() || why_abandoned(&group, server).is_some();
             let (name, is_old) = (server.meta.name.clone(), group.is_old(server));
             Tile(name, server.status.state, fill(server), is_old, needs_attention)
         };
@@ -74,7 +74,7 @@ impl Snapshot {
     pub fn search(&self, text: &str) -> Vec<Found> {
         let wanted = text.trim().to_lowercase();
         let mut found = Vec::from_iter(self.servers.iter().filter_map(|server| {
-            let (rank, by) = matched(server, &wanted)?;
+            let (rank, by) = best_fit(server, &wanted)?;
             Some((rank, Found { name: server.meta.full_name(), state: server.status.state, by }))
         }));
         found.sort_by(|(a, x), (b, y)| (a, &x.name).cmp(&(b, &y.name)));
@@ -89,22 +89,28 @@ fn fill(server: &Server) -> Option<u8> {
     tallies(server).map(|(_, tally)| percent(tally).min(100)).max()
 }
 
-/// A whole match ranks before a part, so that player `ann` comes before `anna`.
-fn matched(Server { meta, status, .. }: &Server, wanted: &str) -> Option<(bool, Option<String>)> {
-    let is_part = |text: &str| {
+/// A whole ranks before a part, so that player `ann` comes before `anna`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    Whole,
+    Part,
+}
+
+/// How well the server fits a search, and by what unless it is by its name.
+fn best_fit(Server { meta, status, .. }: &Server, wanted: &str) -> Option<(Fit, Option<String>)> {
+    let fit = |text: &str| {
         let text = text.to_lowercase();
-        text.contains(wanted).then(|| text != wanted)
+        text.contains(wanted).then_some(if text == wanted { Fit::Whole } else { Fit::Part })
     };
     let values =
         status.lists.iter().flat_map(|(key, list)| list.values.iter().map(move |v| (key, v)));
     let values = values
-        .filter_map(|(key, value)| Some((is_part(value)?, Some(format!("{value} in list {key}")))));
+        .filter_map(|(key, value)| Some((fit(value)?, Some(format!("{value} in list {key}")))));
     let labels = meta.labels.iter().filter_map(|(key, value)| {
         let label = format!("{key}={value}");
-        Some((is_part(&label)? && value.to_lowercase() != wanted, Some(label)))
+        Some((fit(&label)?.min(fit(value).unwrap_or(Fit::Part)), Some(label)))
     });
-    let node =
-        is_part(&status.node_name).map(|rank| (rank, Some(format!("on {}", status.node_name))));
-    let name = is_part(&meta.name).map(|rank| (rank, None));
+    let node = fit(&status.node_name).map(|rank| (rank, Some(format!("on {}", status.node_name))));
+    let name = fit(&meta.name).map(|rank| (rank, None));
     name.into_iter().chain(values).chain(labels).chain(node).min_by_key(|(rank, _)| *rank)
 }

@@ -7,6 +7,7 @@ mod answered;
 mod attention;
 mod describe;
 mod layout;
+mod rule_effects;
 mod snapshot;
 mod status;
 #[cfg(test)]

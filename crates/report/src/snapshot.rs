@@ -69,7 +69,7 @@ impl Snapshot {
 
     fn troubled_nodes(&self) -> Vec<&Node> {
         let nodes = self.nodes.iter().map(|node| &**node);
-        nodes.filter(|node| node.is_cordoned || node.is_down || !node.taints.is_empty()).collect()
+        nodes.filter(|node| node.is_troubled()).collect()
     }
 
     fn arrange<'a>(
@@ -126,8 +126,9 @@ impl<'a> Group<'a> {
             return None;
         }
         let Server { meta, status, .. } = server;
+        let is_reused = server.last_allocated().is_some();
         let is_on_its_way = status.state.is_before_ready()
-            && (server.age(self.time) < self.slow_after || meta.deleted.is_some());
+            && (server.age(self.time) < self.slow_after || is_reused || meta.deleted.is_some());
         status.reason.as_deref().or(Census::hint(status.state).filter(|_| !is_on_its_way))
     }
 

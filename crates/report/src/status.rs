@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Concern, Snapshot,
-    attention::{abandoned, concerns},
+    attention::{Flagged, concerns, why_abandoned},
     snapshot::Group,
 };
 
@@ -16,20 +16,29 @@ const MOST_LISTED: usize = 20;
 
 pub type States = BTreeMap<State, u32>;
 
+/// `fleets` is required, so that another program's `/status` is not taken for an empty report.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     /// The worst first.
+    #[serde(default)]
     pub attention: Vec<Concern>,
     pub fleets: Vec<FleetRow>,
+    #[serde(default)]
     pub scalers: Vec<ScalerRow>,
+    #[serde(default)]
     pub nodes: BTreeMap<Text, States>,
     /// The newest of them.
+    #[serde(default)]
     pub stuck: Vec<ServerRow>,
+    #[serde(default)]
     pub stuck_in_all: usize,
     /// Allocated servers that are old or empty: the oldest of them.
+    #[serde(default)]
     pub abandoned: Vec<ServerRow>,
+    #[serde(default)]
     pub abandoned_in_all: usize,
+    #[serde(default)]
     pub notes: Vec<String>,
 }
 
@@ -77,19 +86,24 @@ pub struct ServerRow {
 impl Report {
     pub fn new(snapshot: &Snapshot) -> Self {
         let groups = snapshot.groups();
-        let (mut stuck, mut forsaken, mut attention) = (Vec::new(), Vec::new(), Vec::new());
+        let mut stuck = Vec::new();
+        let mut abandoned = Vec::new();
+        let mut attention = Vec::new();
         for group in &groups {
-            let why = |server| Some((server, group.why_stuck(server)?.to_owned()));
-            let its_stuck = Vec::from_iter(group.servers.iter().copied().filter_map(why));
-            let why = |server| Some((server, abandoned(group, server)?));
-            let its_forsaken = Vec::from_iter(group.present().filter_map(why));
-            attention.extend(concerns(snapshot, group, &its_stuck, &its_forsaken));
+            let flag = |server| Some(Flagged { server, why: group.why_stuck(server)?.to_owned() });
+            let its_stuck = Vec::from_iter(group.servers.iter().copied().filter_map(flag));
+            let flag = |server| Some(Flagged { server, why: why_abandoned(group, server)? });
+            let its_abandoned = Vec::from_iter(group.present().filter_map(flag));
+            attention.extend(concerns(snapshot, group, &its_stuck, &its_abandoned));
             stuck.extend(its_stuck);
-            forsaken.extend(its_forsaken);
+            abandoned.extend(its_abandoned);
         }
         attention.sort_by_key(|concern| concern.severity);
-        stuck.sort_by_key(|(server, _)| Reverse((server.meta.created, &server.meta.name)));
-        forsaken.sort_by_key(|(server, _)| (server.last_allocated(), &server.meta.name));
+        stuck.sort_by_key(|&Flagged { server, .. }| {
+            Reverse((server.meta.created, &server.meta.name))
+        });
+        abandoned
+            .sort_by_key(|&Flagged { server, .. }| (server.last_allocated(), &server.meta.name));
         let is_shown = |group: &&Group| group.fleet.is_some() || group.present().next().is_some();
         Self {
             attention,
@@ -98,8 +112,8 @@ impl Report {
             nodes: count_by(groups.iter().flat_map(Group::present), |s| Some(&s.status.node_name)),
             stuck_in_all: stuck.len(),
             stuck: listed(stuck),
-            abandoned_in_all: forsaken.len(),
-            abandoned: listed(forsaken),
+            abandoned_in_all: abandoned.len(),
+            abandoned: listed(abandoned),
             notes: snapshot.notes.clone(),
         }
     }
@@ -146,8 +160,8 @@ fn count_by<'a>(
     counts
 }
 
-fn listed(servers: Vec<(&Server, String)>) -> Vec<ServerRow> {
-    let row = |(server, why): (&Server, String)| ServerRow {
+fn listed(servers: Vec<Flagged>) -> Vec<ServerRow> {
+    let row = |Flagged { server, why }| ServerRow {
         name: server.meta.full_name(),
         state: server.status.state,
         why,

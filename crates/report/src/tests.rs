@@ -132,3 +132,31 @@ fn history_keeps_half_an_hour_and_loses_neither_a_grant_nor_a_shortage() {
         Vec::from_iter(history.iter().filter(|point| point.grants > 0 || point.ready == 0));
     assert!(matches!(notable[..], [Point { size: 1, ready: 0, grants: 1, .. }]), "{notable:?}");
 }
+
+#[test]
+fn a_server_that_calls_ready_again_is_neither_stuck_nor_timed_as_a_start() {
+    let mut reused = allocated("a", 600, &[]);
+    reused["status"]["state"] = "RequestReady".into();
+    let snapshot = snapshot(&[reused, server("a", "one", "Ready", 9000)]);
+    assert_eq!(titles(&snapshot), [""; 0]);
+    let mut activity = Activity::new(StartTimes::ON_A_CLUSTER);
+    activity.see(Some(&snapshot.servers[0]), Some(&snapshot.servers[1]), || at(0));
+    assert_eq!(activity.start_times.longest(&Name::new("games", "arena")), None);
+}
+
+#[test]
+fn an_empty_server_is_not_listed_before_its_rules_time() {
+    let mut snapshot = snapshot(&[allocated("lobby", 300, &[]), allocated("left", 700, &[])]);
+    let reclaim = json!({"occupancy": {"list": "connected"}, "emptyFor": "10m"});
+    let spec = json!({"fleetName": "arena", "reclaim": reclaim});
+    let rule = json!({"metadata": {"namespace": "games", "name": "rule"}, "spec": spec});
+    snapshot.rules = vec![serde_json::from_value(rule).unwrap()];
+    let listed = Report::new(&snapshot).abandoned;
+    assert_eq!(Vec::from_iter(listed.iter().map(|row| row.name.name.as_str())), ["left"]);
+}
+
+#[test]
+fn another_programs_status_is_no_report() {
+    assert!(serde_json::from_value::<Report>(json!({"status": "ok"})).is_err());
+    assert!(serde_json::from_value::<Report>(json!({"fleets": []})).is_ok());
+}

@@ -16,6 +16,7 @@ use muster_console::{Extras, Guard, Source};
 use muster_model::{Fleet, Meta, scaler::Ceiling};
 use muster_report::{Activity, EventRow, Report, Snapshot};
 use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 use tower::ServiceExt;
 
 use crate::{Flags, store::Store, transcripts::Transcripts};
@@ -44,10 +45,12 @@ impl Page {
         let status = async move |request: Request| {
             let agent = request.headers().get(USER_AGENT);
             let is_browser = agent.is_some_and(|agent| agent.as_bytes().starts_with(b"Mozilla/"));
-            match guard.admits(&request) {
-                Err(why) if is_browser => (StatusCode::FORBIDDEN, why).into_response(),
-                _ => Json(Report::new(&page.read())).into_response(),
+            if is_browser && let Err(why) = guard.admits(&request) {
+                return (StatusCode::FORBIDDEN, why).into_response();
             }
+            // Away from the threads that allocate.
+            let report = spawn_blocking(move || Json(Report::new(&page.read())).into_response());
+            report.await.unwrap_or_else(|_| StatusCode::SERVICE_UNAVAILABLE.into_response())
         };
         routes.route("/status", get(status))
     }

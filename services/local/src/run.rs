@@ -90,7 +90,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let _ = tokio::join!(host.close(), allocator.close(), timeout(Duration::from_secs(2), serving));
     tokio::join!(allocator.flush_traces(), terminal.flush());
     // Emptying a full queue waits for good if nobody reads the terminal.
-    let _ = timeout(terminal::PATIENCE, spawn_blocking(|| drop(log_queue))).await;
+    let _ = timeout(terminal::LAST_WAIT, spawn_blocking(|| drop(log_queue))).await;
     Ok(())
 }
 

@@ -5,10 +5,11 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, stdout},
     sync::{mpsc, watch},
-    time::timeout,
+    time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -20,31 +21,62 @@ const LONGEST_LINE: u64 = 16 << 10;
 const WAIT_AT: usize = 64 << 10;
 /// With this many, the output of those that have ended is dropped.
 const DROP_AT: usize = 16 << 20;
+/// A write that takes this long shows that the reader has stopped.
+const STALL: Duration = Duration::from_secs(1);
 /// At the end, a reader who takes nothing for this long is given up on.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const LAST_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub(crate) struct Terminal {
     queue: mpsc::UnboundedSender<String>,
     /// The bytes that are not written yet.
     backlog: watch::Sender<usize>,
+    stalls: Arc<Mutex<Stalls>>,
     pub transcripts: Arc<Transcripts>,
+}
+
+#[derive(Default)]
+struct Stalls {
+    writing_since: Option<Instant>,
+    last_ended: Option<Instant>,
+}
+
+impl Stalls {
+    fn latest(&self) -> Option<Instant> {
+        let is_stalled = self.writing_since.is_some_and(|since| since.elapsed() > STALL);
+        if is_stalled { Some(Instant::now()) } else { self.last_ended }
+    }
 }
 
 impl Terminal {
     pub fn start() -> Self {
-        let ((queue, mut queued), backlog) = (mpsc::unbounded_channel(), watch::Sender::new(0));
-        let terminal = Self { queue, backlog: backlog.clone(), transcripts: Arc::default() };
-        tokio::spawn(async move {
-            let mut stdout = stdout();
-            while let Some(lines) = queued.recv().await {
-                // A closed pipe changes nothing.
-                let _ = stdout.write_all(lines.as_bytes()).await;
-                let _ = stdout.flush().await;
-                backlog.send_modify(|bytes| *bytes -= lines.len());
-            }
-        });
+        let (queue, queued) = mpsc::unbounded_channel();
+        let terminal = Self {
+            queue,
+            backlog: watch::Sender::new(0),
+            stalls: Arc::default(),
+            transcripts: Arc::default(),
+        };
+        tokio::spawn(terminal.clone().write(queued));
         terminal
+    }
+
+    async fn write(self, mut queued: mpsc::UnboundedReceiver<String>) {
+        let mut stdout = stdout();
+        while let Some(lines) = queued.recv().await {
+            self.stalls.lock().writing_since = Some(Instant::now());
+            // A closed pipe changes nothing.
+            let _ = stdout.write_all(lines.as_bytes()).await;
+            let _ = stdout.flush().await;
+            self.backlog.send_modify(|bytes| *bytes -= lines.len());
+            let mut stalls = self.stalls.lock();
+            *stalls = Stalls { writing_since: None, last_ended: stalls.latest() };
+        }
+    }
+
+    /// The latest time at which nobody was reading, and games that print were held up.
+    pub fn last_stall(&self) -> Option<Instant> {
+        self.stalls.lock().latest()
     }
 
     pub fn say(&self, lines: String) {
@@ -83,8 +115,8 @@ impl Terminal {
     /// Returns when all has been written, or the reader has stopped taking it.
     pub async fn flush(&self) {
         let mut backlog = self.backlog.subscribe();
-        while *backlog.borrow_and_update() > 0 && timeout(PATIENCE, backlog.changed()).await.is_ok()
-        {
-        }
+        while *backlog.borrow_and_update() > 0
+            && timeout(LAST_WAIT, backlog.changed()).await.is_ok()
+        {}
     }
 }

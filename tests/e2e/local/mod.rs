@@ -171,3 +171,39 @@ async fn a_scaler_on_a_misspelt_list_fails_the_check_and_needs_attention_when_it
     assert_eq!(local.muster(&format!("check {}", local.file().display())).await.code, Some(1));
     local.until_status("Scaler arena cannot size the Fleet").await;
 }
+
+#[tokio::test]
+async fn an_old_server_that_is_allocated_during_a_stuck_rollout_is_marked_as_overflow() {
+    let build = |version: &str| {
+        let fleet = local_fleet("arena", 1, containers(json!([script("game", version)])));
+        merged(fleet, json!({"spec": {"allocationOverflow": {"labels": {"retiring": "yes"}}}}))
+    };
+    let local = Local::start(&[build("exec sleep 600")], &[]).await;
+    let [old] = local.games("arena").await;
+    old.ready().await;
+    local.edit(&[build("exec sleep 601")]);
+    local.until_status("1 Scheduled, 1 Ready").await;
+    sleep_ms(300).await;
+    local.allocate(whole()).await.server();
+    sleep_ms(1500).await;
+    assert_eq!(old.server().await["object_meta"]["labels"]["retiring"], "yes");
+}
+
+#[tokio::test]
+async fn a_sidecar_whose_program_is_missing_for_a_while_does_not_end_the_match() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sh");
+    let install = || std::os::unix::fs::symlink("/bin/sh", &path).unwrap();
+    install();
+    let script_that_removes_it = format!("echo up; rm {}", path.display());
+    let command = json!([path, "-c", script_that_removes_it]);
+    let sidecar = json!({"name": "helper", "restartPolicy": "Always", "command": command});
+    let pod = json!({"template": {"spec": {"initContainers": [sidecar]}}});
+    let local = Local::start(&[local_fleet("arena", 1, pod)], &[]).await;
+    let [game] = local.games("arena").await;
+    game.post("/allocate", json!({})).await;
+    local.until_log("helper cannot be restarted yet").await;
+    install();
+    until("its restart", async || local.process.log().matches("helper | up").count() == 2).await;
+    assert_eq!(game.state().await, "Allocated");
+}

@@ -166,6 +166,26 @@ async fn output_that_nobody_reads_is_kept_and_holds_up_neither_allocation_nor_th
 }
 
 #[tokio::test]
+async fn a_game_that_an_unread_terminal_holds_up_is_not_found_unhealthy() {
+    let (folder, port) = (tempfile::TempDir::new().unwrap(), free_port());
+    let game = "curl -sd '{}' 127.0.0.1:$AGONES_SDK_HTTP_PORT/allocate; exec yes";
+    let health = json!({"disabled": false, "initialDelaySeconds": 1, "periodSeconds": 1});
+    let spec = merged(containers(json!([script("game", game)])), json!({"health": health}));
+    fs::write(folder.path().join("all.json"), local_fleet("arena", 1, spec).to_string()).unwrap();
+    let mut command = program("muster");
+    command.args(["local", "all.json", "--http-port=0", &format!("--admin-port={port}")]);
+    command.current_dir(&folder).stdout(Stdio::piped());
+    let _muster = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
+
+    let status = async || run(program("muster").args(["status", &format!("--local={port}")])).await;
+    until("the match", async || status().await.stdout.contains("1 Allocated")).await;
+    // Its health would have failed after 4 s.
+    sleep_ms(6000).await;
+    let status = status().await.ok();
+    assert!(status.contains("1 Allocated") && !status.contains("Unhealthy"), "{status}");
+}
+
+#[tokio::test]
 async fn a_port_variable_that_will_not_do_what_it_seems_to_is_warned_of() {
     let game = json!({"name": "game", "command": ["sh", "-c", "sleep 600", "$(MUSTER_PORT_GAME)"]});
     let ports = ["a-b", "a_b"].map(|name| json!({"name": name, "containerPort": 1}));

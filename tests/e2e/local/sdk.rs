@@ -113,6 +113,27 @@ async fn games_that_share_a_fixed_sdk_port_each_reach_their_own_server() {
 }
 
 #[tokio::test]
+async fn a_stranger_on_the_fixed_sdk_port_can_be_the_only_servers_game_but_not_end_anothers_match()
+{
+    for is_its_game in [true, false] {
+        let port = free_port();
+        let fleet = local_fleet("arena", 1, json!({"sdkServer": {"httpPort": port}}));
+        let local = Local::start(&[fleet], &[]).await;
+        let [game] = local.games("arena").await;
+        let call = |path| Reply::of(local.http.post(format!("http://127.0.0.1:{port}/{path}")));
+        if is_its_game {
+            _ = call("ready").await
+        } else {
+            game.ready().await
+        }
+        local.allocate(whole()).await.server();
+        let status = call("ready").await.status;
+        let wanted = if is_its_game { (200, "Ready") } else { (400, "Allocated") };
+        assert_eq!((status, game.state().await.as_str().unwrap()), wanted);
+    }
+}
+
+#[tokio::test]
 async fn player_tracking_is_named_as_unsupported() {
     let (_local, game) = one_game().await;
     let reply = game.call(Method::POST, "/alpha/player/connect", json!({"playerID": "ann"})).await;

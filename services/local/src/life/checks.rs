@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Revision;
-use crate::{manifest::Health, sdk::Sidecar, store::Store};
+use crate::{manifest::Health, sdk::Sidecar, store::Store, terminal::Terminal};
 
 /// However late it begins, a step on the way to Ready gets this long.
 const SHORTEST_STEP: Duration = Duration::from_secs(5);
@@ -23,8 +23,14 @@ pub(super) struct Checks {
     store: Arc<Store>,
     uid: Uid,
     revision: Arc<Revision>,
-    /// How often the game has been restarted since it last stayed up, and how it last ended.
-    restarts: Mutex<Option<(u32, ExitStatus)>>,
+    restarts: Mutex<Option<Restarts>>,
+}
+
+/// Those of the game since it last stayed up.
+#[derive(Clone, Copy)]
+struct Restarts {
+    count: u32,
+    last_exit: ExitStatus,
 }
 
 impl Checks {
@@ -63,8 +69,8 @@ impl Checks {
 
     pub fn game_restarts(&self, exit: ExitStatus) {
         let mut restarts = self.restarts.lock();
-        let count = restarts.map_or(1, |(count, _)| count + 1);
-        *restarts = Some((count, exit));
+        let count = restarts.map_or(1, |restarts| restarts.count + 1);
+        *restarts = Some(Restarts { count, last_exit: exit });
         drop(restarts);
         self.note(|state| state == State::Scheduled, Some(&self.with_restarts(NOT_READY)));
         if count > 1 {
@@ -80,14 +86,20 @@ impl Checks {
     }
 
     /// Returns, with the reason, when the game has gone too long without calling Health.
-    pub async fn unhealthy(&self, health: Health, sidecar: &Sidecar) -> String {
+    pub async fn unhealthy(
+        &self,
+        health: Health,
+        sidecar: &Sidecar,
+        terminal: &Terminal,
+    ) -> String {
         if health.disabled {
             return std::future::pending().await;
         }
         let checks_from = Instant::now() + Duration::from_secs(health.initial_delay_seconds.into());
+        // A game that is held up in printing cannot call.
         let deadline = || {
-            sidecar.last_health().map_or(checks_from, |at| at.max(checks_from))
-                + health.allowed_silence()
+            let excused_until = sidecar.last_health().max(terminal.last_stall());
+            excused_until.map_or(checks_from, |at| at.max(checks_from)) + health.allowed_silence()
         };
         while Instant::now() < deadline() {
             sleep_until(deadline()).await;
@@ -104,8 +116,8 @@ impl Checks {
     /// A game that keeps crashing makes no calls, and the crash is the better clue.
     fn with_restarts(&self, why: &str) -> String {
         match *self.restarts.lock() {
-            Some((count, exit)) => {
-                format!("{why}; it ended with {exit}, and is on restart {count}")
+            Some(Restarts { count, last_exit }) => {
+                format!("{why}; it ended with {last_exit}, and is on restart {count}")
             }
             None => why.to_owned(),
         }

@@ -92,14 +92,14 @@ fn given(server: &Server, ports: &Lease, sdk_port: u16, flags: &Flags) -> BTreeM
 }
 
 fn field(variable: &Variable, Server { meta, status, .. }: &Server) -> Option<String> {
-    let value = match variable.field_path()? {
+    let value: &str = match variable.field_path()? {
         "metadata.name" => &meta.name,
         "metadata.namespace" => &meta.namespace,
-        "metadata.uid" => &meta.uid,
+        "metadata.uid" => meta.uid.as_str(),
         "spec.nodeName" => &status.node_name,
         _ => &status.address,
     };
-    Some(value.to_string())
+    Some(value.to_owned())
 }
 
 /// Kubernetes' `$(NAME)`: one that is not defined stays as it is, and `$$` is a `$`.

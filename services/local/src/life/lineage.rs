@@ -23,8 +23,12 @@ pub(super) type Mark = u64;
 pub(super) struct Lineage {
     pub run: u64,
     next: AtomicU64,
-    /// When the latest search began, and the processes that it found.
-    latest: Mutex<(Instant, Vec<Found>)>,
+    latest: Mutex<Search>,
+}
+
+struct Search {
+    began: Instant,
+    found: Vec<Found>,
 }
 
 struct Found {
@@ -35,7 +39,7 @@ struct Found {
 
 impl Lineage {
     pub fn new() -> Self {
-        let latest = Mutex::new((Instant::now(), Vec::new()));
+        let latest = Mutex::new(Search { began: Instant::now(), found: Vec::new() });
         Self { run: fastrand::u64(..), next: AtomicU64::new(0), latest }
     }
 
@@ -48,12 +52,13 @@ impl Lineage {
     pub async fn find(&self, group: u32, mark: Mark) -> Vec<u32> {
         let (asked, run) = (Instant::now(), self.run);
         let mut latest = self.latest.lock().await;
-        if latest.0 <= asked {
-            *latest =
-                (Instant::now(), spawn_blocking(move || search(run)).await.unwrap_or_default());
+        if latest.began <= asked {
+            let began = Instant::now();
+            let found = spawn_blocking(move || search(run)).await.unwrap_or_default();
+            *latest = Search { began, found };
         }
         let is_kin = |found: &&Found| found.group == Some(group) || found.mark == Some(mark);
-        latest.1.iter().filter(is_kin).map(|found| found.pid).collect()
+        latest.found.iter().filter(is_kin).map(|found| found.pid).collect()
     }
 
     /// Returns when none can be found.

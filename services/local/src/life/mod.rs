@@ -1,5 +1,6 @@
 //! A server's life on this machine, from its record to its last process.
 
+mod aftermath;
 mod checks;
 mod environment;
 mod guardian;
@@ -70,11 +71,16 @@ pub(crate) struct Revision {
     /// The GameServerSet that its servers name, and what stands for its template.
     pub build: Text,
     pub template: TemplateHash,
-    /// The first and the latest of a run of failures.
-    failures: Mutex<Option<(Instant, Instant)>>,
+    failures: Mutex<Option<FailureRun>>,
     /// Whether a lone server has had its one life.
     spent: AtomicBool,
     was_called_slow: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+struct FailureRun {
+    first: Instant,
+    latest: Instant,
 }
 
 impl Revision {
@@ -105,10 +111,9 @@ impl Revision {
     /// doubles each time however many servers fail at once.
     fn back_off(&self, now: Instant) -> Duration {
         let mut failures = self.failures.lock();
-        let first = failures
-            .filter(|(_, latest)| now - *latest < LAST_BACKOFF * 2)
-            .map_or(now, |(first, _)| first);
-        *failures = Some((first, now));
+        let first =
+            failures.filter(|run| now - run.latest < LAST_BACKOFF * 2).map_or(now, |run| run.first);
+        *failures = Some(FailureRun { first, latest: now });
         (now - first).clamp(FIRST_BACKOFF, LAST_BACKOFF)
     }
 }
@@ -194,7 +199,7 @@ impl Host {
         let name = |turn: u32| Text::from(format!("node-{}", number.wrapping_add(turn) % count));
         let is_closed = |name: &Text| {
             let mut named = described.iter().filter(|node| node.meta.name == *name);
-            named.any(|node| node.is_cordoned || node.is_down || !node.taints.is_empty())
+            named.any(|node| node.is_troubled())
         };
         (0..count).map(name).find(|name| !is_closed(name)).unwrap_or_else(|| name(0))
     }

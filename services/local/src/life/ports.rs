@@ -31,7 +31,8 @@ struct Book {
 struct Held {
     port: u16,
     protocol: Protocol,
-    server: (Uid, Text),
+    server: Uid,
+    server_name: Text,
 }
 
 /// A server's ports, which are free again when this is dropped.
@@ -64,7 +65,8 @@ impl Ports {
             book.held.push(Held {
                 port,
                 protocol: rule.protocol,
-                server: (server.meta.uid.clone(), server.meta.name.clone()),
+                server: server.meta.uid.clone(),
+                server_name: server.meta.name.clone(),
             });
             lease.given.push((rule, port));
         }
@@ -88,7 +90,7 @@ impl Ports {
             holder,
             message: format!("the {:?} port {:?} needs {port}, {why}", rule.policy, rule.name),
         };
-        if let Some(Held { server: (uid, name), .. }) =
+        if let Some(Held { server: uid, server_name: name, .. }) =
             book.held.iter().find(|held| held.port == port && held.protocol.overlaps(rule.protocol))
         {
             return Err(clash(Some(uid.clone()), format!("which {name} has")));
@@ -150,7 +152,7 @@ impl Lease<'_> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.ports.book.lock().held.retain(|held| held.server.0 != self.server);
+        self.ports.book.lock().held.retain(|held| held.server != self.server);
     }
 }
 

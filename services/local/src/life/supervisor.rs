@@ -1,25 +1,19 @@
 //! Runs one server's processes, and gives it its final state.
 
-use std::{
-    convert::Infallible,
-    future::pending,
-    process::ExitStatus,
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{convert::Infallible, future::pending, process::ExitStatus, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use jiff::Timestamp;
-use muster_model::{LAST_ALLOCATED, Server, State, Uid};
+use muster_model::{Server, State, Uid};
 use muster_serve::listener::Listener;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     Host, Revision,
+    aftermath::{self, INFANCY},
     checks::{Checks, NOT_READY},
     environment::Launch,
     ports::Lease,
@@ -30,16 +24,10 @@ use crate::{
     sdk::Sidecar,
 };
 
-/// A server that ends this young, unallocated, counts as a failure to start.
-const INFANCY: Duration = Duration::from_secs(10);
-/// How long a replaced Unhealthy server stays in `muster status`.
-const LINGER: Duration = Duration::from_secs(30);
 /// The most that games get to stop in when muster itself is stopping.
 const CLOSING_GRACE: Duration = Duration::from_secs(3);
 const FIRST_RESTART: Duration = Duration::from_millis(100);
 const LAST_RESTART: Duration = Duration::from_secs(10);
-
-type Ending = (State, Option<String>);
 
 struct Supervisor {
     host: Arc<Host>,
@@ -57,7 +45,7 @@ pub(super) async fn run(
     host: Arc<Host>,
     workload: Workload,
     revision: Arc<Revision>,
-    mut news: watch::Receiver<Arc<Server>>,
+    news: watch::Receiver<Arc<Server>>,
 ) {
     let (born, uid, store) = (Instant::now(), news.borrow().meta.uid.clone(), host.store.clone());
     let (health, most) = (workload.blueprint.health, host.flags.lists.max_list_capacity);
@@ -72,30 +60,10 @@ pub(super) async fn run(
         stop: CancellationToken::new(),
         remains: TaskTracker::new(),
     };
-    let lone = supervisor.workload.fleet.is_none();
     // The replacement does not wait for the processes, which may take their whole grace period.
-    let make_way = async {
-        let server = news.wait_for(|server| server.status.state.is_final()).await.ok()?.clone();
-        let (state, used) =
-            (server.status.state, server.meta.annotations.contains_key(LAST_ALLOCATED));
-        let spent = lone && state != State::Error;
-        let failed = server.meta.deleted.is_none() && !used && born.elapsed() < INFANCY;
-        revision.spent.store(spent, Relaxed);
-        let hold = match state {
-            State::Unhealthy if spent => Duration::MAX,
-            _ if failed && !spent => revision.back_off(Instant::now().into()),
-            _ => Duration::ZERO,
-        };
-        let _ = timeout(hold, news.wait_for(|server| server.meta.deleted.is_some())).await;
-        store
-            .servers
-            .edit(&uid, |server| _ = server.meta.deleted.get_or_insert_with(Timestamp::now));
-        if state == State::Unhealthy && !spent {
-            sleep(LINGER).await;
-        }
-        Some(())
-    };
-    tokio::join!(supervisor.live(), host.closing.run_until_cancelled(make_way));
+    let is_lone = supervisor.workload.fleet.is_none();
+    let make_way = aftermath::make_way(&store, &revision, news, is_lone, born);
+    tokio::join!(supervisor.run_to_end(), host.closing.run_until_cancelled(make_way));
     store.servers.delete(&uid);
     host.supervised.lock().remove(&uid);
 }
@@ -105,7 +73,7 @@ impl Supervisor {
         self.news.borrow().clone()
     }
 
-    fn end(&self, (state, reason): Ending) {
+    fn end(&self, state: State, reason: Option<String>) {
         let name = self.server().meta.name.clone();
         match (self.host.store.end_server(&self.uid, state, reason.clone()), reason) {
             (true, Some(reason)) => tracing::warn!("{name} is {state}: {reason}"),
@@ -115,7 +83,7 @@ impl Supervisor {
     }
 
     /// Returns when the server has a final state and no process.
-    async fn live(&self) {
+    async fn run_to_end(&self) {
         let mut news = self.news.clone();
         let ended = async {
             self.host
@@ -125,14 +93,14 @@ impl Supervisor {
             self.stop.cancel();
         };
         let running = async {
-            if let Err(cause) = self.start().await {
-                self.end((State::Error, Some(cause)));
+            if let Err(cause) = self.run_pod().await {
+                self.end(State::Error, Some(cause));
             }
         };
         tokio::join!(ended, running);
     }
 
-    async fn start(&self) -> Result<(), String> {
+    async fn run_pod(&self) -> Result<(), String> {
         let pod = &self.workload.blueprint.pod;
         let Some(lease) = self.stop.run_until_cancelled(self.lease_ports()).await.transpose()?
         else {
@@ -144,7 +112,7 @@ impl Supervisor {
         let _sdk = sdk_stop.clone().drop_guard();
         let routes = self.sidecar.routes();
         let _shared =
-            self.host.sdk_ports.join(self.workload.blueprint.sdk_ports, &self.uid, &routes);
+            self.host.sdk_ports.join(self.workload.blueprint.sdk_ports, &self.news, &routes);
         tokio::spawn(listener.serve(routes, sdk_stop));
         self.host.store.servers.edit(&self.uid, |server| server.status.ports = lease.reported());
 
@@ -163,11 +131,11 @@ impl Supervisor {
         };
         let main = async {
             if let Err(cause) = self.prepare(pod.setup.iter().filter_map(launch).collect()).await {
-                return self.end((State::Error, Some(cause)));
+                return self.end(State::Error, Some(cause));
             }
             tokio::select! {
                 _ = run([&pod.game].into_iter().chain(&pod.sidecars).collect()) => {}
-                never = self.watch_over() => match never {},
+                never = self.check_ready_and_health() => match never {},
             }
         };
         tokio::join!(run(pod.early_sidecars.iter().collect()), main);
@@ -186,14 +154,18 @@ impl Supervisor {
                 self.checks.expect_to_leave(State::Starting, &why).await;
                 pending().await
             };
-            let exit = tokio::select! { exit = self.keep(&launch, Restart::Never) => exit?, never = slow => never };
+            let exit = tokio::select! {
+                exit = self.run_with_restarts(&launch, Restart::Never) => exit?,
+                never = slow => never,
+            };
             if let Some(exit) = exit.filter(|exit| !exit.success()) {
                 return Err(format!("{title} ended with {exit}"));
             }
         }
         self.host.store.servers.edit(&self.uid, |server| {
             if server.status.state == State::Starting {
-                (server.status.state, server.status.reason) = (State::Scheduled, None);
+                server.status.state = State::Scheduled;
+                server.status.reason = None;
             }
         });
         Ok(())
@@ -201,15 +173,16 @@ impl Supervisor {
 
     async fn run_container(&self, container: &Container, launch: &Launch) {
         let (pod, is_game) = (&self.workload.blueprint.pod, launch.is_game);
-        match self.keep(launch, container.restart_policy.unwrap_or(pod.restart)).await {
-            Err(cause) => self.end((State::Error, Some(cause))),
+        match self.run_with_restarts(launch, container.restart_policy.unwrap_or(pod.restart)).await
+        {
+            Err(cause) => self.end(State::Error, Some(cause)),
             Ok(Some(exit)) if is_game && exit.success() => {
                 let early = self.server().status.state.is_before_ready();
                 let why = "the game exited 0 before it called Ready";
-                self.end((State::Shutdown, early.then(|| why.into())));
+                self.end(State::Shutdown, early.then(|| why.into()));
             }
             Ok(Some(exit)) if is_game => {
-                self.end((State::Unhealthy, Some(format!("the game ended with {exit}"))))
+                self.end(State::Unhealthy, Some(format!("the game ended with {exit}")))
             }
             Ok(Some(exit)) => tracing::info!("{} ended with {exit}", launch.label),
             Ok(None) => {}
@@ -233,10 +206,26 @@ impl Supervisor {
     }
 
     /// Runs a container until it ends for good, or with `None`, until it has been stopped.
-    async fn keep(&self, launch: &Launch, restart: Restart) -> Result<Option<ExitStatus>, String> {
+    async fn run_with_restarts(
+        &self,
+        launch: &Launch,
+        restart: Restart,
+    ) -> Result<Option<ExitStatus>, String> {
         let mut pause = FIRST_RESTART;
+        let mut has_run = false;
         while !self.stop.is_cancelled() {
-            let mut process = Process::start(launch, &self.host)?;
+            let mut process = match Process::start(launch, &self.host) {
+                Ok(process) => process,
+                // Its program may be being rebuilt, and the match can go on meanwhile.
+                Err(cause) if has_run && !launch.is_game => {
+                    tracing::warn!("{} cannot be restarted yet: {cause}", launch.label);
+                    self.stop.run_until_cancelled(sleep(pause)).await;
+                    pause = (pause * 2).min(LAST_RESTART);
+                    continue;
+                }
+                Err(cause) => return Err(cause),
+            };
+            has_run = true;
             let settle = async {
                 sleep(INFANCY).await;
                 pause = FIRST_RESTART;
@@ -245,7 +234,10 @@ impl Supervisor {
                 }
                 pending().await
             };
-            let exit = tokio::select! { exit = self.attend(&mut process) => exit, never = settle => never };
+            let exit = tokio::select! {
+                exit = self.wait_or_stop(&mut process) => exit,
+                never = settle => never,
+            };
             // In a task, so that a server whose game has died loses no time in saying so.
             let cleared = self.remains.spawn(process.clear());
             let Some(exit) = exit.transpose()? else { break };
@@ -263,23 +255,27 @@ impl Supervisor {
     }
 
     /// Waits for the process to end, or with `None`, stops it because its server has.
-    async fn attend(&self, process: &mut Process) -> Option<Result<ExitStatus, String>> {
+    async fn wait_or_stop(&self, process: &mut Process) -> Option<Result<ExitStatus, String>> {
         let exit = self.stop.run_until_cancelled(process.wait()).await;
         if exit.is_none() {
             let closing = async {
                 self.host.closing.cancelled().await;
                 sleep(CLOSING_GRACE).await;
             };
-            tokio::select! { () = process.stop(self.workload.blueprint.pod.grace) => {}, () = closing => {} }
+            tokio::select! {
+                () = process.stop(self.workload.blueprint.pod.grace) => {}
+                () = closing => {}
+            }
         }
         exit
     }
 
     /// Names the SDK call that the game is failing to make.
-    async fn watch_over(&self) -> Infallible {
+    async fn check_ready_and_health(&self) -> Infallible {
         let healthy = async {
-            let why = self.checks.unhealthy(self.workload.blueprint.health, &self.sidecar).await;
-            self.end((State::Unhealthy, Some(why)));
+            let health = self.workload.blueprint.health;
+            let why = self.checks.unhealthy(health, &self.sidecar, &self.host.terminal).await;
+            self.end(State::Unhealthy, Some(why));
         };
         tokio::join!(self.checks.expect_to_leave(State::Scheduled, NOT_READY), healthy);
         pending().await

@@ -4,11 +4,11 @@
 use std::{fmt::Display, net::IpAddr};
 
 use jiff::Timestamp;
-use muster_model::{List, Map, Problem, Server};
+use muster_model::{List, Map, Problem, Server, quantity};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{metadata::Metadata, quantity, rollout::Step, server::DEV_ADDRESS};
+use super::{metadata::Metadata, rollout::Step, server::DEV_ADDRESS};
 use crate::sdk::NO_PLAYER_TRACKING;
 
 const MOST_TALLIES: usize = 1000;

@@ -53,7 +53,9 @@ fn prune(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(prune);
+            // Without its blank label, a selector would take any server.
+            let prunable = fields.iter_mut().filter(|(name, _)| *name != "matchLabels");
+            prunable.for_each(|(_, value)| prune(value));
         }
         Value::Array(items) => items.iter_mut().for_each(prune),
         _ => {}

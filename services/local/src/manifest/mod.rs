@@ -7,7 +7,6 @@ mod kinds;
 mod metadata;
 mod pod;
 pub(crate) mod port_variables;
-mod quantity;
 mod references;
 mod rollout;
 mod server;

@@ -1,7 +1,7 @@
 //! Checks each scaler and rule against the Fleet that it names.
 
 use muster_model::{
-    Fleet, Name, Problem,
+    Fleet, Name, Problem, near,
     rule::{Occupancy, Rule},
     scaler::Scaler,
 };
@@ -36,10 +36,10 @@ impl Manifests {
     }
 
     fn check_scaler(&self, scaler: &Scaler, position: usize, found: &mut Findings) {
-        let rivals = self.scalers.iter().take(position).map(|(_, earlier)| earlier);
-        let mut rivals = rivals.filter(|other| !other.spec.dry_run && !scaler.spec.dry_run);
-        if let Some(rival) = rivals.find(|other| other.fleet() == scaler.fleet()) {
-            let why = format!("{} names this Fleet too; only one will scale it", rival.meta.name);
+        let earlier = self.scalers.iter().take(position).map(|(_, earlier)| earlier);
+        let mut earlier = earlier.filter(|other| !other.spec.dry_run && !scaler.spec.dry_run);
+        if let Some(other) = earlier.find(|other| other.fleet() == scaler.fleet()) {
+            let why = format!("{} names this Fleet too; only one will scale it", other.meta.name);
             found.notes.push(about_name(why));
         }
         let Some(fleet) = self.find_fleet(&scaler.fleet(), found) else { return };
@@ -49,8 +49,8 @@ impl Manifests {
     }
 
     fn check_rule(&self, rule: &Rule, position: usize, found: &mut Findings) {
-        if let Some(rival) = self.rules[..position].iter().find(|r| r.fleet() == rule.fleet()) {
-            let why = format!("{} names this Fleet too, and a Fleet has one rule", rival.meta.name);
+        if let Some(other) = self.rules[..position].iter().find(|r| r.fleet() == rule.fleet()) {
+            let why = format!("{} names this Fleet too, and a Fleet has one rule", other.meta.name);
             found.errors.push(about_name(why));
         }
         let Some(Fleet { template, .. }) = self.find_fleet(&rule.fleet(), found) else { return };
@@ -74,18 +74,20 @@ impl Manifests {
             return Some(fleet);
         }
         let missing = format!("there is no Fleet {:?}", wanted.name);
-        let names = self.fleets().map(|fleet| fleet.meta.full_name());
-        match names.min_by_key(|name| strsim::levenshtein(&name.name, &wanted.name)) {
-            None => found.notes.push(about_name(format!("{missing} in these files"))),
-            Some(Name { namespace, name }) if name == wanted.name => {
-                let why =
-                    format!("{missing} in namespace {}; it is in {namespace}", wanted.namespace);
-                found.errors.push(about_name(why));
-            }
-            Some(Name { name, .. }) => {
-                found.errors.push(about_name(format!("{missing}; did you mean {name:?}?")));
-            }
+        let names = Vec::from_iter(self.fleets().map(|fleet| fleet.meta.name.as_str()));
+        if names.is_empty() {
+            found.notes.push(about_name(format!("{missing} in these files")));
+            return None;
         }
+        let elsewhere = self.fleets().find(|fleet| fleet.meta.name == wanted.name);
+        let why = match (elsewhere, near(&wanted.name, names.iter().copied())) {
+            (Some(Fleet { meta, .. }), _) => {
+                format!("{missing} in namespace {}; it is in {}", wanted.namespace, meta.namespace)
+            }
+            (None, Some(name)) => format!("{missing}; did you mean {name:?}?"),
+            (None, None) => format!("{missing}; these files have {}", names.join(", ")),
+        };
+        found.errors.push(about_name(why));
         None
     }
 }

@@ -1,6 +1,6 @@
 //! Takes in a new reading of the manifests, as `kubectl apply --prune` would.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use muster_model::{FLEET_LABEL, Fleet, Map, Meta, Node, ServerSet, rule::Rule, scaler::Scaler};
 
@@ -14,6 +14,7 @@ impl Reconciler {
     pub fn apply(&mut self, Manifests { workloads, scalers, rules, nodes, .. }: Manifests) {
         self.apply_nodes(nodes);
         self.apply_rules(rules);
+        self.marks_overflow.store(workloads.iter().any(|one| one.overflow.is_some()), Relaxed);
         for (key, group) in &mut self.groups {
             group.wanted = workloads.iter().any(|workload| workload.key == *key);
             if let Some(fleet) = group.fleet.take_if(|_| !group.wanted) {
@@ -87,7 +88,7 @@ impl Reconciler {
         });
         if group.workload.blueprint != workload.blueprint {
             // After a rollback, the servers that are left of the earlier build are current again.
-            let mut earlier = group.members.iter().map(|(_, revision)| revision);
+            let mut earlier = group.members.iter().map(|member| &member.revision);
             let same = earlier
                 .find(|earlier| workload.fleet.is_some() && earlier.source == workload.blueprint);
             group.revision = same.cloned().unwrap_or_else(revise);

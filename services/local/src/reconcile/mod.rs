@@ -1,27 +1,27 @@
 //! Keeps the servers in line with the manifests, as Agones' controllers do on a cluster.
 
 mod apply;
+mod group;
 mod plan;
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use group::Group;
 use muster_cluster::Change;
-use muster_model::{Fleet, Server, State, Text, Uid};
+use muster_model::{Server, State, Text, Uid};
 use tokio::{
     sync::{Notify, mpsc},
     time::sleep,
 };
 
-use crate::{
-    life::{Host, Revision},
-    manifest::{Manifests, Workload},
-    store::Store,
-};
+use crate::{life::Host, manifest::Manifests, store::Store};
 
 pub(crate) struct Reconciler {
     store: Arc<Store>,
@@ -31,18 +31,10 @@ pub(crate) struct Reconciler {
     /// The stored scalers, by kind and name.
     scalers: HashMap<String, Uid>,
     wake: Arc<Notify>,
+    /// Whether any Fleet has an `allocationOverflow`.
+    marks_overflow: Arc<AtomicBool>,
     max_servers: usize,
     full: bool,
-}
-
-/// The servers of one Fleet or lone GameServer.
-struct Group {
-    workload: Workload,
-    /// Whether the manifests still have it. If not, it lasts as long as its servers do.
-    wanted: bool,
-    fleet: Option<Uid>,
-    revision: Arc<Revision>,
-    members: Vec<(Uid, Arc<Revision>)>,
 }
 
 impl Reconciler {
@@ -50,9 +42,14 @@ impl Reconciler {
         let wake = Arc::new(Notify::new());
         let (on_fleet, on_server) = (wake.clone(), wake.clone());
         store.fleets.observe(move |_, _| on_fleet.notify_one());
-        // An allocation changes no plan: the server takes the place that it had as an idle one.
-        store.servers.observe(move |_, change| {
-            if !matches!(change, Change::Seen(server) if server.is(State::Allocated)) {
+        let marks_overflow = Arc::new(AtomicBool::new(false));
+        let may_overflow = marks_overflow.clone();
+        // An allocation starts and stops nothing: the server takes the place that it had when idle.
+        store.servers.observe(move |old, change| {
+            let is_allocated =
+                matches!(change, Change::Seen(server) if server.is(State::Allocated));
+            let was_idle = old.is_none_or(|old| !old.is(State::Allocated));
+            if !is_allocated || (was_idle && may_overflow.load(Relaxed)) {
                 on_server.notify_one();
             }
         });
@@ -62,6 +59,7 @@ impl Reconciler {
             groups: HashMap::default(),
             scalers: HashMap::default(),
             wake,
+            marks_overflow,
             max_servers,
             full: false,
         }
@@ -91,50 +89,13 @@ impl Reconciler {
             .max_servers
             .saturating_sub(servers.values().filter(|s| s.meta.deleted.is_none()).count());
         let mut full = false;
+        let load = |node: &Text| loads.get(node).copied().unwrap_or(0);
         for group in self.groups.values_mut() {
-            let (mut current, mut old) = (Vec::new(), Vec::new());
-            group.members.retain(|(uid, revision)| {
-                let list =
-                    if Arc::ptr_eq(revision, &group.revision) { &mut current } else { &mut old };
-                servers.get(uid).map(|server| list.push(&**server)).is_some()
-            });
-            let fleet =
-                group.fleet.as_ref().and_then(|uid| self.store.fleets.get(uid)).unwrap_or_else(
-                    || {
-                        let replicas = (group.wanted && !group.revision.is_spent()).into();
-                        Arc::new(Fleet { replicas, ..Fleet::default() })
-                    },
-                );
-            let load = |node: &Text| loads.get(node).copied().unwrap_or(0);
-            let mut plan = plan::plan(&fleet, group.workload.rollout, (&current, &old), &load);
-            // A lone server that has ended stays to be looked at, until its manifest changes.
-            plan.stop.retain(|server| {
-                !(group.wanted
-                    && group.revision.is_spent()
-                    && current.iter().any(|s| s.meta.uid == server.meta.uid))
-            });
-            // A server with no process has no supervisor to see that it was shut down.
-            let is_over =
-                |server: &&Server| server.is(State::Shutdown) && !self.host.runs(&server.meta.uid);
-            plan.stop
-                .extend(current.iter().copied().filter(|_| group.fleet.is_some()).filter(is_over));
-            plan.stop.into_iter().for_each(|server| stop(&self.store, &self.host, server));
-            if let Some(marks) = &group.workload.overflow {
-                for server in plan.overflow {
-                    self.store.servers.edit(&server.meta.uid, |server| {
-                        server.meta.labels.merge(&marks.labels);
-                        server.meta.annotations.merge(&marks.annotations);
-                    });
-                }
-            }
-            full |= plan.start > room;
-            for _ in 0..plan.start.min(room) {
-                group.members.push((
-                    self.host.start(&group.workload, &group.revision),
-                    group.revision.clone(),
-                ));
-                room -= 1;
-            }
+            let wanted = group.prune(&servers, &load, &self.store, &self.host);
+            let starts = wanted.min(room);
+            group.start(starts, &self.host);
+            full |= starts < wanted;
+            room -= starts;
         }
         self.groups.retain(|_, group| group.wanted || !group.members.is_empty());
         if full && !self.full {
@@ -144,17 +105,5 @@ impl Reconciler {
             );
         }
         self.full = full;
-    }
-}
-
-/// Conditional, like an allocation: of the two, whichever comes first wins.
-fn stop(store: &Store, host: &Host, server: &Server) {
-    let mut stopped = server.clone();
-    stopped.meta.deleted = Some(Timestamp::now());
-    if !stopped.status.state.is_final() {
-        (stopped.status.state, stopped.status.reason) = (State::Shutdown, None);
-    }
-    if store.servers.swap(server, stopped).is_ok() && !host.runs(&server.meta.uid) {
-        store.servers.delete(&server.meta.uid);
     }
 }

@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 pub(crate) use shared::SharedPorts;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, sleep_until},
 };
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
@@ -43,7 +43,13 @@ pub(crate) struct Sidecar {
     health: Health,
     max_list_capacity: i64,
     last_health: Mutex<Option<Instant>>,
-    reservation: Mutex<Option<AbortOnDropHandle<()>>>,
+    /// It is locked through each change of state, so that a reservation cannot end its successor.
+    reservation: Mutex<Option<Reservation>>,
+}
+
+struct Reservation {
+    ends: Instant,
+    _timer: AbortOnDropHandle<()>,
 }
 
 impl Sidecar {
@@ -101,9 +107,8 @@ impl Sidecar {
             .unwrap_or_else(|| Err(Status::not_found("the server is gone")))
     }
 
-    /// Moves to `state`, unless the server has ended or `allowed` says no. Any reservation is over.
+    /// Moves to `state`, unless the server has ended or `allowed` says no.
     fn enter(&self, state: State, allowed: impl FnOnce(State) -> bool) {
-        self.reservation.lock().take();
         let entered = self.store.servers.update(&self.uid, |server| {
             if server.status.state.is_final() || !allowed(server.status.state) {
                 return Err(());
@@ -129,6 +134,8 @@ impl Sidecar {
     }
 
     fn set_state(&self, state: State) {
+        let mut reservation = self.reservation.lock();
+        *reservation = None;
         self.enter(state, |_| true);
     }
 
@@ -136,17 +143,27 @@ impl Sidecar {
     fn reserve(self: &Arc<Self>, seconds: i64) -> Result<(), Status> {
         let seconds = u64::try_from(seconds)
             .map_err(|_| Status::invalid_argument("seconds must not be negative"))?;
+        let mut reservation = self.reservation.lock();
         self.enter(State::Reserved, |state| state != State::Allocated);
-        let sidecar = Arc::downgrade(self);
-        let expiry = async move {
-            sleep(Duration::from_secs(seconds)).await;
-            if let Some(sidecar) = sidecar.upgrade() {
-                sidecar.enter(State::Ready, |state| state == State::Reserved);
-            }
-        };
-        *self.reservation.lock() =
-            (seconds > 0).then(|| AbortOnDropHandle::new(tokio::spawn(expiry)));
+        let ends = Instant::now().checked_add(Duration::from_secs(seconds)).filter(|_| seconds > 0);
+        *reservation = ends.map(|ends| {
+            let sidecar = Arc::downgrade(self);
+            let timer = tokio::spawn(async move {
+                sleep_until(ends).await;
+                if let Some(sidecar) = sidecar.upgrade() {
+                    sidecar.end_reservation();
+                }
+            });
+            Reservation { ends, _timer: AbortOnDropHandle::new(timer) }
+        });
         Ok(())
+    }
+
+    fn end_reservation(&self) {
+        let mut reservation = self.reservation.lock();
+        if reservation.take_if(|reservation| reservation.ends <= Instant::now()).is_some() {
+            self.enter(State::Ready, |state| state == State::Reserved);
+        }
     }
 
     fn set_label(&self, sdk::KeyValue { key, value }: sdk::KeyValue) -> Result<(), Status> {

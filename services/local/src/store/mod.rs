@@ -37,9 +37,16 @@ const MAX_BACKLOG: usize = 4096;
 
 impl Default for Store {
     fn default() -> Self {
-        let (servers, fleets, scalers, rules, sets, nodes, chronicle, followers) =
-            Default::default();
-        let store = Self { servers, fleets, scalers, rules, sets, nodes, chronicle, followers };
+        let store = Self {
+            servers: Table::default(),
+            fleets: Table::default(),
+            scalers: Table::default(),
+            rules: Table::default(),
+            sets: Table::default(),
+            nodes: Table::default(),
+            chronicle: Arc::default(),
+            followers: Arc::default(),
+        };
         let chronicle = store.chronicle.clone();
         store.servers.observe(move |old, change| match change {
             Change::Seen(server) => chronicle.see(old, Some(server)),
@@ -48,11 +55,9 @@ impl Default for Store {
         let followers = store.followers.clone();
         store.servers.observe(move |_, change| match change {
             Change::Seen(server) => {
-                let mut followers = followers.lock();
-                followers
-                    .get_mut(&server.meta.uid)
-                    .into_iter()
-                    .for_each(|all| all.retain(|one| one.try_send(server.clone()).is_ok()));
+                if let Some(all) = followers.lock().get_mut(&server.meta.uid) {
+                    all.retain(|one| one.try_send(server.clone()).is_ok());
+                }
             }
             Change::Gone(uid) => drop(followers.lock().remove(uid)),
         });
@@ -78,7 +83,8 @@ impl Store {
             if server.status.state.is_final() {
                 return Err(());
             }
-            (server.status.state, server.status.reason) = (state, reason.map(Into::into));
+            server.status.state = state;
+            server.status.reason = reason.map(Into::into);
             Ok(())
         });
         matches!(ended, Some(Ok(_)))
@@ -134,10 +140,13 @@ impl Cluster for Store {
 #[async_trait]
 impl Servers for Store {
     async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error> {
-        let (Server { meta, status, receipts }, mut new) = (after.clone(), before.clone());
-        (new.meta.labels, new.meta.annotations) = (meta.labels, meta.annotations);
-        (new.status.counters, new.status.lists) = (status.counters, status.lists);
-        (new.status.state, new.receipts) = (status.state, receipts);
+        let mut new = before.clone();
+        new.meta.labels = after.meta.labels.clone();
+        new.meta.annotations = after.meta.annotations.clone();
+        new.status.state = after.status.state;
+        new.status.counters = after.status.counters.clone();
+        new.status.lists = after.status.lists.clone();
+        new.receipts = after.receipts.clone();
         new.check_size().map_err(|problem| Error::Refused(problem.message))?;
         self.servers.swap(before, new)
     }

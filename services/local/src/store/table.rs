@@ -56,7 +56,9 @@ impl<T: Stored> Table<T> {
     pub fn create(&self, mut object: T) -> Arc<T> {
         let meta = object.meta_mut();
         let uid = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
-        (meta.uid, meta.created, meta.generation) = (uid.to_string().into(), Timestamp::now(), 1);
+        meta.uid = uid.to_string().into();
+        meta.created = Timestamp::now();
+        meta.generation = 1;
         self.0.lock().put(object)
     }
 

@@ -208,6 +208,13 @@ fn a_mistake_gets_its_file_line_and_field() {
 }
 
 #[test]
+fn a_selectors_label_that_was_left_blank_is_refused_and_not_dropped() {
+    let head = "apiVersion: allocation.agones.dev/v1\nkind: GameServerAllocation\nspec:";
+    let read = parse(format!("{head}\n  selectors:\n  - matchLabels:\n      agones.dev/fleet:\n"));
+    assert!(said(&read.errors).contains("agones.dev/fleet"), "{}", said(&read.errors));
+}
+
+#[test]
 fn an_allocation_is_checked_in_its_own_spelling() {
     let allocation = |selector: &str| {
         let head = "apiVersion: allocation.agones.dev/v1\nkind: GameServerAllocation\nspec:\n  selectors:\n  - matchLabels: {a: b}";

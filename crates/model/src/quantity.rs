@@ -21,7 +21,7 @@ const SUFFIXES: [(&str, f64); 15] = [
 ];
 
 /// In billionths, which is Kubernetes' precision. `None` if it is no quantity.
-pub(super) fn read(value: &Value) -> Option<f64> {
+pub fn read(value: &Value) -> Option<f64> {
     let amount = match value.as_str() {
         None => value.as_f64()?,
         Some(text) => {
