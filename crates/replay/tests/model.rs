@@ -174,6 +174,18 @@ fn one_odd_day_is_prepared_for_the_next_day_and_not_the_day_after() {
 }
 
 #[test]
+fn a_small_fleet_does_not_prepare_for_yesterdays_chance_shortages() {
+    let ready_hours = |days: i64| {
+        let steady = trace([(0, 70.0), (days * DAY, 70.0)]);
+        let runs =
+            [1, 2, 3].map(|seed| run(adaptive(), &steady, &Model { seed, ..model(10, 600) }));
+        runs.iter().map(|report| report.ready_server_hours).sum::<f64>()
+    };
+    let (first_day, three_days) = (ready_hours(1), ready_hours(3));
+    assert!(three_days <= 3.0 * first_day, "{three_days} after a first day of {first_day}");
+}
+
+#[test]
 fn the_plot_escapes_names_and_loads_nothing() {
     let trace = trace([(0, 100.0), (HOUR, 300.0)]);
     let page = muster_replay::plot(&trace, "", &[run(buffer(5), &trace, &model(30, 600))]);
