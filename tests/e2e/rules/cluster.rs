@@ -178,3 +178,20 @@ async fn one_of_two_replicas_reclaims_at_its_pace_and_a_last_moment_join_wins() 
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_deleted_rule_reclaims_nothing_while_the_watch_still_shows_it() {
+    let space = space_with_fleet(1).await;
+    space.create(RULES, rule("arena", json!({"reclaim": {"maxAge": "1s"}}))).await;
+    let relay = Relay::start(&space.cluster).await;
+    let _allocator = Service::allocator_via(&space, &relay.kubeconfig, &[]).await;
+    until_status(&space, "summary", "nothing to do").await;
+
+    relay.freeze(["fleetrules"]);
+    space.delete(RULES, "arena").await;
+    let before = relay.count("PATCH", "fleetrules");
+    space.add_servers(1, json!({"state": "Allocated"})).await;
+    until("several attempts", async || relay.count("PATCH", "fleetrules") > before + 5).await;
+    assert_eq!(relay.count("PATCH", "gameservers"), 0);
+    assert_eq!(space.servers_in("Allocated").await, ["g000"]);
+}
