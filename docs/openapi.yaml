@@ -30,6 +30,9 @@ paths:
       responses:
         "200":
           description: The server, after this request's actions.
+          headers:
+            Muster-Replayed: {description: The Idempotency-Key had this server already., schema: {type: boolean}}
+            Muster-Dry-Run: {description: Nothing was written., schema: {type: boolean}}
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Grant"}

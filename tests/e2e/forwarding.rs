@@ -60,7 +60,7 @@ async fn two_real_clusters_spill_over_with_mtls_and_keys() {
     home.create(POLICIES, merged(cluster_policy("far", 2, &far.name, Some(remote.port)), trust))
         .await;
     let relay = Relay::start(&home.cluster).await;
-    let allocator = Service::allocator_via(&home, &relay.kubeconfig, &[]).await;
+    let allocator = Service::allocator_via(&home, &relay.kubeconfig, &["--allocation-log"]).await;
     until_up(&allocator, 2).await;
 
     assert_eq!(source(&allocator.allocate(anywhere()).await), "local");
@@ -69,7 +69,13 @@ async fn two_real_clusters_spill_over_with_mtls_and_keys() {
     assert_eq!((first.server(), source(&first)), ("g000", remote.port.to_string()));
     home.create(SERVERS, game_server("late", json!({}))).await;
     allocator.until_it_sees("1 Ready, 1 Allocated").await;
-    assert_eq!(allocator.allocate_with(anywhere(), &key).await.body, first.body);
+    let retry = allocator.allocate_with(anywhere(), &key).await;
+    assert_eq!(retry.body, first.body);
+    assert_eq!([&first, &retry].map(|r| r.headers.contains_key("muster-replayed")), [false, true]);
+    until("the replay to be logged, once", async || {
+        allocator.process.log().matches(r#""replayed":true"#).count() == 1
+    })
+    .await;
     allocator
         .allocate_with(merged(anywhere(), whole()), &key)
         .await
@@ -183,6 +189,24 @@ async fn a_key_stays_with_the_cluster_that_granted_it_even_while_that_is_failing
     allocator.allocate_with(anywhere(), &key).await.expect(503, "too busy");
     assert!(second.calls.lock().is_empty());
     assert_eq!(source(&allocator.allocate(anywhere()).await), second.port.to_string());
+}
+
+#[tokio::test]
+async fn a_peers_replay_of_a_lost_reply_is_the_callers_first_grant() {
+    let (_space, allocator, [peer]) = with_peers([1]).await;
+    peer.replays.store(true, Relaxed);
+    *peer.delay.lock() = Duration::from_secs(2);
+    *peer.refusal.lock() = Some(Status::internal("the stream was reset"));
+    let key = [("idempotency-key", "k")];
+    let first = allocator.send(anywhere(), &key);
+    until("the call to be sent again", async || peer.calls.lock().len() == 2).await;
+    *peer.refusal.lock() = None;
+    let first = first.await.unwrap();
+    assert_eq!(first.server(), "peer-2");
+    assert!(!first.headers.contains_key("muster-replayed"));
+
+    *peer.delay.lock() = Duration::ZERO;
+    assert_eq!(allocator.allocate_with(anywhere(), &key).await.headers["muster-replayed"], "true");
 }
 
 #[tokio::test]

@@ -4,7 +4,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -30,6 +30,8 @@ pub struct Peer {
     pub delay: Mutex<Duration>,
     /// What it answers instead of a server.
     pub refusal: Mutex<Option<Status>>,
+    /// Whether it marks every grant as a replay, as muster does for a key that it has served.
+    pub replays: AtomicBool,
     pub calls: Mutex<Vec<Request<AllocationRequest>>>,
     pub connections: AtomicUsize,
     /// How many of the first connections are silent.
@@ -48,6 +50,7 @@ impl Peer {
             port: link.local_addr().unwrap().port(),
             delay: Mutex::new(Duration::from_millis(500)),
             refusal: Mutex::default(),
+            replays: AtomicBool::new(false),
             calls: Mutex::default(),
             connections: AtomicUsize::new(0),
             silent: watch::Sender::new(0),
@@ -112,6 +115,10 @@ impl AllocationService for Peer {
             source: "local".into(),
             ..Default::default()
         };
-        self.refusal.lock().clone().map_or(Ok(Response::new(reply)), Err)
+        let mut response = Response::new(reply);
+        if self.replays.load(Relaxed) {
+            response.metadata_mut().insert(muster_wire::REPLAYED, "true".parse().unwrap());
+        }
+        self.refusal.lock().clone().map_or(Ok(response), Err)
     }
 }

@@ -44,6 +44,9 @@ pub const NO_SERVER: &str = "there is no available GameServer to allocate";
 /// The message for a key that was released, by which one cluster knows it from another.
 pub const KEY_RELEASED: &str = "this Idempotency-Key was released; a new request needs a new key";
 
+/// The header of a reply that repeats an earlier grant to the same key.
+pub const REPLAYED: &str = "muster-replayed";
+
 /// The value of a request's `Prefer` header.
 pub fn prefer(strict: bool, wait_seconds: u64) -> String {
     format!("handling={}, wait={wait_seconds}", if strict { "strict" } else { "lenient" })

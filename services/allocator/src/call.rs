@@ -46,7 +46,10 @@ struct UnownedKey<'a> {
 pub(crate) enum Reply {
     /// It is made into a message only when that can be sent, since a message is a copy.
     Local(Grant),
-    Remote(Box<AllocationResponse>),
+    Remote {
+        message: Box<AllocationResponse>,
+        is_from_receipt: bool,
+    },
 }
 
 impl StoredKey<'_> {
@@ -107,7 +110,7 @@ impl Reply {
     pub fn server_name(&self) -> Text {
         match self {
             Self::Local(grant) => grant.server.meta.name.clone(),
-            Self::Remote(message) => Text::new(&message.game_server_name),
+            Self::Remote { message, .. } => Text::new(&message.game_server_name),
         }
     }
 
@@ -116,23 +119,26 @@ impl Reply {
         if let Self::Local(grant) = self { grant.fleet.clone() } else { None }
     }
 
-    /// Whether a call with a key was answered from its receipt. Another cluster does not say.
+    /// Whether a call with a key was answered from its receipt.
     pub fn is_from_receipt(&self) -> bool {
-        matches!(self, Self::Local(grant) if grant.writes == 0)
+        match self {
+            Self::Local(grant) => grant.writes == 0,
+            Self::Remote { is_from_receipt, .. } => *is_from_receipt,
+        }
     }
 
     /// About how many bytes its message takes.
     pub fn size(&self) -> usize {
         match self {
             Self::Local(grant) => muster_wire::reply_size(&grant.server),
-            Self::Remote(message) => message.encoded_len(),
+            Self::Remote { message, .. } => message.encoded_len(),
         }
     }
 
     pub fn into_message(self) -> AllocationResponse {
         match self {
             Self::Local(grant) => muster_wire::reply(&grant.server),
-            Self::Remote(message) => *message,
+            Self::Remote { message, .. } => *message,
         }
     }
 }

@@ -23,9 +23,10 @@ async fn the_log_marks_a_replay_and_describe_names_the_client_of_a_shared_write(
     let flags = ["--allocation-log", "--record-client", "--allocation-events"];
     let allocator = Service::secure_allocator(&space, &Certificate::server(&ca), &ca, &flags).await;
     let labelled = merged(seat(), json!({"metadata": {"labels": {"match": "m-1"}}}));
-    for _ in 0..2 {
+    for is_retry in [false, true] {
         let reply = allocator.allocate_with(labelled.clone(), &[("idempotency-key", "k")]).await;
         assert!(reply.status == 200 && !reply.headers.contains_key("muster-dry-run"));
+        assert_eq!(reply.headers.contains_key("muster-replayed"), is_retry);
     }
     let log = allocator.process.log();
     let lines = log.lines().filter(|line| line.contains("latency_ms"));

@@ -12,7 +12,7 @@ use muster_cluster::Peers;
 use muster_model::{ClusterPolicy, Connection, Problem};
 use muster_serve::causes;
 use muster_wire::{
-    KEY_RELEASED, NO_SERVER,
+    KEY_RELEASED, NO_SERVER, REPLAYED,
     allocation::{
         AllocationRequest, AllocationResponse, allocation_service_client::AllocationServiceClient,
     },
@@ -179,20 +179,22 @@ async fn ask(
 ) -> Result<Reply, Verdict> {
     let channel = link.channel().await.map_err(|why| Verdict::TurnedAway(why.to_string()))?;
     let mut client = AllocationServiceClient::new(channel);
+    // If an earlier call's reply was lost, a replay here is the first that the caller hears of it.
+    let is_resent = doubts.unanswered > 0;
     doubts.unanswered += 1;
     let answered = tokio::select! {
         answer = timeout(limit, client.allocate(request)) => answer.ok(),
         () = link.silence() => None,
     };
-    let outcome = match answered.ok_or(Verdict::Silent)?.map(tonic::Response::into_inner) {
+    let outcome = match answered.ok_or(Verdict::Silent)?.map(tonic::Response::into_parts) {
         // With --http-unallocated-status-code=200, a miss is an empty reply.
-        Ok(message) if message.game_server_name.is_empty() => {
+        Ok((_, message, _)) if message.game_server_name.is_empty() => {
             Err(Verdict::Final(Failure::NoServer(Arc::default())))
         }
-        Ok(message) => {
-            let source = link.endpoint.clone();
-            Ok(Reply::Remote(Box::new(AllocationResponse { source, ..message })))
-        }
+        Ok((metadata, message, _)) => Ok(Reply::Remote {
+            message: Box::new(AllocationResponse { source: link.endpoint.clone(), ..message }),
+            is_from_receipt: metadata.contains_key(REPLAYED) && !is_resent,
+        }),
         Err(status) => Err(judge(&status)),
     };
     if !matches!(outcome, Err(Verdict::Broken(_) | Verdict::Silent)) {

@@ -80,7 +80,7 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
     let (head, body) = request.into_parts();
     let (mut visit, mut received) = (front.receive(head), 0);
     let call = read(&mut visit, body, Errand::Allocate, &mut received).await;
-    let framed = match front.answer(&visit, call).await {
+    let framed = match front.answer(&mut visit, call).await {
         Ok(reply) => {
             Ok(visit.outbox.admit(reply.size(), || frame::wrap(&reply.into_message())).await)
         }

@@ -102,7 +102,7 @@ impl Front {
     /// Answers one request. Dropping the future, as a closed connection does, withdraws it.
     async fn answer(
         &self,
-        visit: &Visit<'_>,
+        visit: &mut Visit<'_>,
         call: Result<Call, Failure>,
     ) -> Result<Reply, Failure> {
         let (settings, journal) = (self.allocator.settings(), self.journal.as_ref());
@@ -116,14 +116,15 @@ impl Front {
         };
         let is_keyed =
             record.call.as_ref().is_some_and(|call| call.key.is_some() && !call.is_dry_run);
+        let is_replay = is_keyed && outcome.as_ref().is_ok_and(Reply::is_from_receipt);
         record.outcome = Some(match &outcome {
-            Ok(reply) => Ok(Granted {
-                server: reply.server_name(),
-                fleet: reply.fleet(),
-                is_replay: is_keyed && reply.is_from_receipt(),
-            }),
+            Ok(reply) => {
+                Ok(Granted { server: reply.server_name(), fleet: reply.fleet(), is_replay })
+            }
             Err(failure) => Err(failure.clone()),
         });
+        drop(record);
+        visit.is_replay = is_replay;
         outcome
     }
 

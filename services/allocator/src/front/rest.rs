@@ -60,7 +60,8 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
     let (head, body) = request.into_parts();
     let mut visit = front.receive(head);
     let call = read(&mut visit, body, Errand::Allocate).await;
-    visit.mark(match front.answer(&visit, call).await {
+    let outcome = front.answer(&mut visit, call).await;
+    visit.mark(match outcome {
         Ok(reply) => {
             let size = reply.size();
             let encode = || serde_json::to_vec(&Full(&reply.into_message())).unwrap_or_default();

@@ -12,7 +12,7 @@ use http::{HeaderValue, Version, header::CONNECTION, request::Parts};
 use muster_model::{LabelSelector, Problem, Text, clients::ClientList};
 use muster_selection::Request;
 use muster_serve::{listener::Outbox, tls::Caller};
-use muster_wire::allocation::AllocationRequest;
+use muster_wire::{REPLAYED, allocation::AllocationRequest};
 
 use super::{Front, body, budget::Charge, headers};
 use crate::{
@@ -39,6 +39,8 @@ pub(super) struct Visit<'a> {
     /// How long the caller will wait for an answer, if that is known.
     pub time_limit: Option<Duration>,
     pub is_dry_run: bool,
+    /// Whether it was answered with the server that its key already had.
+    pub is_replay: bool,
     records_client: bool,
     has_unread_body: bool,
     max_list_capacity: i64,
@@ -95,6 +97,7 @@ impl Front {
             records_client: self.allocator.settings().record_client,
             max_list_capacity: self.allocator.settings().lists.max_list_capacity,
             address: None,
+            is_replay: false,
             has_unread_body: false,
             head,
             caller,
@@ -137,6 +140,9 @@ impl Visit<'_> {
     pub fn mark(&self, mut response: Response) -> Response {
         if self.is_dry_run {
             response.headers_mut().insert("muster-dry-run", HeaderValue::from_static("true"));
+        }
+        if self.is_replay {
+            response.headers_mut().insert(REPLAYED, HeaderValue::from_static("true"));
         }
         // The connection will be closed, and the caller must not send its next request down it.
         if self.has_unread_body && self.head.version <= Version::HTTP_11 {

@@ -51,7 +51,7 @@ pub(super) async fn create(
         Ok((object, call)) => (Some(object), Ok(call)),
         Err(failure) => (None, Err(failure)),
     };
-    let outcome = front.answer(&visit, call).await.map_err(in_annotations);
+    let outcome = front.answer(&mut visit, call).await.map_err(in_annotations);
     visit.mark(reply::reply(&visit, object, outcome).await)
 }
 
