@@ -1,6 +1,7 @@
-//! Benchmarks of the release programs. Each prints a line of JSON.
+//! Benchmarks of the built programs. Each prints a line of JSON.
 //!
-//! `cargo build --release && cargo bench --bench system -- [NAME]...`, with the name of a module
+//! After `cargo build --profile dist`, run
+//! `cargo bench --profile dist --bench system -- [NAME]...`, where each NAME is a module below.
 
 mod allocation;
 mod autoscaler;

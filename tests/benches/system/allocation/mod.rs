@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 const POOL: usize = 1000;
 const SEATS: u32 = 100;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 const MANY: usize = 64;
 
 enum Contender {
