@@ -109,22 +109,18 @@ impl Front {
         let mut record = Record { settings, journal, visit, call: None, outcome: None };
         let outcome = match call {
             Ok(call) => {
-                let span = Span::serve("allocate", &visit.head.headers);
+                let span = Span::serve("allocate", &record.visit.head.headers);
                 self.allocate(record.call.insert(Call { span, ..call })).await
             }
             Err(failure) => Err(failure),
         };
         let is_keyed =
             record.call.as_ref().is_some_and(|call| call.key.is_some() && !call.is_dry_run);
-        let is_replay = is_keyed && outcome.as_ref().is_ok_and(Reply::is_from_receipt);
+        record.visit.is_replay = is_keyed && outcome.as_ref().is_ok_and(Reply::is_from_receipt);
         record.outcome = Some(match &outcome {
-            Ok(reply) => {
-                Ok(Granted { server: reply.server_name(), fleet: reply.fleet(), is_replay })
-            }
+            Ok(reply) => Ok(Granted { server: reply.server_name(), fleet: reply.fleet() }),
             Err(failure) => Err(failure.clone()),
         });
-        drop(record);
-        visit.is_replay = is_replay;
         outcome
     }
 

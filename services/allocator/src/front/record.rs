@@ -17,10 +17,10 @@ use crate::{
     outcome::Failure,
 };
 
-pub(super) struct Record<'a> {
+pub(super) struct Record<'a, 'front> {
     pub settings: &'a Settings,
     pub journal: Option<&'a Journal>,
-    pub visit: &'a Visit<'a>,
+    pub visit: &'a mut Visit<'front>,
     pub call: Option<Call>,
     pub outcome: Option<Result<Granted, Failure>>,
 }
@@ -28,11 +28,9 @@ pub(super) struct Record<'a> {
 pub(super) struct Granted {
     pub server: Text,
     pub fleet: Option<Text>,
-    /// Whether its key had this server already.
-    pub is_replay: bool,
 }
 
-impl Drop for Record<'_> {
+impl Drop for Record<'_, '_> {
     fn drop(&mut self) {
         self.count();
         if let Some(call) = self.call.as_ref().filter(|call| call.span.is_recording()) {
@@ -42,11 +40,10 @@ impl Drop for Record<'_> {
             self.log();
         }
         if let Some(journal) = self.journal {
-            let is_replay = self.grant().is_some_and(|grant| grant.is_replay);
             journal.add(Entry {
                 time: Timestamp::now(),
                 request: self.call.as_ref().map(|call| call.request.clone()),
-                outcome: if is_replay { "replayed" } else { self.outcome() },
+                outcome: if self.visit.is_replay { "replayed" } else { self.outcome() },
                 server: self.grant().map(|grant| grant.server.clone()),
                 failure: self.failure().cloned(),
             });
@@ -54,7 +51,7 @@ impl Drop for Record<'_> {
     }
 }
 
-impl Record<'_> {
+impl Record<'_, '_> {
     fn outcome(&self) -> &'static str {
         match &self.outcome {
             Some(Ok(_)) => "granted",
@@ -99,7 +96,7 @@ impl Record<'_> {
     }
 
     fn log(&self) {
-        let (visit, call, grant) = (self.visit, self.call.as_ref(), self.grant());
+        let (visit, call, grant) = (&*self.visit, self.call.as_ref(), self.grant());
         let request = call.map(|call| &*call.request);
         let labels = request.iter().flat_map(|request| request.actions.labels.iter());
         let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}"))).join(",");
@@ -116,7 +113,7 @@ impl Record<'_> {
             key_hash = call.and_then(key_hash),
             server = grant.map(|grant| grant.server.as_str()),
             outcome = self.outcome(),
-            replayed = grant.filter(|grant| grant.is_replay).map(|_| true),
+            replayed = visit.is_replay.then_some(true),
             error = self.failure().map(cut),
             cause = miss.and_then(Failure::cause),
             explanation = miss.map(Failure::why),
