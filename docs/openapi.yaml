@@ -31,8 +31,8 @@ paths:
         "200":
           description: The server, after this request's actions.
           headers:
-            Muster-Replayed: {description: The Idempotency-Key had this server already., schema: {type: boolean}}
-            Muster-Dry-Run: {description: Nothing was written., schema: {type: boolean}}
+            Muster-Replayed: {description: An earlier request with this Idempotency-Key was granted this server., schema: {type: boolean}}
+            Muster-Dry-Run: {description: This was a dry run; no server was changed., schema: {type: boolean}}
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Grant"}
