@@ -38,6 +38,13 @@ async fn until_up(allocator: &Service, clusters: usize) {
     allocator.until_metric("muster_allocator_cluster_up", clusters as f64).await;
 }
 
+/// As muster says it.
+fn too_busy() -> Status {
+    let mut status = Status::unavailable("too busy");
+    status.metadata_mut().insert(muster_wire::headers::REFUSED_HERE, "true".parse().unwrap());
+    status
+}
+
 fn source(reply: &Reply) -> String {
     reply.server();
     reply.body["source"].as_str().unwrap().replace("127.0.0.1:", "")
@@ -183,7 +190,7 @@ async fn a_key_stays_with_the_cluster_that_granted_it_even_while_that_is_failing
     let (_space, allocator, [first, second]) = with_peers([1, 2]).await;
     let key = [("idempotency-key", "k")];
     allocator.allocate_with(anywhere(), &key).await.server();
-    *first.refusal.lock() = Some(Status::unavailable("too busy"));
+    *first.refusal.lock() = Some(too_busy());
     allocator.allocate_with(anywhere(), &key).await.expect(503, "too busy");
     assert!(second.calls.lock().is_empty());
     assert_eq!(source(&allocator.allocate(anywhere()).await), second.port.to_string());
@@ -247,7 +254,7 @@ async fn no_server_moves_on_whatever_its_code_and_a_wait_outlasts_peers_that_ign
     *peers[1].refusal.lock() = None;
     assert_eq!(source(&waiter.await.unwrap()), peers[1].port.to_string());
 
-    *peers[1].refusal.lock() = Some(Status::unavailable("too busy"));
+    *peers[1].refusal.lock() = Some(too_busy());
     allocator
         .allocate(anywhere())
         .await
@@ -310,4 +317,30 @@ async fn each_missing_piece_is_named_and_a_change_of_secret_or_policy_is_followe
     until_reply("a weight of 0").await;
     space.delete(POLICIES, "eu").await;
     until("the series to go", async || !allocator.metrics().await.contains("cluster=\"eu\"")).await;
+}
+
+#[tokio::test]
+async fn a_proxys_unavailable_may_hide_a_grant() {
+    let (_space, allocator, [peer]) = with_peers([1]).await;
+    *peer.refusal.lock() = Some(Status::unavailable("upstream connect error"));
+    allocator.allocate(anywhere()).await.expect(504, "upstream connect error");
+    assert_eq!(allocator.metric("muster_allocator_cluster_possibly_stranded_total").await, 1.0);
+}
+
+#[tokio::test]
+async fn a_grant_of_agones_that_does_not_fit_is_told_to_nobody() {
+    let (_space, allocator, [peer]) = with_peers([1]).await;
+    let party = merged(anywhere(), json!({"lists": {"players": {"addValues": ["ann", "bob"]}}}));
+    allocator.allocate(party).await.expect(504, "did not take");
+    assert_eq!(
+        peer.calls.lock()[0].get_ref().game_server_selectors[0].lists["players"].min_available,
+        2
+    );
+
+    let term = json!({"key": "mode", "operator": "Exists"});
+    let duel = merged(anywhere(), json!({"selectors": [{"matchExpressions": [term]}]}));
+    allocator.allocate(duel.clone()).await.expect(504, "its labels fit no selector");
+    allocator.allocate(duel).await.expect(503, "it ignores matchExpressions");
+    assert_eq!(allocator.allocate(anywhere()).await.server(), "peer-3");
+    assert_eq!(allocator.metric("muster_allocator_cluster_possibly_stranded_total").await, 2.0);
 }

@@ -2,6 +2,7 @@
 
 mod allocator;
 mod autoscaler;
+mod budget;
 mod chart;
 mod cli;
 mod clients;

@@ -13,6 +13,7 @@ use axum::Router;
 use muster_serve::tls::Acceptor;
 use muster_wire::allocation::{
     AllocationRequest, AllocationResponse,
+    allocation_response::GameServerMetadata,
     allocation_service_server::{AllocationService, AllocationServiceServer},
 };
 use parking_lot::Mutex;
@@ -105,6 +106,8 @@ impl AllocationService for Peer {
         &self,
         request: Request<AllocationRequest>,
     ) -> Result<Response<AllocationResponse>, Status> {
+        let selector = request.get_ref().game_server_selectors.first();
+        let labels = selector.map(|first| first.match_labels.clone()).unwrap_or_default();
         self.calls.lock().push(request);
         let (delay, number) = (*self.delay.lock(), self.calls.lock().len());
         if !delay.is_zero() {
@@ -113,6 +116,7 @@ impl AllocationService for Peer {
         let reply = AllocationResponse {
             game_server_name: format!("peer-{number}"),
             source: "local".into(),
+            metadata: Some(GameServerMetadata { labels, ..Default::default() }),
             ..Default::default()
         };
         let mut response = Response::new(reply);

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::{
     net::TcpListener,
     sync::{oneshot, watch},
-    time::sleep,
+    time::{Instant, sleep, sleep_until},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -58,6 +58,8 @@ struct Shared {
     /// Watches get 410 Gone until the next list of servers.
     expired: Mutex<bool>,
     calls: Mutex<Vec<String>>,
+    /// The time that each write takes in a queue, and when that will be empty.
+    queue: Mutex<Option<(Duration, Instant)>>,
 }
 
 impl Relay {
@@ -72,6 +74,7 @@ impl Relay {
             gate: Mutex::default(),
             expired: Mutex::new(false),
             calls: Mutex::default(),
+            queue: Mutex::default(),
         });
         let serving = shared.clone();
         let task = tokio::spawn(async move {
@@ -98,6 +101,11 @@ impl Relay {
     pub fn next_writes(&self, faults: impl IntoIterator<Item = Fault, IntoIter: Send + 'static>) {
         let mut faults = faults.into_iter();
         self.on_write(move |_| faults.next().unwrap_or(Fault::None));
+    }
+
+    /// Serves writes of every kind in their order and at this rate, as priority and fairness does.
+    pub fn queue_writes(&self, per_second: u32) {
+        *self.shared.queue.lock() = Some((Duration::from_secs(1) / per_second, Instant::now()));
     }
 
     /// The next write is sent on only when the result is dropped.
@@ -156,6 +164,11 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Re
         }
     }
     let gate = shared.gate.lock().take_if(|_| head.method == Method::PATCH);
+    let turn =
+        shared.queue.lock().as_mut().filter(|_| head.method != Method::GET).map(|(each, empty)| {
+            *empty = Instant::now().max(*empty) + *each;
+            *empty
+        });
     head.headers.remove("content-length");
     let upstream = shared
         .http
@@ -174,6 +187,9 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Re
     let sent = tokio::spawn(async move {
         if let Some(delay) = delay {
             sleep(delay).await;
+        }
+        if let Some(turn) = turn {
+            sleep_until(turn).await;
         }
         if let Some(gate) = gate {
             let _ = gate.await;

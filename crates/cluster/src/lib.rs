@@ -11,7 +11,9 @@ mod watch;
 use std::time::Duration;
 
 use async_trait::async_trait;
-pub use kubernetes::{Choice, ConnectError, Fitness, Kube, Lease, PastEvent, current_context};
+pub use kubernetes::{
+    Choice, ConnectError, Fitness, Kube, Lease, PastEvent, WriteRate, current_context,
+};
 pub use lives::ServerLives;
 use muster_fleet::StartTimes;
 use muster_model::{
@@ -71,7 +73,12 @@ pub trait Servers: Cluster {
     async fn read(&self, name: &Name) -> Result<Option<Server>, Error>;
 
     /// Stores the status if and only if the rule is still at this version.
-    async fn set_rule_status(&self, rule: &Meta, status: &RuleStatus) -> Result<Version, Error>;
+    async fn set_rule_status(
+        &self,
+        rule: &Meta,
+        status: &RuleStatus,
+        urgency: Urgency,
+    ) -> Result<Version, Error>;
 }
 
 /// What the allocator needs to forward requests to other clusters.
@@ -95,9 +102,22 @@ pub trait Fleets: Cluster {
         fleet: &Name,
         replicas: i32,
         seen: Option<Version>,
+        urgency: Urgency,
     ) -> Result<Version, Error>;
 
     async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error>;
+}
+
+/// Which of a process's calls go first, when the API server is slow.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Urgency {
+    Grant,
+    /// A Fleet's larger size.
+    Growth,
+    /// A smaller size, or the status that must be stored before a rule shuts servers down.
+    Removal,
+    /// Statuses, Events and reads of pods.
+    Report,
 }
 
 /// How a call failed. After every variant but `Unknown`, it is certain that nothing was written.
@@ -114,6 +134,9 @@ pub enum Error {
     /// Turned away or unreachable; worth another try.
     #[error("the API server is not taking requests: {why}")]
     Busy { why: String, retry_after: Option<Duration> },
+    /// Only for [`Urgency::Growth`] and [`Urgency::Removal`], which are then decided anew.
+    #[error("it was not sent, since too many calls were ahead of it")]
+    Crowded,
     #[error("the API server refused: {0}")]
     Refused(String),
     /// The request may have been carried out, or may yet be.

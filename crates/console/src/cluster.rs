@@ -44,7 +44,7 @@ impl ClusterSource {
     /// Starts to watch, whether or not the cluster answers yet. No `context` is the current one.
     pub async fn open(context: Option<&str>, namespaces: &[Text]) -> Result<Arc<Self>, String> {
         let choice = context.map_or(Choice::Usual, Choice::Context);
-        let kube = Kube::connect(choice, "muster", namespaces, MAX_SILENCE).await;
+        let kube = Kube::connect(choice, "muster", namespaces, MAX_SILENCE, None).await;
         let kube = Arc::new(kube.map_err(|error| error.to_string())?);
         let name = context.map(str::to_owned).or_else(muster_cluster::current_context);
         let source = Arc::new(Self::watch(name.unwrap_or_else(|| kube.address().into()), kube));

@@ -59,7 +59,7 @@ impl Rig {
             replica: 1,
             max_waiters: 10_000,
             max_writes: 64,
-            write_rate: None,
+
             share_writes: true,
             claims: false,
             rests: false,

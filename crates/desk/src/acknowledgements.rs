@@ -18,7 +18,9 @@ use crate::{
     Answer, Effect, Grant, Refusal, TicketId,
     keys::Keys,
     lanes::{Habit, Lanes},
-    limits::{MOST_SILENCES, SETTLE_LIMIT, SILENCE_LIMIT, WATCH_LIMIT, WRITERS_TURN},
+    limits::{
+        MOST_SILENCES, SETTLE_LIMIT, SILENCE_LIMIT, TIME_TO_TAKE_BACK, WATCH_LIMIT, WRITERS_TURN,
+    },
     ticket::{GrantId, Purpose, Ticket},
     work::{Owner, Work},
 };
@@ -40,6 +42,8 @@ struct Awaited {
     /// When the game's time is up, and when the ticket's is.
     due: Instant,
     ends: Instant,
+    /// Whether the game has less than its time, so that its silence says nothing of it.
+    is_hurried: bool,
     is_silent: bool,
 }
 
@@ -86,13 +90,25 @@ impl Acknowledgements {
         };
         let writers_turn = if grant.writes == 0 { WRITERS_TURN } else { Duration::ZERO };
         let due = now + (within + writers_turn).saturating_sub(age);
+        // Only its writer may cut a game's time short.
+        let early = ticket.games_have_until.filter(|at| *at < due && grant.writes > 0);
+        let (due, is_hurried) = (early.unwrap_or(due), early.is_some());
         let ends = if work.is_closed { now } else { due } + SETTLE_LIMIT;
         ticket.key_hash().into_iter().for_each(|key| keys.keep_line_until(key, ends));
         let (number, id) = (ticket.id, GrantId::of(&server, recorded));
         self.by_server.insert((id.server.clone(), number));
         let is_needed = recorded.needs_acknowledgement;
-        let awaited =
-            Awaited { ticket, grant, id, is_needed, since: now, due, ends, is_silent: false };
+        let awaited = Awaited {
+            ticket,
+            grant,
+            id,
+            is_needed,
+            since: now,
+            due,
+            ends,
+            is_hurried,
+            is_silent: false,
+        };
         self.awaited.insert(number, awaited);
         self.review(number, keys, lanes, work);
     }
@@ -124,7 +140,9 @@ impl Acknowledgements {
         let finding = self.find(&awaited, keys, lanes, work);
         if let Finding::Silent(server) = &finding {
             awaited.is_silent = true;
-            lanes.note_silent(server, work);
+            if !awaited.is_hurried {
+                lanes.note_silent(server, work);
+            }
             take_back(Purpose::Silent(awaited.id.clone()), &awaited.ticket, work);
         }
         match finding {
@@ -137,7 +155,7 @@ impl Acknowledgements {
             }
             _ => self.by_server.remove(&(awaited.id.server.clone(), number)),
         };
-        let Awaited { mut ticket, grant, id, since, is_silent, .. } = awaited;
+        let Awaited { mut ticket, grant, id, since, is_hurried, is_silent, .. } = awaited;
         let report = |outcome, work: &mut Work| {
             let (server, took) = (grant.server.clone(), now - since);
             let is_news = grant.writes > 0 || outcome == Acknowledgement::Silent;
@@ -147,7 +165,7 @@ impl Acknowledgements {
             Finding::Tell(server, outcome) => {
                 report(outcome, work);
                 match outcome {
-                    Acknowledgement::NeverAcknowledged => lanes.note_mute(&server),
+                    Acknowledgement::NeverAcknowledged if !is_hurried => lanes.note_mute(&server),
                     Acknowledgement::StaleWatch => {
                         _ = self.stale.insert(server.meta.namespace.clone())
                     }
@@ -167,6 +185,9 @@ impl Acknowledgements {
                 (ticket.silences, ticket.stand_in_key) = (ticket.silences + 1, None);
                 if work.is_closed {
                     return work.refuse(ticket, Refusal::shutting_down());
+                } else if ticket.games_have_until.is_some_and(|at| at < now + TIME_TO_TAKE_BACK) {
+                    let why = "no server acknowledged this request before its deadline; nothing is allocated";
+                    return work.refuse(ticket, Refusal::Unavailable(why.into()));
                 } else if ticket.silences >= MOST_SILENCES {
                     let why = format!(
                         "{MOST_SILENCES} servers in a row did not acknowledge this request; nothing is allocated"

@@ -34,7 +34,7 @@ impl Desk {
     pub fn new(config: Config, now: Now) -> Self {
         Self {
             keys: Keys::default(),
-            lanes: Lanes::new(&config, now.instant),
+            lanes: Lanes::new(&config),
             waiters: Waiters::default(),
             acknowledgements: Acknowledgements::default(),
             lookups: Lookups::default(),
@@ -140,7 +140,7 @@ impl Desk {
         match news {
             News::Ended(key, ticket) => keys.pass_turn(key, ticket, work),
             News::Foreseen(server) => keys.foresee(&server, work.now.instant),
-            News::Released(key, from) => keys.release(key, Some(&from), lanes, work.now.instant),
+            News::Released(key, from) => keys.release(key, Some(&from), work.now.instant),
             News::Committed(ticket, answer, between) => {
                 keys.committed(*ticket, answer, between, work)
             }
@@ -173,7 +173,7 @@ impl Desk {
                 waiters.search_later(ticket, has_begun_view)
             }
             Some((ticket, Unplaced::Lacking(lack))) if ticket.may_wait(work.now.instant) => {
-                if let Some(ticket) = keys.unless_release_waits(ticket, lanes, work) {
+                if let Some(ticket) = keys.unless_release_waits(ticket, work) {
                     waiters.wait(ticket, lack, work);
                 }
             }
@@ -268,11 +268,6 @@ impl Desk {
 
     pub fn lookups(&self) -> usize {
         self.lookups.len()
-    }
-
-    /// Whether no server has a key, as far as the watch has shown.
-    pub fn holds_no_key(&self) -> bool {
-        self.keys.has_no_grant()
     }
 
     /// Those that are demand, in the order in which they are served.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use muster_model::Backoff;
+
 /// How often tickets in lanes and behind keys are checked for having expired or left.
 pub const SWEEP_EVERY: Duration = Duration::from_millis(500);
 
@@ -21,7 +23,7 @@ pub const STALL: Duration = Duration::from_secs(2);
 const _: () = assert!(rising(&[FIRST_SELECTOR_ONLY, CONTENTION_LIMIT, QUEUE_LIMIT]));
 const _: () = assert!(rising(&[LAST_BACKOFF, LONGEST_REST, STALL, BUSY_LIMIT, QUEUE_LIMIT]));
 
-pub const FIRST_BACKOFF: Duration = Duration::from_millis(25);
+pub const BACKOFF: Backoff = Backoff::new(Duration::from_millis(25), LAST_BACKOFF);
 pub const LAST_BACKOFF: Duration = Duration::from_secs(1);
 /// Another replica's turn on a server is as long as the write just made, up to this.
 pub const LONGEST_TURN: Duration = Duration::from_millis(30);
@@ -65,6 +67,8 @@ pub const RELEASE_LIFE: Duration = Duration::from_secs(15 * 60);
 
 /// A request gives up after this many servers that did not acknowledge it.
 pub const MOST_SILENCES: u8 = 3;
+/// The most of a caller's deadline that is kept for taking a silent grant back.
+pub const TIME_TO_TAKE_BACK: Duration = Duration::from_secs(1);
 /// By then Kubernetes has marked a dead node, which takes it about 50 s.
 pub const SILENT_NODE_LIFE: Duration = Duration::from_secs(90);
 /// Past its time to acknowledge, a grant may be taken back for this long. After twice as long, it

@@ -1,14 +1,13 @@
 //! All that passes between the desk and the world.
 
 use std::{
-    num::NonZeroU32,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use muster_model::{
     Acknowledgement, EndReason, KeyPhase, KeyReceipt, Name, Problem, ReplicaId, RequestPriority,
-    Server, Text, Uid, Version, rule::Rulebook,
+    Server, State, Text, Uid, Version, rule::Rulebook,
 };
 use muster_rules::{Done, RuleWrite};
 use muster_selection::Request;
@@ -19,7 +18,6 @@ pub struct Config {
     pub max_waiters: usize,
     /// The most writes in flight.
     pub max_writes: usize,
-    pub write_rate: Option<WriteRate>,
     /// Whether requests for seats on one server may share a write, where no rule says.
     pub share_writes: bool,
     /// Whether replicas tell each other of things: [`Io::Claim`] and [`KeyNews`].
@@ -28,12 +26,6 @@ pub struct Config {
     pub rests: bool,
     /// It writes nothing of its own accord.
     pub is_dry_run: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct WriteRate {
-    pub per_second: NonZeroU32,
-    pub burst: NonZeroU32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,6 +40,8 @@ pub struct Order {
     pub request: Arc<Request>,
     pub key: Option<KeyReceipt>,
     pub wait_until: Option<Instant>,
+    /// When its caller stops listening.
+    pub deadline: Option<Instant>,
     /// Picks and answers, and writes nothing. If it waits, it is no demand.
     pub is_dry_run: bool,
     /// Annotations about this one allocation, such as who made it. Each is stored after its stamp.
@@ -246,8 +240,8 @@ pub enum Release {
         /// Those that were not lowered, since the game may have done so already.
         counters_left: Vec<Text>,
     },
-    /// It had been released from this server, of which only the name and the state are kept.
-    Repeated(Arc<Server>),
+    /// It had been released from the server of this name, which that left in this state.
+    Repeated { server: Text, state: State },
     /// The request was still waiting for a server.
     Cancelled,
 }

@@ -13,7 +13,10 @@ use muster_model::{
 use muster_rules::RuleWrite;
 use muster_selection::{Request, Seated, Stamp};
 
-use crate::{Effect, Grant, Order, SpanId, Stage, StageKind, TicketId, limits::KEY_LIMIT};
+use crate::{
+    Effect, Grant, Order, SpanId, Stage, StageKind, TicketId,
+    limits::{KEY_LIMIT, TIME_TO_TAKE_BACK},
+};
 
 /// It is in exactly one place at a time, and ends in `Work::conclude`.
 pub(crate) struct Ticket {
@@ -27,6 +30,8 @@ pub(crate) struct Ticket {
     /// The servers that it was granted and could not be told of.
     pub silences: u8,
     pub wait_until: Option<Instant>,
+    /// When it stops waiting for a game, so that the grant can be taken back before its deadline.
+    pub games_have_until: Option<Instant>,
     pub is_dry_run: bool,
     pub notes: Vec<(&'static str, Text)>,
     pub trace: Option<Box<Tracing>>,
@@ -144,11 +149,12 @@ impl GrantId {
 impl Ticket {
     pub fn new(
         id: TicketId,
-        Order { request, key, wait_until, is_dry_run, notes, span }: Order,
+        Order { request, key, wait_until, deadline, is_dry_run, notes, span }: Order,
         arrival: u64,
         draw: u64,
         now: Instant,
     ) -> Self {
+        let games_have_until = deadline.map(|at| at - ((at - now) / 4).min(TIME_TO_TAKE_BACK));
         let deadline = wait_until.unwrap_or(now) + KEY_LIMIT;
         Self {
             id,
@@ -166,6 +172,7 @@ impl Ticket {
                 written: None,
             }),
             wait_until,
+            games_have_until,
             is_dry_run,
             notes,
             trace: span.map(|parent| Box::new(Tracing { parent, waiting_since: now })),

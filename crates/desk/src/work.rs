@@ -4,7 +4,7 @@
 use std::{
     collections::{BTreeSet, VecDeque},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use foldhash::{HashMap, HashSet, fast::RandomState};
@@ -91,6 +91,11 @@ impl Work {
 
     pub fn is_idle(&self) -> bool {
         self.left.is_empty() && self.calls.is_empty()
+    }
+
+    /// A little later than `pause`, so that those who failed together do not all try again at once.
+    pub fn in_about(&mut self, pause: Duration) -> Instant {
+        self.now.instant + pause.mul_f64(1.0 + self.rng.f64() / 4.0)
     }
 
     pub fn next_number(&mut self) -> u64 {

@@ -3,6 +3,7 @@
 //! Each type decodes from the resource's JSON and keeps only what a decision or a reply needs.
 //! No view holds a pod template.
 
+mod backoff;
 mod build;
 pub mod clients;
 mod cluster_policy;
@@ -32,6 +33,7 @@ mod status;
 mod stored_server;
 mod tallies;
 
+pub use backoff::Backoff;
 pub use build::{ServerSet, TemplateHash};
 pub use cluster_policy::{ClusterPolicy, Connection};
 pub use demand::{Demand, DemandReport, FleetDemand};

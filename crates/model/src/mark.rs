@@ -18,6 +18,17 @@ impl Mark {
         Self::of(&["list", list, value])
     }
 
+    pub(crate) const BYTES: usize = 6;
+
+    /// As it is stored: with the least significant byte first.
+    pub(crate) fn to_bytes(self) -> [u8; Self::BYTES] {
+        std::array::from_fn(|n| self.0.to_le_bytes()[n])
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; Self::BYTES]) -> Self {
+        Self(u64::from_le_bytes(std::array::from_fn(|n| bytes.get(n).copied().unwrap_or(0))))
+    }
+
     pub fn bits(self) -> u64 {
         self.0
     }

@@ -25,12 +25,16 @@ impl Server {
 
     /// Fails if a cluster could not store this much in one server.
     pub fn check_size(&self) -> Result<(), Problem> {
-        let values = self.status.lists.values().flat_map(|list| &list.values);
-        let listed: usize = values.map(|value| value.len() + r#""","#.len()).sum();
-        let bytes = listed + self.meta.labels.bytes() + self.meta.annotations.bytes();
         let why =
             "the server's lists and metadata would pass 1.5 MiB, which a cluster cannot store";
-        Problem::unless(bytes <= Self::MAX_BYTES, "", why)
+        Problem::unless(self.bytes() <= Self::MAX_BYTES, "", why)
+    }
+
+    /// About how large its lists and metadata are, without muster's own annotations.
+    pub fn bytes(&self) -> usize {
+        let values = self.status.lists.values().flat_map(|list| &list.values);
+        let listed: usize = values.map(|value| value.len() + r#""","#.len()).sum();
+        listed + self.meta.labels.bytes() + self.meta.annotations.bytes()
     }
 
     pub fn fleet(&self) -> Option<&Text> {
@@ -139,7 +143,7 @@ impl Server {
     }
 
     /// A key ends when its server stops being Allocated.
-    pub fn keyed_grants(&self) -> &[Arc<KeyedGrant>] {
+    pub fn keyed_grants(&self) -> &[KeyedGrant] {
         let ledger = self.ledger.as_ref().filter(|_| self.is(State::Allocated));
         ledger.map_or(&[], |ledger| &ledger.grants)
     }
@@ -148,14 +152,14 @@ impl Server {
         self.ledger.as_ref().map_or(&[], |ledger| &ledger.released)
     }
 
-    pub fn grant_of(&self, key: KeyHash) -> Option<&Arc<KeyedGrant>> {
+    pub fn grant_of(&self, key: KeyHash) -> Option<&KeyedGrant> {
         self.ledger.as_ref().filter(|_| self.is(State::Allocated))?.grant_of(key)
     }
 
     pub fn has_room_for_a_key(&self, now: Timestamp) -> bool {
         self.ledger.as_ref().filter(|_| self.is(State::Allocated)).is_none_or(|ledger| {
             let others = self.meta.annotations.bytes() + self.receipts.size_bound();
-            ledger.has_room(&self.status, others, now.as_millisecond())
+            ledger.has_room(others, now.as_millisecond())
         })
     }
 

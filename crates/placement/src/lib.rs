@@ -3,7 +3,7 @@
 //!
 //! Policies become [`Cluster`]s, and a request's latencies put them in order, as [`Stop`]s. A [`Trip`]
 //! takes the request along them: an event goes into [`Trip::step`], and effects come out. What a
-//! cluster may have granted without the caller being told is then a [`Cleanup`]'s job.
+//! cluster may have granted to a caller with no key, who was not told, is then a [`Cleanup`]'s job.
 
 mod cleanup;
 mod cluster;
@@ -11,11 +11,8 @@ mod protocol;
 mod route;
 mod trip;
 
-pub use cleanup::{Chore, Cleanup, Done, Next};
+pub use cleanup::{Cleanup, Next, Released};
 pub use cluster::Cluster;
 pub use protocol::*;
 pub use route::{Latencies, Ping, Stop, Takes, route};
 pub use trip::{Plan, Trip};
-
-/// How long it is remembered which cluster served a key.
-pub const RECORD_LIFE: std::time::Duration = std::time::Duration::from_secs(15 * 60);

@@ -10,8 +10,8 @@ pub type StopId = usize;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Start,
-    Recalled(Recalled),
-    Recorded(Recorded),
+    /// What Redis has for the key, unless it is out of reach.
+    OnRecord(Option<Record>),
     Found(StopId, Found),
     /// `is_unsure` says that an earlier call of the same ask was never answered.
     Answered {
@@ -30,13 +30,13 @@ pub enum Event {
 /// The first five each get one event, unless they are cancelled.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    /// Asks Redis about the key, and marks it as seen.
+    /// Reads the key's record. Where there is none, it leaves a new [`Record::Begun`].
     Recall,
-    /// Records that this cluster served the key, unless a cluster other than `replacing` is on record.
+    /// The same, but if the record is still `replacing`, it first names this cluster. It must not do
+    /// so if Redis may have restarted since that was read.
     Record {
         stop: StopId,
-        replacing: Option<Text>,
-        is_verified: bool,
+        replacing: Record,
     },
     /// Looks the key up. Unless `is_expected`, a cluster that does not know it says so at once.
     Find {
@@ -54,8 +54,6 @@ pub enum Effect {
     CancelAsk(StopId),
     /// The request counts as a miss in this cluster.
     CountDemand(StopId),
-    /// No cluster has any key, so Redis has forgotten none.
-    Vouch,
     Done(Verdict),
 }
 
@@ -70,26 +68,12 @@ pub struct Ask {
     pub is_rejoin_only: bool,
 }
 
+/// What Redis has for a key.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Recalled {
-    /// No attempt has had this key.
-    New,
-    /// One has, and none has been told of a server.
-    Untold,
+pub enum Record {
+    /// An attempt found no record. The number is random, so a record that is lost never comes again.
+    Begun(u64),
     ServedBy(Text),
-    /// Redis has been emptied lately, and has no record.
-    Forgotten,
-    Unavailable,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Recorded {
-    Yes,
-    /// Another cluster is on record, or this one's grant is being taken back.
-    No,
-    /// Not yet: Redis may lack a record of the key, and the other clusters have not been asked.
-    Unsure,
-    Unavailable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,9 +81,7 @@ pub enum Found {
     Allocated,
     Waiting,
     Released,
-    Nothing {
-        has_other_keys: bool,
-    },
+    Nothing,
     /// The key is another request's.
     Invalid,
     Unreached,

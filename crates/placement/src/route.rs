@@ -20,6 +20,8 @@ pub struct Latencies {
 pub struct Ping {
     pub worst: f64,
     pub mean: f64,
+    /// Whether it lacks a player whom another cluster's has. That player's may be any.
+    pub is_partial: bool,
 }
 
 /// A cluster as one request sees it.
@@ -47,7 +49,11 @@ impl Ping {
     /// `None` if there are no players.
     pub fn of(players: &[f64]) -> Option<Self> {
         let worst = players.iter().copied().reduce(f64::max)?;
-        Some(Self { worst, mean: players.iter().sum::<f64>() / players.len() as f64 })
+        Some(Self {
+            worst,
+            mean: players.iter().sum::<f64>() / players.len() as f64,
+            is_partial: false,
+        })
     }
 }
 
@@ -86,6 +92,7 @@ pub fn route(
                 .zip(ping)
                 .is_some_and(|(limit, ping)| ping.worst > limit.into())
         };
+        let is_partial = ping.is_some_and(|ping| ping.is_partial);
         let takes = match cluster.policy().weight {
             _ if (latencies.is_some() && ping.is_none()) || is_over(|all| all.max) => {
                 Takes::Nothing
@@ -97,11 +104,16 @@ pub fn route(
         // An exponential waiting time at the rate of its weight. The chance of being the earliest is
         // then its share of the weight.
         let drawn = -(1.0 - rng.f64()).ln() / cluster.weight();
-        let is_far = takes == Takes::Matches && is_over(|all| all.good);
+        let is_far = takes == Takes::Matches
+            && (is_over(|all| all.good)
+                || (is_partial && latencies.is_some_and(|all| all.good.is_some())));
         (Stop { cluster: cluster.clone(), takes, ping, is_far, known_full: None }, drawn)
     }));
-    stops.sort_by_key(|(stop, _)| (stop.takes, stop.is_far));
-    for alike in stops.chunk_by_mut(|(a, _), (b, _)| (a.takes, a.is_far) == (b.takes, b.is_far)) {
+    let class = |(stop, _): &(Stop, f64)| {
+        (stop.takes, stop.is_far, stop.ping.is_some_and(|ping| ping.is_partial))
+    };
+    stops.sort_by_key(class);
+    for alike in stops.chunk_by_mut(|a, b| class(a) == class(b)) {
         for by_worst in bands(alike, |ping| ping.worst) {
             for equals in bands(by_worst, |ping| ping.mean) {
                 let priority = |stop: &Stop| stop.cluster.policy().priority;

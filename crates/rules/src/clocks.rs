@@ -7,12 +7,11 @@ use std::{
 };
 
 use muster_model::{
-    Mark, Now, Server, State, Text,
+    Backoff, Mark, Now, Server, State, Text,
     rule::{Occupancy, Reclaim},
 };
 
-const FIRST_BACKOFF: Duration = Duration::from_secs(10);
-const LAST_BACKOFF: Duration = Duration::from_mins(5);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(10), Duration::from_mins(5));
 
 pub(crate) struct Clocks {
     pub server: Arc<Server>,
@@ -28,8 +27,8 @@ pub(crate) struct Clocks {
     allocated: Option<Age>,
     pub empty_since: Option<Now>,
     absent_since: BTreeMap<Text, Instant>,
-    /// When its last write was refused, and for how long it is left alone.
-    refused: Option<(Instant, Duration)>,
+    /// Until when it is left alone, since its last write was refused.
+    refused: Option<(Instant, Backoff)>,
 }
 
 #[derive(Clone, Copy)]
@@ -102,12 +101,12 @@ impl Clocks {
     }
 
     pub fn note_refusal(&mut self, now: Now) {
-        let pause = self.refused.map_or(FIRST_BACKOFF, |(_, pause)| (pause * 2).min(LAST_BACKOFF));
-        self.refused = Some((now.instant, pause));
+        let mut backoff = self.refused.map_or(BACKOFF, |(_, backoff)| backoff);
+        self.refused = Some((now.instant + backoff.fail(), backoff));
     }
 
     pub fn is_backing_off(&self, now: Now) -> bool {
-        self.refused.is_some_and(|(at, pause)| now.instant - at < pause)
+        self.refused.is_some_and(|(until, _)| now.instant < until)
     }
 
     pub fn allocated_for(&self, now: Now) -> Option<Duration> {

@@ -1,7 +1,5 @@
 //! A server as one grant leaves it: with the actions applied, and a record of what they added.
 
-use std::sync::Arc;
-
 use foldhash::HashSet;
 use jiff::{SignedDuration, Timestamp};
 use muster_model::{
@@ -88,7 +86,6 @@ impl Request {
         self.actions.record_annotations(&mut ledger, &after);
         let added =
             self.actions.share(self.actions.added(&start, &after), key.is_some(), &mut ledger);
-        let mut expired_keys = 0;
         if let Some(key) = key {
             let (time, format) = (stamp.millis, Format::Current);
             let grant = KeyedGrant {
@@ -100,10 +97,12 @@ impl Request {
                 may_have_ended: false,
                 needs_acknowledgement: stamp.needs_acknowledgement,
             };
-            expired_keys = ledger.add_grant(grant, &after.status);
+            ledger.add_grant(grant);
         } else {
             ledger.note_use();
         }
+        let other_bytes = after.bytes() + after.receipts.size_bound();
+        let expired_keys = ledger.make_way(&after.status, other_bytes, stamp.millis);
         after.close_ledger(ledger);
         Seated { after, expired_keys, ..Seated::default() }
     }
@@ -174,24 +173,26 @@ impl Actions {
         while changes.pop_if(|change| *change == 0).is_some() {}
         let both = self.asked_of(before).into_iter().zip(self.asked_of(after));
         let new = both.filter(|((_, was_there), (_, is_there))| !was_there && *is_there);
-        Added { changes, marks: new.map(|((mark, _), _)| mark).collect() }
+        Added::new(changes, new.map(|((mark, _), _)| mark))
     }
 
     /// A value, label or annotation goes only with the last grant that asked for it. One that was
     /// there before any grant, or that a grant with no key asked for, never goes.
-    fn share(&self, mut added: Added, has_key: bool, ledger: &mut Ledger) -> Added {
+    fn share(&self, added: Added, has_key: bool, ledger: &mut Ledger) -> Added {
         let asked: HashSet<Mark> = self.marks().collect();
-        let new: HashSet<Mark> = added.marks.iter().copied().collect();
-        for earlier in &mut ledger.grants {
-            if earlier.added.marks.iter().any(|mark| asked.contains(mark)) {
-                let is_lost = |m: &Mark| new.contains(m) || (!has_key && asked.contains(m));
-                Arc::make_mut(earlier).added.marks.retain(|mark| !is_lost(mark));
-                added.marks.extend(earlier.added.marks.iter().filter(|mark| asked.contains(mark)));
+        let new: HashSet<Mark> = added.marks().collect();
+        let mut marks = Vec::from_iter(added.marks());
+        for KeyedGrant { added: earlier, .. } in
+            ledger.grants.iter_mut().filter(|_| !asked.is_empty())
+        {
+            if earlier.marks().any(|mark| asked.contains(&mark)) {
+                *earlier = earlier.keeping(|m| !new.contains(m) && (has_key || !asked.contains(m)));
+                marks.extend(earlier.marks().filter(|mark| asked.contains(mark)));
             }
         }
-        added.marks.sort_unstable();
-        added.marks.dedup();
-        added
+        marks.sort_unstable();
+        marks.dedup();
+        Added::new(added.changes(), marks)
     }
 
     fn record_annotations(&self, ledger: &mut Ledger, after: &Server) {

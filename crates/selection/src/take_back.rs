@@ -25,12 +25,12 @@ impl Actions {
     ) -> Option<TakenBack> {
         server.grant_of(key).filter(|grant| grant.format != Format::KeyOnly)?;
         let mut ledger = server.open_ledger()?;
-        let grant = ledger.grants.extract_if(.., |grant| grant.key.hash == key).next()?;
+        let grant = ledger.grants.extract_if(.., |grant| grant.is_of(key)).next()?;
         let mut added = grant.added.clone();
         if grant.format == Format::V1 {
-            let by_name: Map<i64> = self.counters.keys().cloned().zip(added.changes).collect();
+            let by_name: Map<i64> = self.counters.keys().cloned().zip(added.changes()).collect();
             let change = |key| by_name.get(key).copied().unwrap_or(0);
-            added.changes = server.status.counters.keys().map(change).collect();
+            added = Added::new(server.status.counters.keys().map(change), added.marks());
         }
         let counters_left = self.remove(&added, grant.is_count_in_doubt, &ledger, server);
         if is_released {
@@ -57,16 +57,16 @@ impl Actions {
         server: &mut Server,
     ) -> Vec<Text> {
         let mut left = Vec::new();
-        for ((key, counter), change) in server.status.counters.iter_mut().zip(&added.changes) {
-            match *change {
+        for ((key, counter), change) in server.status.counters.iter_mut().zip(added.changes()) {
+            match change {
                 0 => {}
                 1.. if is_count_in_doubt => left.push(key.clone()),
                 by => counter.count = counter.count.saturating_sub(by).min(counter.capacity).max(0),
             }
         }
-        let mut doomed: HashSet<Mark> = added.marks.iter().copied().collect();
-        let others = ledger.grants.iter().flat_map(|other| &other.added.marks);
-        others.for_each(|mark| _ = doomed.remove(mark));
+        let mut doomed: HashSet<Mark> = added.marks().collect();
+        let others = ledger.grants.iter().flat_map(|other| other.added.marks());
+        others.for_each(|mark| _ = doomed.remove(&mark));
         for (name, list) in server.status.lists.iter_mut().filter(|_| !doomed.is_empty()) {
             list.values.retain(|value| !doomed.contains(&Mark::of_value(name, value)));
         }

@@ -42,7 +42,7 @@ impl Dialer {
         let host = self.authority.host().trim_matches(['[', ']']);
         let port = self.authority.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 });
         let tcp = TcpStream::connect((host, port)).await?;
-        tcp.set_nodelay(true)?;
+        crate::tcp::tune(&tcp)?;
         let Some(tls) = &self.tls else { return Ok(Either::Left(tcp)) };
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         tls.connect(name, tcp).await.map(Either::Right)

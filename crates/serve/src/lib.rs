@@ -9,6 +9,7 @@ pub mod metrics;
 pub mod panics;
 pub mod redis;
 pub mod shutdown;
+mod tcp;
 pub mod tls;
 pub mod yaml;
 

@@ -19,8 +19,8 @@ pub const SPILLED_FROM: &str = "muster-spilled-from";
 pub const FINGERPRINT: &str = "muster-fingerprint";
 /// The refusal is of a key that was released.
 pub const KEY_RELEASED: &str = "muster-key-released";
-/// The key is unknown, and no server has any other.
-pub const NO_KEYS: &str = "muster-no-keys";
+/// The refusal is muster's own, and not that of a proxy in front of it.
+pub const REFUSED_HERE: &str = "muster-refused";
 
 const MAX_WAIT_SECONDS: u64 = 600;
 

@@ -86,7 +86,6 @@ pub(crate) struct LookedUp {
     /// The endpoint of the cluster that said so, if that is another.
     pub source: Option<Text>,
     pub cluster: Option<Text>,
-    pub has_other_keys: bool,
 }
 
 impl Granted {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use clap::{Args, Parser, Subcommand};
+use muster_cluster::WriteRate;
 use muster_model::{Mark, Text, duration};
 use muster_selection::Handling;
 use muster_serve::flags::{ListFlags, ServiceFlags};
@@ -71,6 +72,10 @@ pub struct Flags {
     /// How long an idle HTTP/1.1 connection is kept; set it above a load balancer's own limit
     #[arg(long, default_value = "120s", value_parser = time_limit)]
     pub(crate) idle_timeout: Duration,
+
+    /// The most connections that are kept open; one of HTTP/2 counts as three
+    #[arg(long, default_value = "10500")]
+    pub(crate) max_connections: NonZeroU32,
 
     /// Leave /metrics empty, so that only a job that scrapes /muster/metrics counts this pod
     #[arg(long)]
@@ -171,6 +176,21 @@ pub struct Settings {
     /// The time for all calls to one other cluster
     #[arg(long, default_value = "30s", value_parser = duration::parse)]
     pub(crate) total_remote_allocation_timeout: Duration,
+}
+
+impl Settings {
+    pub(crate) fn write_rate(&self) -> Option<WriteRate> {
+        let per_second = NonZeroU32::new(self.api_server_qps)?;
+        let burst = NonZeroU32::new(self.api_server_qps_burst).unwrap_or(per_second);
+        Some(WriteRate { per_second, burst })
+    }
+
+    /// Under a rate, no more than it lets through in a quarter of a second. The rest stay at the desk,
+    /// where they keep their order and can expire.
+    pub(crate) fn writes_at_once(&self) -> usize {
+        let by_rate = self.write_rate().map_or(u32::MAX, |rate| rate.per_second.get().div_ceil(4));
+        by_rate.min(self.max_concurrent_writes.get().into()) as usize
+    }
 }
 
 impl Default for Settings {

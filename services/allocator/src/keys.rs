@@ -53,7 +53,7 @@ mod tests {
     fn stored_hashes_are_stable() {
         let receipt = receipt_of(r#"{"selectors": [{"matchLabels": {"a": "1"}}]}"#);
         assert_eq!(
-            format!("{:x}.{:x}", receipt.hash, receipt.fingerprint),
+            format!("{:x}.{:x}", { receipt.hash }, receipt.fingerprint),
             "4dce88a4c7ed0637a77e2785.6a126d77"
         );
         assert_eq!(scoped("games", Some("qa"), "match-1"), "games\nqa/match-1");
@@ -67,6 +67,6 @@ mod tests {
             plain
         );
         assert_ne!(receipt_of("{}").fingerprint, plain.fingerprint);
-        assert_ne!(receipt_of(r#"{"namespace": "other"}"#).hash, plain.hash);
+        assert_ne!({ receipt_of(r#"{"namespace": "other"}"#).hash }, { plain.hash });
     }
 }

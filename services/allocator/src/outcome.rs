@@ -21,7 +21,7 @@ pub(crate) enum Failure {
     #[error(
         "this allocator does not know this Idempotency-Key: it was never granted, or this replica did not see its match end in the last 15 minutes"
     )]
-    UnseenKey { has_other_keys: bool },
+    UnseenKey,
     #[error("this Idempotency-Key was released; a new request needs a new key")]
     Released,
     #[error("{0}")]
@@ -100,7 +100,7 @@ impl Failure {
             Self::Invalid(_) | Self::TooLarge | Self::Compressed | Self::Released => {
                 Outcome::Invalid
             }
-            Self::UnknownKey | Self::UnseenKey { .. } => Outcome::UnknownKey,
+            Self::UnknownKey | Self::UnseenKey => Outcome::UnknownKey,
             Self::Forbidden(_) => Outcome::Forbidden,
             Self::Limited(_) => Outcome::Limited,
             Self::Misconfigured(_) => Outcome::Misconfigured,

@@ -5,7 +5,10 @@ use std::{error::Error, sync::Arc};
 use axum::Router;
 use futures_util::future::join_all;
 use muster_cluster::Kube;
-use muster_serve::{listener::Listener, tls::Acceptor};
+use muster_serve::{
+    listener::{Listener, Places},
+    tls::Acceptor,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -34,11 +37,16 @@ pub(crate) struct Routed {
 
 impl Ports {
     pub fn bind(flags: &Flags) -> Result<Self, Box<dyn Error>> {
+        let places = Places::new(flags.max_connections.get() as usize);
         let bind = |Port(port), flag, tls: &Option<Arc<Acceptor>>| {
             let listener = port.map(|port| Listener::bind(flags.service.bind, port, flag));
             let max_age = Some(flags.max_connection_age).filter(|age| !age.is_zero());
             let set_up = |listener: Listener| {
-                listener.tls(tls.clone()).max_age(max_age).idle_timeout(flags.idle_timeout)
+                listener
+                    .share(places.clone())
+                    .tls(tls.clone())
+                    .max_age(max_age)
+                    .idle_timeout(flags.idle_timeout)
             };
             listener.transpose().map(|listener| listener.map(set_up))
         };

@@ -48,6 +48,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         "muster-allocator",
         &service.namespaces,
         service.max_watch_silence,
+        flags.settings.write_rate(),
     );
     let kube = Arc::new(kube.await?);
     let mut lease =

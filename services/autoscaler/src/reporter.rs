@@ -9,7 +9,7 @@ use jiff::{Timestamp, Unit};
 use muster_cluster::{Error, Event, Kind};
 use muster_fleet::Trouble;
 use muster_model::{
-    Meta, Uid, Version,
+    Backoff, Meta, Uid, Version,
     scaler::{Condition, Scaler, ScalerStatus},
 };
 use muster_policy::{Evaluation, Notice};
@@ -20,7 +20,7 @@ use crate::{Autoscaler, metrics::Reading};
 
 /// The least time between two writes of one scaler's status, or between two of its scaling Events.
 const PACE: Duration = Duration::from_secs(1);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(30));
 const RECHECK_TROUBLE: Duration = Duration::from_secs(2);
 /// The condition that a status has while its Fleet's servers do not start.
 const FAILING: &str = "ServersFailing";
@@ -150,7 +150,7 @@ impl Drop for Reporter {
 
 /// Writes the status whenever it differs from the stored one.
 async fn write(autoscaler: Arc<Autoscaler>, uid: Uid, mut wanted: watch::Receiver<Option<Wanted>>) {
-    let mut pause = PACE;
+    let mut backoff = BACKOFF;
     let mut written: Option<Unseen> = None;
     while wanted.changed().await.is_ok() {
         let Some(Wanted { meta, mut status }) = wanted.borrow_and_update().clone() else {
@@ -164,15 +164,16 @@ async fn write(autoscaler: Arc<Autoscaler>, uid: Uid, mut wanted: watch::Receive
         if status == *written.as_ref().map_or(&seen.status, |written| &written.status) {
             continue;
         }
+        let mut pause = PACE;
         match autoscaler.cluster.set_status(&meta, &status).await {
             Ok(version) => {
-                pause = PACE;
+                backoff.reset();
                 written = Some(Unseen { version, status });
             }
             Err(Error::Gone) => {}
             Err(error) => {
                 tracing::warn!(scaler = %meta.full_name(), %error, "cannot write the status");
-                pause = (pause * 2).min(LAST_RETRY);
+                pause = backoff.fail();
                 wanted.mark_changed();
             }
         }

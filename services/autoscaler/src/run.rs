@@ -39,6 +39,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         "muster-autoscaler",
         &service.namespaces,
         service.max_watch_silence,
+        None,
     );
     let kube = Arc::new(kube.await?);
     let mut lease =

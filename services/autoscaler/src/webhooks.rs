@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use muster_model::Backoff;
 use muster_model::Problem;
 use muster_policy::{Answers, Heard, Situation, Step, Webhook, WebhookAnswer};
 use muster_serve::{
@@ -41,7 +42,7 @@ struct Caller {
 struct Last {
     answer: WebhookAnswer,
     is_new: bool,
-    failures: u32,
+    backoff: Option<Backoff>,
     /// `None` while a call is under way.
     due: Option<Instant>,
 }
@@ -100,7 +101,7 @@ impl Caller {
         let last = Last {
             answer: WebhookAnswer::NotYet,
             is_new: false,
-            failures: 0,
+            backoff: None,
             due: Some(Instant::now()),
         };
         Self { client: client(webhook), last: Arc::new(Mutex::new(last)), call: None }
@@ -109,9 +110,9 @@ impl Caller {
 
 impl Last {
     fn record(&mut self, answer: Result<WebhookAnswer, String>, interval: Duration) {
-        self.failures = if answer.is_ok() { 0 } else { self.failures.saturating_add(1) };
-        let backoff = interval.saturating_mul(2u32.saturating_pow(self.failures));
-        self.due = Some(Instant::now() + backoff.min(LONGEST_BACKOFF).max(interval));
+        let first = Backoff::new(interval.saturating_mul(2), LONGEST_BACKOFF.max(interval));
+        self.backoff = answer.is_err().then(|| self.backoff.unwrap_or(first));
+        self.due = Some(Instant::now() + self.backoff.as_mut().map_or(interval, Backoff::fail));
         self.answer = answer.unwrap_or_else(WebhookAnswer::Failed);
         self.is_new = true;
     }

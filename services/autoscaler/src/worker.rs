@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_cluster::Error;
+use muster_cluster::{Error, Urgency};
 use muster_model::{Now, Uid, scaler::Scaler};
 use muster_policy::{Asker, Observation, Resize, Scaling, Step, Written};
 use muster_serve::metrics::histogram;
@@ -63,7 +63,8 @@ async fn write(
     step: &Step,
     news: Option<Instant>,
 ) -> Written {
-    match autoscaler.cluster.scale(&scaler.fleet(), to, only_if).await {
+    let urgency = if to > from { Urgency::Growth } else { Urgency::Removal };
+    match autoscaler.cluster.scale(&scaler.fleet(), to, only_if, urgency).await {
         Ok(version) => {
             if let Some(news) = news.filter(|_| to > from) {
                 histogram!("muster_autoscaler_reaction_seconds").record(news.elapsed());
@@ -73,6 +74,7 @@ async fn write(
             tracing::info!(fleet = %scaler.fleet(), from, to, reason, "scaled");
             Written::Stored(version)
         }
+        Err(Error::Crowded) => Written::Deferred,
         Err(error @ Error::Unknown(_)) => Written::Unknown(error.to_string()),
         Err(error) => Written::Refused(error.to_string()),
     }

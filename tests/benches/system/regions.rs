@@ -24,7 +24,7 @@ pub async fn run() -> Value {
                 [headers, key.as_deref().map(|key| ("idempotency-key", key)).as_slice()].concat();
             let started = Instant::now();
             allocator.allocate_with(body.clone(), &headers).await.server();
-            // The first learns which clusters are full, and that Redis has forgotten nothing.
+            // The first learns which clusters are full.
             times.extend((n > 0).then(|| started.elapsed()));
         }
         percentiles(times)

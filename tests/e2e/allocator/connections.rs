@@ -79,3 +79,32 @@ async fn an_old_connection_is_ended_without_failing_a_call_on_it() {
     until_goaway(connection).await;
     assert!(was_slow || is_asked_to_leave(&allocator, &mut idle).await);
 }
+
+#[tokio::test]
+async fn past_the_limit_a_connection_is_served_once_and_idle_ones_make_way() {
+    let (_space, _relay, allocator) = relayed(1, seats(100), &["--max-connections=2"]).await;
+    let wait = [("prefer", "wait=60")];
+    let absent = json!({"selectors": [{"matchLabels": {"no": "such"}}]});
+    let _waiter = allocator.send(absent.clone(), &wait);
+    allocator.until_metric("muster_allocator_waiting_requests", 1.0).await;
+    let mut idle = dial_http1(&allocator).await;
+    assert!(!is_asked_to_leave(&allocator, &mut idle).await);
+    allocator.allocate_with(absent, &wait).await.expect(503, "too many connections");
+    until("the idle one to be closed", async || idle.is_closed()).await;
+    until("its place to be free", async || {
+        !is_asked_to_leave(&allocator, &mut dial_http1(&allocator).await).await
+    })
+    .await;
+    assert_eq!(allocator.metric("muster_allocator_waiting_requests").await, 1.0);
+}
+
+#[tokio::test]
+async fn grpc_over_http1_is_refused_before_it_allocates() {
+    let (space, relay, allocator) = relayed(1, json!({}), &[]).await;
+    let message = muster_wire::frame::wrap(&super::protocols::message(&space, whole()));
+    let call = allocator.http.post(allocator.url() + "/allocation.AllocationService/Allocate");
+    let reply = Reply::of(call.header("content-type", "application/grpc").body(message)).await;
+    assert_eq!(reply.headers["grpc-status"], "9");
+    assert_has(reply.headers["grpc-message"].to_str().unwrap(), "HTTP/2");
+    assert_eq!(relay.count("PATCH", ""), 0);
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_cluster::{Error, Fleets, Kube, Mirror, Servers};
+use muster_cluster::{Error, Fleets, Kube, Mirror, Servers, Urgency};
 use muster_local::Store;
 use muster_model::{Counter, KeyReceipt, List, Name, Server, State, WriteReceipt};
 use muster_tests::*;
@@ -66,11 +66,14 @@ async fn keeps_the_contract(side: &(impl Servers + Fleets), namespace: &str, del
 
     let (fleet, fleets) =
         (Name::new(namespace, "arena"), Mirror::start(|sink| side.watch_fleets(sink)));
-    let first = side.scale(&fleet, 3, None).await.unwrap();
-    let second = side.scale(&fleet, 4, Some(first)).await.unwrap();
-    assert_eq!(side.scale(&fleet, 5, Some(first)).await, Err(Error::Conflict));
-    assert_eq!(side.scale(&fleet, 4, None).await, Ok(second));
-    assert_eq!(side.scale(&Name::new(namespace, "absent"), 1, None).await, Err(Error::Gone));
+    let first = side.scale(&fleet, 3, None, Urgency::Growth).await.unwrap();
+    let second = side.scale(&fleet, 4, Some(first), Urgency::Growth).await.unwrap();
+    assert_eq!(side.scale(&fleet, 5, Some(first), Urgency::Growth).await, Err(Error::Conflict));
+    assert_eq!(side.scale(&fleet, 4, None, Urgency::Growth).await, Ok(second));
+    assert_eq!(
+        side.scale(&Name::new(namespace, "absent"), 1, None, Urgency::Growth).await,
+        Err(Error::Gone)
+    );
     until("the size", async || fleets.filter(|fleet| fleet.replicas == 4).len() == 1).await;
 }
 
@@ -85,6 +88,7 @@ async fn kubernetes_keeps_the_contract() {
         "test",
         &namespaces,
         Duration::from_secs(30),
+        None,
     );
     keeps_the_contract(&kube.await.unwrap(), &space.name, space.delete(SERVERS, "g")).await;
 }

@@ -6,7 +6,6 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_tests::*;
 use rustix::process::Signal;
 use serde_json::json;
-use tokio::time::sleep;
 
 use super::replicas;
 
@@ -65,34 +64,33 @@ async fn until_recovered(allocator: &Service) {
 }
 
 #[tokio::test]
-async fn it_is_released_once_another_cluster_has_served_the_key_and_a_caller_releases_in_any() {
+async fn it_stays_under_a_callers_key_until_that_is_released() {
     let (clusters, redis) = (Clusters::start(1).await, Redis::start().await);
     let [(_first, allocator), (_second, other)] = replicas(&clusters.home, Some(&redis)).await;
     until_connected(&allocator).await;
-    allocator.allocate_with(anywhere(), &[("idempotency-key", "k")]).await.server();
-    assert_eq!(allocator.release(anywhere(), "k").await.body["shutDown"], true);
     allocator.release(anywhere(), "other").await.expect(404, "never granted");
-
     assert_eq!(clusters.stop_peer_during(&allocator, &KEY).await.body["source"], "local");
+    until("the log", async || allocator.process.log().contains(r#""key":"lost""#)).await;
+    assert_eq!(allocator.metric("muster_allocator_cluster_possibly_stranded_total").await, 1.0);
     clusters.peer.process.signal(Signal::CONT);
     until_connected(&other).await;
     assert_eq!(other.allocate_with(anywhere(), &KEY).await.body["source"], "local");
-    until_recovered(&allocator).await;
-    assert_eq!(clusters.far.servers_in("Shutdown").await, ["g000", "g001"]);
-    assert_eq!(clusters.home.servers_in("Allocated").await, ["g000"]);
-}
+    assert_eq!(other.look_up(anywhere(), &KEY).await.unwrap().headers["muster-cluster"], "home");
 
-#[tokio::test]
-async fn it_is_released_when_it_was_a_retry_on_another_replica_that_was_served_elsewhere() {
-    let (clusters, redis) = (Clusters::start(0).await, Redis::start().await);
-    let [(_first, allocator), (_second, other)] = replicas(&clusters.home, Some(&redis)).await;
-    clusters.stop_peer_during(&allocator, &KEY).await.expect(504, "may or may not");
-    clusters.home.add_servers(1, json!({})).await;
-    other.until_it_sees("1 Ready").await;
-    assert_eq!(other.allocate_with(anywhere(), &KEY).await.body["source"], "local");
-    clusters.peer.process.signal(Signal::CONT);
-    until_recovered(&allocator).await;
-    assert_eq!(clusters.far.servers_in("Shutdown").await, ["g000"]);
+    redis.call(&["FLUSHALL"]).await;
+    let [(_third, newcomer)] = replicas(&clusters.home, Some(&redis)).await;
+    until_connected(&newcomer).await;
+    newcomer.allocate_with(anywhere(), &KEY).await.expect(504, "both have a server");
+    newcomer.look_up(anywhere(), &KEY).await.unwrap().expect(504, "both have a server");
+    assert_eq!(clusters.far.servers_in("Allocated").await, ["g000"]);
+    assert_eq!(
+        clusters.peer.series("muster_allocator_releases_total", "unknown_key").await,
+        Some(1.0)
+    );
+    assert_eq!(newcomer.release(anywhere(), "lost").await.status, 200);
+    for space in [&clusters.home, &clusters.far] {
+        assert_eq!(space.servers_in("Shutdown").await, ["g000"]);
+    }
 }
 
 #[tokio::test]
@@ -106,23 +104,11 @@ async fn it_is_released_without_redis_if_the_caller_had_no_key() {
 }
 
 #[tokio::test]
-async fn it_is_never_released_while_a_retry_may_have_collected_it() {
-    let redis = Redis::start().await;
-    for (redis, servers_at_home) in [(Some(&redis), 0), (None, 1)] {
-        let clusters = Clusters::start(servers_at_home).await;
-        let [(_first, allocator), (_second, other)] = replicas(&clusters.home, redis).await;
-        clusters.stop_peer_during(&allocator, &KEY).await;
-        clusters.peer.process.signal(Signal::CONT);
-        until_connected(&other).await;
-        let retry = other.allocate_with(anywhere(), &KEY).await;
-        match redis {
-            Some(_) => assert_eq!(retry.server(), "g000"),
-            // The key was told of the server at home, and nothing says so.
-            None => assert_eq!(retry.status, 504),
-        }
-        until_connected(&allocator).await;
-        // A release is tried every second.
-        sleep(Duration::from_secs(3)).await;
-        assert_eq!(clusters.far.servers_in("Allocated").await, ["g000"]);
-    }
+async fn a_retry_collects_it_if_no_other_cluster_served_the_key() {
+    let (clusters, redis) = (Clusters::start(0).await, Redis::start().await);
+    let [(_first, allocator), (_second, other)] = replicas(&clusters.home, Some(&redis)).await;
+    clusters.stop_peer_during(&allocator, &KEY).await.expect(504, "may or may not");
+    clusters.peer.process.signal(Signal::CONT);
+    until_connected(&other).await;
+    assert_eq!(other.allocate_with(anywhere(), &KEY).await.server(), "g000");
 }

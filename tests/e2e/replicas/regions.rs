@@ -105,6 +105,7 @@ async fn a_key_that_spilled_is_found_with_no_redis_and_after_redis_is_emptied() 
 #[tokio::test]
 async fn waiters_grow_the_nearest_region_that_can_and_go_to_whichever_first_has_servers() {
     let regions = regions().await;
+    regions.home.install_crd_of("muster-autoscaler").await;
     for (region, most) in [(&regions.eu, 1), (&regions.us, 9)] {
         region.space.create(FLEETS, fleet("arena", 1)).await;
         region.space.create(SCALERS, scaler("arena", buffer(1, most), json!({}))).await;
@@ -127,4 +128,25 @@ async fn waiters_grow_the_nearest_region_that_can_and_go_to_whichever_first_has_
         Some(3.0)
     );
     assert_eq!(router.metric("muster_allocator_cluster_possibly_stranded_total").await, 0.0);
+}
+
+#[tokio::test]
+async fn a_key_that_spilled_is_found_when_only_its_own_record_is_lost() {
+    let (regions, redis) = (regions().await, Redis::start().await);
+    let rights = ["-@all", "+@read", "+@write", "+@scripting", "+@pubsub", "+@connection"];
+    redis.call(&[&["acl", "setuser", "default"], &rights[..]].concat()).await;
+    let routers = [regions.router(Some(&redis)).await, regions.router(Some(&redis)).await];
+    gains(&regions.us, 1).await;
+    let key = [("idempotency-key", "k"), PINGS];
+    assert_eq!(cluster(&until_served_by(&routers[0], &key).await), "us");
+    gains(&regions.eu, 2).await;
+    assert_eq!(cluster(&until_served_by(&routers[1], &[PINGS]).await), "eu");
+
+    let record = redis.call(&["keys", "muster:v1:cluster:*"]).await;
+    assert_eq!(redis.call(&["getdel", record.trim()]).await.trim(), "us");
+    assert_eq!(cluster(&routers[1].look_up(arena(), &key[..1]).await.unwrap()), "us");
+    assert_eq!(cluster(&routers[1].allocate_with(arena(), &key).await), "us");
+    assert_eq!(redis.call(&["get", record.trim()]).await.trim(), "us");
+    assert_eq!(regions.eu.space.servers_in("Allocated").await.len(), 1);
+    assert_eq!(routers[0].metric("muster_allocator_redis_errors_total").await, 0.0);
 }

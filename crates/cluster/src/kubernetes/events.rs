@@ -1,6 +1,9 @@
 //! Writes Events in the background, so that none delays a caller, and reads them back.
 
+use std::{num::NonZeroU32, sync::Arc};
+
 use futures_util::{StreamExt, stream};
+use governor::{DefaultKeyedRateLimiter, Quota};
 use http::Method;
 use jiff::Timestamp;
 use muster_model::{Meta, Text, Uid, or_default};
@@ -8,8 +11,11 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::api::{Api, collection, escape};
-use crate::{Error, Event, Kind};
+use super::{
+    api::{Api, collection, escape},
+    budget::Budget,
+};
+use crate::{Error, Event, Kind, Urgency};
 
 const BACKLOG: usize = 1024;
 const AT_ONCE: usize = 4;
@@ -76,20 +82,46 @@ pub(super) async fn list(
     Ok(items.into_iter().map(past).collect())
 }
 
-pub(super) fn start(api: Api, component: &'static str) -> mpsc::Sender<Event> {
-    let (sender, mut receiver) = mpsc::channel::<Event>(BACKLOG);
-    let events = stream::poll_fn(move |context| receiver.poll_recv(context));
-    tokio::spawn(events.for_each_concurrent(AT_ONCE, move |event| {
-        let api = api.clone();
-        async move {
-            let path = collection(Kind::EVENT, Some(&event.subject.namespace));
-            let body = body(&event, component);
-            if let Err(error) = api.call::<IgnoredAny>(Method::POST, &path, Some(&body)).await {
-                tracing::warn!(%error, reason = event.reason, "cannot record an Event");
+/// Sends Events in the background, and drops those that are too many.
+pub(super) struct Recorder {
+    backlog: mpsc::Sender<Event>,
+    /// For each object and reason, so that routine Events cannot crowd out a warning.
+    rations: DefaultKeyedRateLimiter<(Uid, &'static str)>,
+}
+
+impl Recorder {
+    pub fn start(api: Api, budget: Arc<Budget>, component: &'static str) -> Self {
+        let (backlog, mut receiver) = mpsc::channel::<Event>(BACKLOG);
+        let events = stream::poll_fn(move |context| receiver.poll_recv(context));
+        tokio::spawn(events.for_each_concurrent(AT_ONCE, move |event| {
+            let (api, budget) = (api.clone(), budget.clone());
+            async move {
+                let path = collection(Kind::EVENT, Some(&event.subject.namespace));
+                let body = body(&event, component);
+                let _turn = budget.turn_to_write(Urgency::Report).await;
+                if let Err(error) = api.call::<IgnoredAny>(Method::POST, &path, Some(&body)).await {
+                    tracing::warn!(%error, reason = event.reason, "cannot record an Event");
+                }
             }
+        }));
+        Self { backlog, rations: DefaultKeyedRateLimiter::keyed(ration()) }
+    }
+
+    pub fn record(&self, event: Event) {
+        let Ok(place) = self.backlog.try_reserve() else { return };
+        if self.rations.len().is_multiple_of(BACKLOG) {
+            self.rations.retain_recent();
         }
-    }));
-    sender
+        if self.rations.check_key(&(event.subject.uid.clone(), event.reason)).is_ok() {
+            place.send(event);
+        }
+    }
+}
+
+/// By client-go's figures: 25 at once, and then one every five minutes.
+fn ration() -> Quota {
+    let count = |n| NonZeroU32::new(n).unwrap_or(NonZeroU32::MIN);
+    Quota::per_hour(count(12)).allow_burst(count(25))
 }
 
 fn body(Event { kind, subject, warning, reason, message }: &Event, component: &str) -> Value {

@@ -12,7 +12,7 @@ use foldhash::{HashMap, HashSet};
 use futures_util::TryStreamExt;
 use http::Method;
 use http_body_util::BodyExt;
-use muster_model::{Object, Uid, Version};
+use muster_model::{Backoff, Object, Uid, Version};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{
@@ -28,8 +28,9 @@ use crate::{Change, Error, Listing, Sink, watch::Pulse};
 const PAGE: usize = 250;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-const FIRST_BACKOFF: Duration = Duration::from_millis(100);
-const LAST_BACKOFF: Duration = Duration::from_secs(3);
+/// The least time from one watch to the next.
+const PACE: Duration = Duration::from_millis(100);
+const BACKOFF: Backoff = Backoff::new(PACE, Duration::from_secs(3));
 
 pub(super) struct Feed<T> {
     api: Api,
@@ -89,7 +90,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
     }
 
     pub async fn run(mut self, is_optional: bool) {
-        let mut backoff = FIRST_BACKOFF;
+        let mut backoff = BACKOFF;
         loop {
             let (started, listing) = (Instant::now(), self.version.is_none());
             let seconds = self.pulse.max_silence().as_secs() / 3;
@@ -100,15 +101,15 @@ impl<T: Object + DeserializeOwned> Feed<T> {
                     self.pulse.note_gap();
                     listed
                 }
-                Some(version) if backoff > FIRST_BACKOFF => self.resume(version).await,
+                Some(version) if backoff.has_failed() => self.resume(version).await,
                 Some(version) => self.watch(version, seconds.clamp(1, 300)).await,
             };
             match outcome {
                 Ok(()) if listing => self.pulse.beat(),
                 Ok(()) => {
                     self.pulse.beat();
-                    backoff = FIRST_BACKOFF;
-                    sleep_until(started + FIRST_BACKOFF).await;
+                    backoff.reset();
+                    sleep_until(started + PACE).await;
                 }
                 Err(error) => {
                     let is_absent = matches!(error, Error::NoResource | Error::Refused(_));
@@ -121,8 +122,7 @@ impl<T: Object + DeserializeOwned> Feed<T> {
                     if matches!(error, Error::Expired | Error::NoResource) {
                         self.version = None;
                     }
-                    sleep(backoff).await;
-                    backoff = (backoff * 2).min(LAST_BACKOFF);
+                    sleep(backoff.fail()).await;
                 }
             }
         }

@@ -1,18 +1,21 @@
 //! The seam's Kubernetes side.
 
 mod api;
+mod budget;
 mod events;
 mod feed;
 mod lease;
 mod patch;
-mod ration;
 
-use std::time::{Duration, Instant};
+use std::{sync::Arc, time::Duration};
 
 use api::{Api, Header};
 pub use api::{Choice, ConnectError, current_context};
 use async_trait::async_trait;
+use budget::Budget;
+pub use budget::WriteRate;
 pub use events::PastEvent;
+use events::Recorder;
 use feed::Feed;
 use http::Method;
 use jiff::Timestamp;
@@ -25,15 +28,13 @@ use muster_model::{
     rule::{Rule, RuleStatus},
     scaler::{AgonesScaler, Ceiling, Scaler, ScalerStatus},
 };
-use parking_lot::Mutex;
-use ration::Rations;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Cluster, Error, Event, Fleets, Kind, ListSink, Peers, Servers, Sink, Watch, watch::Stream,
+    Cluster, Error, Event, Fleets, Kind, ListSink, Peers, Servers, Sink, Urgency, Watch,
+    watch::Stream,
 };
 
 pub struct Kube {
@@ -41,8 +42,8 @@ pub struct Kube {
     /// None is all.
     namespaces: Vec<Text>,
     max_silence: Duration,
-    events: mpsc::Sender<Event>,
-    rations: Mutex<Rations>,
+    budget: Arc<Budget>,
+    events: Recorder,
 }
 
 impl Kube {
@@ -52,13 +53,15 @@ impl Kube {
         component: &'static str,
         namespaces: &[Text],
         max_silence: Duration,
+        write_rate: Option<WriteRate>,
     ) -> Result<Self, ConnectError> {
         let api = Api::connect(choice, component).await?;
         let mut namespaces = namespaces.to_vec();
         namespaces.sort();
         namespaces.dedup();
-        let events = events::start(api.clone(), component);
-        Ok(Self { api, namespaces, max_silence, events, rations: Mutex::default() })
+        let budget = Arc::new(Budget::new(write_rate));
+        let events = Recorder::start(api.clone(), budget.clone(), component);
+        Ok(Self { api, namespaces, max_silence, budget, events })
     }
 
     /// No `namespace` is that of the pod or the kubeconfig.
@@ -113,7 +116,13 @@ impl Kube {
         Ok(futures_util::future::try_join_all(each).await?.concat())
     }
 
-    async fn patch(&self, path: &str, patch: &serde_json::Value) -> Result<Version, Error> {
+    async fn patch(
+        &self,
+        path: &str,
+        patch: &serde_json::Value,
+        urgency: Urgency,
+    ) -> Result<Version, Error> {
+        let _turn = self.budget.turn_to_write(urgency).await?;
         let stored: Header = self.api.call(Method::PATCH, path, Some(patch)).await?;
         Ok(stored.metadata.version)
     }
@@ -182,6 +191,7 @@ impl Cluster for Kube {
     }
 
     async fn pod(&self, server: &Name) -> Result<Option<Pod>, Error> {
+        let _turn = self.budget.turn_to_read(Urgency::Report).await?;
         self.api.find(&api::object(Kind::POD, server)).await
     }
 
@@ -194,9 +204,7 @@ impl Cluster for Kube {
     }
 
     fn record(&self, event: Event) {
-        if self.rations.lock().take(&event.subject.uid, event.reason, Instant::now()) {
-            let _ = self.events.try_send(event);
-        }
+        self.events.record(event);
     }
 }
 
@@ -215,7 +223,7 @@ impl Servers for Kube {
     async fn write(&self, before: &Server, after: &Server) -> Result<Version, Error> {
         // muster makes the patch, so the API server is spared checking it for typos.
         let path = api::object(Kind::SERVER, &before.meta.full_name()) + "?fieldValidation=Ignore";
-        self.patch(&path, &patch::between(before, after)).await
+        self.patch(&path, &patch::between(before, after), Urgency::Grant).await
     }
 
     fn games_write_conditionally(&self) -> bool {
@@ -226,10 +234,15 @@ impl Servers for Kube {
         self.api.find(&api::object(Kind::SERVER, name)).await
     }
 
-    async fn set_rule_status(&self, rule: &Meta, status: &RuleStatus) -> Result<Version, Error> {
+    async fn set_rule_status(
+        &self,
+        rule: &Meta,
+        status: &RuleStatus,
+        urgency: Urgency,
+    ) -> Result<Version, Error> {
         let path = api::object(Kind::RULE, &rule.full_name()) + "/status";
         let metadata = json!({"resourceVersion": rule.version.to_string()});
-        self.patch(&path, &json!({"metadata": metadata, "status": status})).await
+        self.patch(&path, &json!({"metadata": metadata, "status": status}), urgency).await
     }
 }
 
@@ -248,18 +261,19 @@ impl Fleets for Kube {
         fleet: &Name,
         replicas: i32,
         seen: Option<Version>,
+        urgency: Urgency,
     ) -> Result<Version, Error> {
         let path = api::object(Kind::FLEET, fleet) + "/scale";
         let mut patch = json!({"spec": {"replicas": replicas}});
         if let Some(version) = seen {
             patch["metadata"] = json!({"resourceVersion": version.to_string()});
         }
-        self.patch(&path, &patch).await
+        self.patch(&path, &patch, urgency).await
     }
 
     async fn set_status(&self, scaler: &Meta, status: &ScalerStatus) -> Result<Version, Error> {
         let path = api::object(Kind::SCALER, &scaler.full_name()) + "/status";
-        self.patch(&path, &json!({"status": status})).await
+        self.patch(&path, &json!({"status": status}), Urgency::Report).await
     }
 }
 

@@ -25,7 +25,7 @@ impl Keys {
             Some((fingerprint == key.fingerprint).then_some(status).ok_or_else(Refusal::key_reused))
         };
         if let Some(released) = self.released(key.hash) {
-            let server = released.server.as_ref().map(|s| s.meta.name.clone()).unwrap_or_default();
+            let server = released.server.map(|(name, _)| name).unwrap_or_default();
             return if_same(
                 released.receipt.fingerprint,
                 KeyStatus::Ended { reason: EndReason::Released, server },
@@ -46,7 +46,7 @@ impl Keys {
             _ if self.asking(key.hash).is_some() => Some(Ok(KeyStatus::Waiting)),
             KeyState::Unsettled | KeyState::Unconfirmable | KeyState::Disputed => None,
             KeyState::Free => {
-                match self.entries.get(&key.hash).and_then(|entry| entry.ended.as_deref()) {
+                match self.entries.get(&{ key.hash }).and_then(|entry| entry.ended.as_deref()) {
                     Some(Ended { fingerprint, reason, server, .. }) => if_same(
                         *fingerprint,
                         KeyStatus::Ended { reason: *reason, server: server.clone() },
@@ -68,7 +68,7 @@ impl Keys {
     /// The game may have acknowledged some of them.
     pub(super) fn touch_awaited(&mut self, server: &Server) {
         let awaited = server.keyed_grants().iter().filter(|grant| grant.needs_acknowledgement);
-        self.changed.extend(awaited.filter_map(|grant| self.followed.get(&grant.key.hash)));
+        self.changed.extend(awaited.filter_map(|grant| self.followed.get(&{ grant.key.hash })));
     }
 
     pub(super) fn note_end(

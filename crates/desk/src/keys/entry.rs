@@ -1,8 +1,8 @@
 //! All that is known of one key.
 
-use std::{collections::VecDeque, sync::Arc, time::Instant};
+use std::{collections::VecDeque, time::Instant};
 
-use muster_model::{EndReason, KeyHash, KeyReceipt, Ledger, Server, Text, Version};
+use muster_model::{EndReason, KeyReceipt, State, Text, Version};
 
 use crate::{
     IoId, TicketId,
@@ -11,6 +11,7 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct KeyEntry {
+    /// All its grants or, if it has at most one and the watch has shown that, perhaps none.
     pub holdings: Vec<Holding>,
     pub released: Option<Box<Released>>,
     pub ended: Option<Box<Ended>>,
@@ -24,6 +25,7 @@ pub(super) struct Ended {
     pub at: Instant,
 }
 
+#[derive(Clone)]
 pub(super) struct Holding {
     pub id: GrantId,
     /// It was committed later than this version, and no later than `by`.
@@ -34,25 +36,13 @@ pub(super) struct Holding {
     pub take_back_at: Option<Instant>,
 }
 
-pub(super) struct Watched {
-    pub name: Text,
-    pub ledger: Arc<Ledger>,
-    pub acknowledged_until: i64,
-    /// Whether its latest allocation is muster's, so that no other match can have begun.
-    pub is_same_match: bool,
-}
-
+#[derive(Clone)]
 pub(super) struct Released {
     pub receipt: KeyReceipt,
-    /// Its name and state, and no more of it. A request that was still waiting had none.
-    pub server: Option<Arc<Server>>,
-}
-
-/// The last look at whether a key's server lists it.
-pub(super) struct Check {
-    pub key: KeyHash,
-    pub at: Instant,
-    pub was_listed: bool,
+    /// Its name and state. A request that was still waiting had none.
+    pub server: Option<(Text, State)>,
+    /// From when it is remembered, unless that is because its server lists it.
+    pub at: Option<Instant>,
 }
 
 pub(super) struct Turn {

@@ -1,13 +1,14 @@
 //! Which servers hold each key, and which of those grants came first.
 
-use std::{mem, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use muster_model::{EndReason, Format, KeyHash, KeyedGrant, Server, Text, Uid, Version};
 
 use super::{
     Keys,
     endings::why_ended,
-    entry::{Holding, Watched},
+    entry::Holding,
+    shown::{Difference, Listed, Shown},
 };
 use crate::{
     limits::{TAKE_BACK_AGAIN, WRITERS_TURN},
@@ -18,7 +19,7 @@ impl Keys {
     /// News from the watch. Unless `is_followed`, it has not shown the server's last state.
     pub fn see(
         &mut self,
-        server: &Server,
+        server: &Arc<Server>,
         is_followed: bool,
         acknowledged_until: i64,
         now: Instant,
@@ -27,35 +28,21 @@ impl Keys {
         let watch = self.watches.of_mut(namespace);
         let after = Some(watch.before(by)).filter(|_| is_followed || watch.is_listing());
         watch.see(by);
-        let is_same_match = !server.keyed_grants().is_empty() && server.own_allocation().is_some();
-        if let Some(watched) = self.watched.get_mut(&server.meta.uid)
-            && mem::replace(&mut watched.acknowledged_until, acknowledged_until)
-                != acknowledged_until
-        {
+        let difference = self.shown.replace(&server.meta.uid, Some((server, acknowledged_until)));
+        let new = &server.keyed_grants()[difference.kept..];
+        if difference.old.as_ref().is_some_and(|old| old.acknowledged_until != acknowledged_until) {
             self.touch_awaited(server);
         }
-        let why = |grant: &KeyedGrant| why_ended(grant, server);
-        for grant in self.end_grants(&server.meta.uid, server.keyed_grants(), why, now) {
+        self.end_grants(difference, Some(server), |grant| why_ended(grant, server), now);
+        for grant in new {
+            let key = grant.key.hash;
+            if !self.entries.contains_key(&key) && self.shown.grants(key).count() == 1 {
+                self.touch(key);
+                continue;
+            }
             // One that may be of an earlier match is not as new as it looks.
-            let after = after.filter(|_| is_same_match && !grant.may_have_ended);
-            self.add(
-                namespace,
-                GrantId::of(server, grant),
-                (after.unwrap_or_default(), by),
-                false,
-                now,
-            );
-        }
-        if let Some(ledger) = server.ledger.clone().filter(|_| !server.keyed_grants().is_empty()) {
-            self.watched.insert(
-                server.meta.uid.clone(),
-                Watched {
-                    name: server.meta.name.clone(),
-                    ledger,
-                    acknowledged_until,
-                    is_same_match,
-                },
-            );
+            let after = after.filter(|_| is_of_this_match(server, grant)).unwrap_or_default();
+            self.add(namespace, GrantId::of(server, grant), (after, by), false, now);
         }
         self.settle(namespace, now);
     }
@@ -63,21 +50,22 @@ impl Keys {
     /// The watch says that a server is gone. A list does not say how it ended.
     pub fn forget(&mut self, server: &Uid, now: Instant) {
         let reason = (!self.watches.is_any_listing()).then_some(EndReason::Deleted);
-        self.end_grants(server, &[], |_| reason, now);
+        let difference = self.shown.replace(server, None);
+        self.end_grants(difference, None, |_| reason, now);
     }
 
     /// Whether the watch shows the grant.
     pub fn has_shown(&self, id: &GrantId) -> bool {
-        seen(&self.watched, id).is_some()
-    }
-
-    pub fn has_no_grant(&self) -> bool {
-        self.watched.is_empty()
+        seen(&self.shown, id).is_some()
     }
 
     /// A call has shown the server, ahead of the watch.
     pub fn foresee(&mut self, server: &Server, now: Instant) {
-        for grant in server.keyed_grants() {
+        let known =
+            self.shown.get(&server.meta.uid).and_then(|old| old.server.keyed_grants().last());
+        let is_new =
+            |grant: &&KeyedGrant| known.is_none_or(|k| (k.key, k.time) != (grant.key, grant.time));
+        for grant in Vec::from_iter(server.keyed_grants().iter().rev().take_while(is_new)) {
             let id = GrantId::of(server, grant);
             if !self.holdings(id.key).iter().any(|holding| holding.id == id) {
                 let between = (Version::default(), server.meta.version);
@@ -109,21 +97,23 @@ impl Keys {
         self.watches.named(namespace).end_list(version);
         self.settle(namespace, now);
         self.changed.extend(self.paused_keys(|_| true));
+        self.changed.extend(&self.followed);
     }
 
     /// All that may be live, with duplicates last.
-    pub(super) fn grants(&self, key: KeyHash) -> impl Iterator<Item = &GrantId> {
-        let of_kind = move |is_duplicate| {
-            self.holdings(key).iter().filter(move |h| h.take_back_at.is_some() == is_duplicate)
-        };
-        of_kind(false).chain(of_kind(true)).map(|holding| &holding.id)
+    pub(super) fn grants(&self, key: KeyHash) -> impl Iterator<Item = GrantId> {
+        let mut holdings = self.holdings(key).into_owned();
+        holdings.sort_by_key(|holding| holding.take_back_at.is_some());
+        holdings.into_iter().map(|holding| holding.id)
     }
 
     /// The key has been released from one server, so its caller wants none of the others.
     pub(super) fn give_up_others(&mut self, key: KeyHash, released: &Uid, now: Instant) {
-        let holdings = self.entries.get_mut(&key).into_iter().flat_map(|entry| &mut entry.holdings);
-        for holding in holdings.filter(|holding| holding.id.server != *released) {
-            if seen(&self.watched, &holding.id)
+        let known = self.holdings(key).into_owned();
+        let holdings = &mut self.entries.entry(key).or_default().holdings;
+        *holdings = known;
+        for holding in holdings.iter_mut().filter(|holding| holding.id.server != *released) {
+            if seen(&self.shown, &holding.id)
                 .is_some_and(|(grant, _)| grant.format == Format::Current)
             {
                 holding.take_back_at = Some(now);
@@ -158,47 +148,44 @@ impl Keys {
         now: Instant,
     ) {
         self.watches.of_mut(namespace).wait_for(by, id.key, now);
+        let known = self.holdings(id.key).into_owned();
         let holdings = &mut self.entries.entry(id.key).or_default().holdings;
+        *holdings = known;
         if let Some(known) = holdings.iter_mut().find(|known| known.id == id) {
             (known.after, known.by) = (known.after.max(after), known.by.min(by));
             known.is_own |= is_own;
             known.take_back_at = known.take_back_at.map(|at| if is_own { now } else { at });
         } else {
-            holdings.reserve_exact(1);
             holdings.push(Holding { id, after, by, is_own, take_back_at: None });
         }
     }
 
-    /// Ends the server's grants that are not among `current`, and returns those that are new.
-    fn end_grants<'a>(
+    /// Takes in what a server has ceased to show. `new` is the server, unless it is gone.
+    fn end_grants(
         &mut self,
-        server: &Uid,
-        mut current: &'a [Arc<KeyedGrant>],
+        Difference { old, ended, .. }: Difference,
+        new: Option<&Server>,
         why: impl Fn(&KeyedGrant) -> Option<EndReason>,
         now: Instant,
-    ) -> &'a [Arc<KeyedGrant>] {
-        let Some(Watched { name, ledger, acknowledged_until, .. }) = self.watched.remove(server)
-        else {
-            return current;
-        };
-        for old in &ledger.grants {
-            match current {
-                [same, rest @ ..] if (same.key, same.time) == (old.key, old.time) => current = rest,
-                _ => {
-                    let is_it = |h: &mut Holding| h.id.server == *server && h.id.time == old.time;
-                    let entry = self.entries.get_mut(&old.key.hash);
-                    let holding =
-                        entry.and_then(|entry| entry.holdings.extract_if(.., is_it).last());
-                    let may_be_told = holding.is_some_and(|holding| holding.take_back_at.is_none())
-                        && (!old.needs_acknowledgement || acknowledged_until >= old.time);
-                    if let Some(reason) = why(old).filter(|_| may_be_told) {
-                        self.note_end(old, reason, name.clone(), now);
-                    }
-                    self.touch(old.key.hash);
-                }
+    ) {
+        let Some(Listed { server, acknowledged_until, .. }) = old else { return };
+        for old in ended.into_iter().map(|position| &server.keyed_grants()[position]) {
+            let id = GrantId::of(&server, old);
+            let entry = self.entries.get_mut(&id.key);
+            let holding = entry.and_then(|e| e.holdings.extract_if(.., |h| h.id == id).last());
+            let may_be_told = holding.is_none_or(|holding| holding.take_back_at.is_none())
+                && (!old.needs_acknowledgement || acknowledged_until >= old.time);
+            if let Some(reason) = why(old).filter(|_| may_be_told) {
+                self.note_end(old, reason, server.meta.name.clone(), now);
+            }
+            self.touch(id.key);
+        }
+        let listed = new.map_or(&[][..], Server::released_keys);
+        if server.released_keys() != listed {
+            for key in server.released_keys().iter().filter(|key| !listed.contains(key)) {
+                self.release(*key, Some(&server), now);
             }
         }
-        current
     }
 
     /// Finds the duplicates among the grants that the watch has now reached.
@@ -206,18 +193,19 @@ impl Keys {
         while let Some(key) = self.watches.of_mut(namespace).take_reached() {
             let reached = self.watches.of(namespace).reached();
             self.drop_unseen(key, reached);
+            let is_released = self.released(key).is_some();
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             let is_live = |holding: &&Holding| {
-                seen(&self.watched, &holding.id).is_some_and(|(_, is_live)| is_live)
+                seen(&self.shown, &holding.id).is_some_and(|(_, is_live)| is_live)
             };
             let first = entry.holdings.iter().filter(is_live).map(|holding| holding.by).min();
             for holding in
                 entry.holdings.iter_mut().filter(|holding| holding.take_back_at.is_none())
             {
                 // A replica that has not heard of the release may have told of its own grant.
-                let is_unwanted = holding.is_own && entry.released.is_some();
+                let is_unwanted = holding.is_own && is_released;
                 if (is_unwanted || first.is_some_and(|first| first <= holding.after))
-                    && seen(&self.watched, &holding.id)
+                    && seen(&self.shown, &holding.id)
                         .is_some_and(|(grant, _)| grant.format == Format::Current)
                 {
                     holding.take_back_at =
@@ -231,19 +219,21 @@ impl Keys {
     /// Drops the grants up to `version` that the watch does not show.
     fn drop_unseen(&mut self, key: KeyHash, version: Version) {
         if let Some(entry) = self.entries.get_mut(&key) {
-            entry.holdings.retain(|holding| {
-                holding.by > version || seen(&self.watched, &holding.id).is_some()
-            });
+            entry
+                .holdings
+                .retain(|holding| holding.by > version || seen(&self.shown, &holding.id).is_some());
         }
     }
 }
 
 /// A grant as the watch shows it, and whether its match is surely still on.
-fn seen<'a>(
-    watched: &'a foldhash::HashMap<Uid, Watched>,
-    id: &GrantId,
-) -> Option<(&'a KeyedGrant, bool)> {
-    let Watched { ledger, is_same_match, .. } = watched.get(&id.server)?;
-    let grant = ledger.grant_of(id.key).filter(|grant| grant.time == id.time)?;
-    Some((grant, *is_same_match && !grant.may_have_ended))
+pub(super) fn seen<'a>(shown: &'a Shown, id: &GrantId) -> Option<(&'a KeyedGrant, bool)> {
+    let server = &shown.get(&id.server)?.server;
+    let grant = server.grant_of(id.key).filter(|grant| grant.time == id.time)?;
+    Some((grant, is_of_this_match(server, grant)))
+}
+
+/// Whether every allocation since has been muster's, so that no other match can have begun.
+fn is_of_this_match(server: &Server, grant: &KeyedGrant) -> bool {
+    !grant.may_have_ended && server.own_allocation().is_some()
 }

@@ -9,31 +9,34 @@ mod entry;
 mod holdings;
 mod progress;
 mod releases;
+mod shown;
 mod tickets;
 mod turns;
 
 use std::{
+    borrow::Cow,
     collections::{BTreeSet, VecDeque, hash_map},
     time::Instant,
 };
 
-use entry::{Check, Holding, KeyEntry, Watched};
+use entry::{Holding, KeyEntry};
 use foldhash::{HashMap, HashSet};
-use muster_model::{KeyHash, Text, Uid};
+use muster_model::{KeyHash, Text, Version};
 use progress::Watches;
+use shown::Shown;
 
 use crate::ticket::GrantId;
 
 #[derive(Default)]
 pub(crate) struct Keys {
+    shown: Shown,
+    /// Only for the keys of which more is known than that.
     entries: HashMap<KeyHash, KeyEntry>,
-    /// The servers that hold keys, as the watch last showed them. The cache can be ahead of this.
-    watched: HashMap<Uid, Watched>,
     watches: Watches,
     /// The keys that have a ticket.
     busy: BTreeSet<KeyHash>,
     /// The keys that were released, oldest first.
-    checks: VecDeque<Check>,
+    releases: VecDeque<(Instant, KeyHash)>,
     /// The keys whose match has ended, oldest first.
     endings: VecDeque<(Instant, KeyHash)>,
     /// The keys that lookups wait for.
@@ -72,18 +75,33 @@ impl Keys {
         self.changed.pop()
     }
 
-    fn holdings(&self, key: KeyHash) -> &[Holding] {
-        self.entries.get(&key).map_or(&[], |entry| &entry.holdings)
+    fn holdings(&self, key: KeyHash) -> Cow<'_, [Holding]> {
+        if let Some(entry) = self.entries.get(&key).filter(|entry| !entry.holdings.is_empty()) {
+            return Cow::Borrowed(&entry.holdings);
+        }
+        let shown = self.shown.grants(key).map(|(server, grant, by)| Holding {
+            id: GrantId::of(server, grant),
+            after: Version::default(),
+            by,
+            is_own: false,
+            take_back_at: None,
+        });
+        shown.collect()
     }
 
     /// Follows every change to an entry.
     fn touch(&mut self, key: KeyHash) {
         self.changed.extend(self.followed.get(&key));
-        let hash_map::Entry::Occupied(entry) = self.entries.entry(key) else { return };
-        let KeyEntry { holdings, released, ended, turn } = entry.get();
+        let hash_map::Entry::Occupied(mut entry) = self.entries.entry(key) else { return };
+        let KeyEntry { holdings, released, ended, turn } = entry.get_mut();
         if turn.is_some() || holdings.iter().any(|holding| holding.take_back_at.is_some()) {
             self.changed.push(key);
-        } else if holdings.is_empty() && released.is_none() && ended.is_none() {
+            return;
+        }
+        if matches!(&holdings[..], [only] if holdings::seen(&self.shown, &only.id).is_some()) {
+            *holdings = Vec::new();
+        }
+        if holdings.is_empty() && released.is_none() && ended.is_none() {
             entry.remove();
         }
     }

@@ -56,7 +56,9 @@ impl Keys {
         let state = self.state(&ticket.request.namespace, receipt.hash, now);
         let holder = self.holder_of(receipt.hash, lanes);
         if let Some(released) = self.released(receipt.hash).filter(|_| holder.is_none()) {
-            let repeat = released.server.clone().map_or(Release::Cancelled, Release::Repeated);
+            let repeat = released
+                .server
+                .map_or(Release::Cancelled, |(server, state)| Release::Repeated { server, state });
             let repeat = (released.receipt == receipt).then_some(Answer::Released(repeat));
             work.conclude(ticket, repeat.ok_or_else(Refusal::key_reused));
         } else if matches!(state, KeyState::Unsettled | KeyState::Unconfirmable) {
@@ -81,16 +83,11 @@ impl Keys {
     }
 
     /// Gives back a ticket that is about to wait, unless its own release is next in line.
-    pub fn unless_release_waits(
-        &mut self,
-        ticket: Ticket,
-        lanes: &Lanes,
-        work: &mut Work,
-    ) -> Option<Ticket> {
+    pub fn unless_release_waits(&mut self, ticket: Ticket, work: &mut Work) -> Option<Ticket> {
         let Some(key) = ticket.receipt().filter(|key| self.has_release_in_line(*key)) else {
             return Some(ticket);
         };
-        self.end_wait(key, lanes, work);
+        self.end_wait(key, work);
         work.refuse(ticket, Refusal::Released);
         None
     }
@@ -198,12 +195,12 @@ impl Keys {
             KeyNews::ReleaseWanted(key) => {
                 let asking = self.asking(key.hash);
                 if asking.and_then(waits_with) == Some(key) {
-                    self.end_wait(key, lanes, work);
+                    self.end_wait(key, work);
                 } else if asking.is_some() || self.holder_of(key.hash, lanes).is_some() {
                     work.announce(KeyNews::InUse(key));
                 }
             }
-            KeyNews::WaitEnded(key) => self.release(key, None, lanes, work.now.instant),
+            KeyNews::WaitEnded(key) => self.release(key, None, work.now.instant),
             KeyNews::LookupWanted(key) if self.asking(key.hash).is_some() => {
                 work.announce(KeyNews::Waiting(key))
             }
@@ -219,8 +216,8 @@ impl Keys {
     }
 
     /// The key is released before it has a server.
-    fn end_wait(&mut self, key: KeyReceipt, lanes: &Lanes, work: &mut Work) {
-        self.release(key, None, lanes, work.now.instant);
+    fn end_wait(&mut self, key: KeyReceipt, work: &mut Work) {
+        self.release(key, None, work.now.instant);
         work.announce(KeyNews::WaitEnded(key));
     }
 

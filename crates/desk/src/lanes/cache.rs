@@ -113,8 +113,10 @@ impl Lanes {
 }
 
 pub(super) fn note_released(old: Option<&Server>, new: &Arc<Server>, work: &mut Work) {
-    if old.is_none_or(|old| old.released_keys() != new.released_keys()) {
-        work.news.extend(new.released_keys().iter().map(|key| News::Released(*key, new.clone())));
+    let known = old.map_or(&[][..], Server::released_keys);
+    if known != new.released_keys() {
+        let added = new.released_keys().iter().filter(|key| !known.contains(key));
+        work.news.extend(added.map(|key| News::Released(*key, new.clone())));
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Answer, Effect, Grant, Refusal, Release, StageKind, WriteOutcome, WriteReport,
-    limits::{BUSY_LIMIT, CLAIM_GRACE, LONGEST_TURN, STALL, WATCH_GRACE},
+    limits::{BUSY_LIMIT, CLAIM_GRACE, LAST_BACKOFF, LONGEST_TURN, STALL, WATCH_GRACE},
     ticket::{Purpose, Refusals, Ticket},
     work::{News, Work},
 };
@@ -46,7 +46,7 @@ impl Lanes {
             work.effects.push(Effect::Unclaim(batch.before.clone()));
         }
         if !matches!(ending, Ending::Busy { .. }) {
-            self.throttle.free_slot();
+            self.free_slots += 1;
         }
         if matches!(ending, Ending::Committed(_) | Ending::Conflict) {
             self.rests.time_write(now - batch.started);
@@ -169,7 +169,8 @@ impl Lanes {
         self.project_soon(&uid, work);
         let Some(lane) = self.lanes.get_mut(&uid) else { return };
         lane.stalls_at = now;
-        let until = now + lane.backoff.next(asked, &mut work.rng);
+        let until =
+            work.in_about(lane.backoff.fail().max(asked.unwrap_or_default()).min(LAST_BACKOFF));
         self.set_state(&uid, LaneState::BackingOff { until }, work);
     }
 

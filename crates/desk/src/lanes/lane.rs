@@ -7,12 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::{Server, Text, WriteReceipt};
+use muster_model::{Backoff, Server, Text, WriteReceipt};
 use muster_selection::Seated;
 
 use crate::{
     Io, IoId,
-    limits::{FIRST_BACKOFF, LAST_BACKOFF, STALL},
+    limits::{BACKOFF, STALL},
     ticket::Ticket,
 };
 
@@ -43,7 +43,7 @@ pub(super) struct Queued {
 }
 
 pub(super) enum LaneState {
-    /// In the throttle's line. The batch is formed only when its turn comes, so that it has all who
+    /// In line for a slot. The batch is formed only when its turn comes, so that it has all who
     /// came meanwhile and none who left.
     InLine,
     Claiming(Batch),
@@ -110,15 +110,13 @@ pub(super) struct Hold {
     pub read: Option<IoId>,
 }
 
-pub(super) struct Backoff(Duration);
-
 impl Lane {
     pub fn new(base: Arc<Server>, now: Instant) -> Self {
         Self {
             base: Some(base),
             queue: VecDeque::new(),
             state: LaneState::InLine,
-            backoff: Backoff::new(),
+            backoff: BACKOFF,
             stalls_at: now + STALL,
             outdated_since: None,
             abandoned: None,
@@ -214,18 +212,5 @@ impl Pending {
             Self::Reply(_) => ends,
             Self::Pause { until } => until.min(ends),
         }
-    }
-}
-
-impl Backoff {
-    pub fn new() -> Self {
-        Self(FIRST_BACKOFF)
-    }
-
-    /// The next pause, which is at least what the API server `asked` for, within the limit.
-    pub fn next(&mut self, asked: Option<Duration>, rng: &mut fastrand::Rng) -> Duration {
-        let pause = asked.unwrap_or_default().clamp(self.0, LAST_BACKOFF);
-        self.0 = (pause * 2).min(LAST_BACKOFF);
-        pause.mul_f64(1.0 + rng.f64() / 4.0)
     }
 }

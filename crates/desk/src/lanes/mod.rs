@@ -16,10 +16,9 @@ mod replicas;
 mod rests;
 mod settle;
 mod take_back;
-mod throttle;
 mod write;
 
-use std::{sync::Arc, time::Instant};
+use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc, time::Instant};
 
 use foldhash::{HashMap, HashSet, fast::FixedState};
 use games::Games;
@@ -32,9 +31,12 @@ use muster_model::{
 use muster_selection::Index;
 use replicas::Replicas;
 use rests::Rests;
-use throttle::Throttle;
 
-use crate::{Config, ticket::Lack, work::Work};
+use crate::{
+    Config,
+    ticket::{Lack, Place},
+    work::Work,
+};
 
 pub(crate) struct Lanes {
     /// Every server, as it will be once its pending writes land.
@@ -45,7 +47,10 @@ pub(crate) struct Lanes {
     deleted: HashSet<Uid>,
     /// The last version at which each server with a lane was seen not to be Allocated.
     reopened: HashMap<Uid, Version>,
-    throttle: Throttle,
+    /// The lanes that want to write, by their tickets' places. Some may have closed since, or be here twice.
+    line: BinaryHeap<Reverse<(Place, Uid)>>,
+    /// How many more writes may be in flight.
+    free_slots: usize,
     replicas: Replicas,
     rests: Rests,
     games: Games,
@@ -58,13 +63,14 @@ pub(crate) enum Unplaced {
 }
 
 impl Lanes {
-    pub fn new(config: &Config, now: Instant) -> Self {
+    pub fn new(config: &Config) -> Self {
         Self {
             index: Index::default(),
             lanes: Default::default(),
             deleted: HashSet::default(),
             reopened: HashMap::default(),
-            throttle: Throttle::new(config, now),
+            line: BinaryHeap::new(),
+            free_slots: config.max_writes,
             replicas: Replicas::new(config.replica),
             rests: Rests::default(),
             games: Games::default(),
@@ -125,7 +131,6 @@ impl Lanes {
 
     pub fn next_tick(&self, now: Instant) -> Option<Instant> {
         let has_work = self.index.is_building() || self.index.is_regrouping();
-        let write = self.throttle.line.peek().and(self.throttle.opens_at(now));
-        has_work.then_some(now).or(write.into_iter().chain(self.next_pardon()).min())
+        has_work.then_some(now).or(self.next_pardon())
     }
 }

@@ -57,7 +57,7 @@ impl Lanes {
         let (place, position) = (queued.ticket.place, lane.position_for(&queued));
         lane.queue.insert(position, queued);
         if position == 0 && matches!(lane.state, LaneState::InLine) {
-            self.throttle.line.push(Reverse((place, uid.clone())));
+            self.line.push(Reverse((place, uid.clone())));
         }
     }
 
@@ -72,7 +72,7 @@ impl Lanes {
     /// Asks for the lane's next write, or closes it if it has nothing left to write.
     pub(super) fn get_in_line(&mut self, uid: &Uid, work: &mut Work) {
         if let Some(first) = self.lanes.get(uid).and_then(|lane| lane.queue.front()) {
-            self.throttle.line.push(Reverse((first.ticket.place, uid.clone())));
+            self.line.push(Reverse((first.ticket.place, uid.clone())));
             self.set_state(uid, LaneState::InLine, work);
         } else if let Some(base) = self.lanes.remove(uid).and_then(|lane| lane.base)
             && self.index.get(uid).is_none_or(|shown| !Arc::ptr_eq(shown, &base))
@@ -169,7 +169,7 @@ impl Lanes {
             LaneState::Settling(batch, settling) => self.settle_alarm(batch, settling, work),
             LaneState::Held(hold) => self.check_hold(uid, hold, work),
             LaneState::BackingOff { .. } => {
-                self.throttle.free_slot();
+                self.free_slots += 1;
                 self.get_in_line(uid, work);
             }
             _ => self.get_in_line(uid, work),

@@ -7,11 +7,11 @@
 use super::{
     Lanes,
     finish::Ending,
-    lane::{Backoff, Batch, LaneState, Pending, SettleStep, Settling},
+    lane::{Batch, LaneState, Pending, SettleStep, Settling},
 };
 use crate::{
     Effect, Io, Reply, WriteError,
-    limits::SETTLE_LIMIT,
+    limits::{BACKOFF, SETTLE_LIMIT},
     work::{Owner, Work},
 };
 
@@ -30,7 +30,7 @@ impl Lanes {
             why,
             step: SettleStep::Resend,
             pending: Pending::Pause { until: now },
-            backoff: Backoff::new(),
+            backoff: BACKOFF,
             ends: now + SETTLE_LIMIT,
         };
         self.ask(batch, settling, work);
@@ -60,7 +60,7 @@ impl Lanes {
             }
             Evidence::TryAgain => {
                 let uid = batch.before.meta.uid.clone();
-                let until = work.now.instant + settling.backoff.next(None, &mut work.rng);
+                let until = work.in_about(settling.backoff.fail());
                 settling.pending = Pending::Pause { until };
                 self.set_state(&uid, LaneState::Settling(batch, settling), work);
             }

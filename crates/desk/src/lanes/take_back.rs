@@ -161,8 +161,8 @@ fn abandoned_grants(
         &batch.members
     {
         if is_abandoned(ticket) {
-            let mut added = ticket.request.actions.added(previous, server);
-            added.marks.retain(|mark| !kept.contains(mark));
+            let added =
+                ticket.request.actions.added(previous, server).keeping(|mark| !kept.contains(mark));
             grants.push((ticket.request.clone(), added));
         }
         previous = server;
@@ -180,10 +180,9 @@ fn take_back_abandoned(undo: &Undo, server: &mut Server) -> TakenBack {
             .iter()
             .map(|(now, then)| now.count < then.count || (now.count == then.count && !is_latest)),
     );
-    for (request, Added { changes, marks }) in &undo.grants {
-        let is_in_doubt = changes.iter().zip(&may_have_fallen).any(|(by, may)| *by > 0 && *may);
-        let marks = if is_latest { marks.clone() } else { Vec::new() };
-        request.actions.take_back(&Added { changes: changes.clone(), marks }, is_in_doubt, server);
+    for (request, added) in &undo.grants {
+        let is_in_doubt = added.changes().zip(&may_have_fallen).any(|(by, may)| by > 0 && *may);
+        request.actions.take_back(&added.keeping(|_| is_latest), is_in_doubt, server);
     }
     let is_unused =
         is_latest && undo.ready.as_ref().is_some_and(|ready| has_nothing_new(server, ready));

@@ -21,18 +21,18 @@ use crate::{
 const MOST_SHARING: usize = 256;
 
 impl Lanes {
-    /// Gives the first lane in line its turn, if the throttle allows. Returns whether it did.
+    /// Gives the first lane in line its turn, if a slot is free. Returns whether it did.
     /// `is_free` says whether a ticket's key still needs a server.
     pub fn start_next_write(&mut self, is_free: &dyn Fn(&Ticket) -> bool, work: &mut Work) -> bool {
         let is_in_line = |uid: &Uid| {
             self.lanes.get(uid).is_some_and(|lane| matches!(lane.state, LaneState::InLine))
         };
-        while self.throttle.line.peek().is_some_and(|Reverse((_, uid))| !is_in_line(uid)) {
-            self.throttle.line.pop();
+        while self.line.peek().is_some_and(|Reverse((_, uid))| !is_in_line(uid)) {
+            self.line.pop();
         }
         let now = work.now.instant;
-        let is_open = self.throttle.opens_at(now).is_some_and(|at| at <= now);
-        let Some(Reverse((_, uid))) = is_open.then(|| self.throttle.line.pop()).flatten() else {
+        let is_open = self.free_slots > 0;
+        let Some(Reverse((_, uid))) = is_open.then(|| self.line.pop()).flatten() else {
             return false;
         };
         // A rule decides from the latest state, which stays so only during a rest.
@@ -45,7 +45,7 @@ impl Lanes {
         }
         match self.gather(&uid, is_free, work) {
             Some(batch) => {
-                self.throttle.take_slot(now);
+                self.free_slots -= 1;
                 if work.config.claims { self.claim(batch, work) } else { self.send(batch, work) }
             }
             None => self.get_in_line(&uid, work),

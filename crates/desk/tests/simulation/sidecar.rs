@@ -64,12 +64,11 @@ impl Hubs {
         let Load { share_writes, rests, .. } = load;
         let origin = Now { instant: Instant::now(), time: Timestamp::UNIX_EPOCH };
         let desk = |replica| {
-            let (max_waiters, max_writes, write_rate, claims) = (0, 64, None, false);
+            let (max_waiters, max_writes, claims) = (0, 64, false);
             let config = Config {
                 replica,
                 max_waiters,
                 max_writes,
-                write_rate,
                 share_writes,
                 claims,
                 rests,

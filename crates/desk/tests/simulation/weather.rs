@@ -1,7 +1,7 @@
 //! What kind of run a seed makes. Each fault is off in some runs, so that it cannot mask the rest.
 
 use fastrand::Rng;
-use muster_desk::{Config, WriteRate};
+use muster_desk::Config;
 
 /// Virtual time, in microseconds.
 pub type Time = u64;
@@ -50,12 +50,10 @@ pub struct Weather {
 impl Weather {
     pub fn new(rng: &mut Rng, sabotage: Option<Sabotage>) -> Self {
         use Mishap::*;
-        let rate = WriteRate { per_second: 30.try_into().unwrap(), burst: 5.try_into().unwrap() };
         let config = Config {
             replica: 0,
             max_waiters: *rng.choice(&[3, 1000]).unwrap(),
             max_writes: *rng.choice(&[1, 4, 64]).unwrap(),
-            write_rate: (rng.u8(..8) == 0).then_some(rate),
             share_writes: rng.u8(..4) > 0,
             claims: rng.u8(..4) > 0,
             rests: true,

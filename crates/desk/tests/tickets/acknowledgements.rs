@@ -1,4 +1,6 @@
-use muster_desk::Event;
+use std::time::Duration;
+
+use muster_desk::{Event, Order, TicketId};
 use muster_model::{
     Server, State,
     rule::{Acknowledge, FleetTerms},
@@ -161,4 +163,24 @@ fn a_caller_who_leaves_or_releases_during_the_wait_keeps_no_server() {
     bench.commit_all();
     assert_eq!(bench.told([keyed, release]), ["Released", "b:0"]);
     assert_eq!(["a", "b"].map(|name| bench.stored(name).status.state), [State::Shutdown; 2]);
+}
+
+#[test]
+fn a_caller_with_a_deadline_is_told_in_time_that_nothing_is_allocated() {
+    for (seconds, tried) in [(5, 1), (11, 1), (15, 2), (25, 3)] {
+        let mut bench = proven(&["a", "b", "c", "d"]);
+        let deadline = Some(bench.now.instant + Duration::from_secs(seconds));
+        let (id, request) = (TicketId(99), whole().into());
+        bench.step(Event::Order(id, Order { request, deadline, ..Order::default() }));
+        for _ in 1..seconds * 2 {
+            bench.commit_all();
+            bench.pass(500);
+        }
+        let states = ["a", "b", "c", "d"].map(|name| bench.stored(name).status.state);
+        assert_eq!(bench.told([id]), ["Unavailable"], "{seconds} s");
+        assert_eq!(
+            states,
+            std::array::from_fn(|n| if n < tried { State::Shutdown } else { State::Ready })
+        );
+    }
 }

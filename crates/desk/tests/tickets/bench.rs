@@ -15,7 +15,7 @@ pub const CONFIG: Config = Config {
     replica: 5,
     max_waiters: 2,
     max_writes: 64,
-    write_rate: None,
+
     share_writes: true,
     claims: false,
     rests: true,
@@ -118,8 +118,11 @@ impl Bench {
                             self.answers.insert(id, format!("{} {why}", server.meta.name));
                             continue;
                         }
-                        Answer::Granted(Grant { server, .. })
-                        | Answer::Released(Release::Repeated(server)) => (server, Vec::new()),
+                        Answer::Released(Release::Repeated { server, .. }) => {
+                            self.answers.insert(id, format!("{server}:0"));
+                            continue;
+                        }
+                        Answer::Granted(Grant { server, .. }) => (server, Vec::new()),
                         other => {
                             self.answers.insert(id, format!("{other:?}"));
                             continue;

@@ -108,7 +108,7 @@ fn a_server_with_no_room_for_a_key_fits_again_when_its_keys_have_lasted() {
     let first = KeyedGrant::clone(&ledger.grants[0]);
     let more =
         (2..4000).map(|hash| KeyedGrant { key: KeyReceipt { hash, ..KEY }, ..first.clone() });
-    ledger.grants.extend(more.map(Into::into));
+    ledger.grants.extend(more);
     let mut bench = Bench::with(&[]);
     bench.see(hub);
     let until = bench.now.instant + Duration::from_secs(600);
@@ -144,15 +144,23 @@ fn a_release_at_another_replica_ends_a_wait_and_is_not_refused_for_a_grant_that_
 }
 
 #[test]
-fn a_release_is_remembered_for_a_whole_life_after_its_server_is_found_gone() {
+fn a_release_is_remembered_while_its_server_lists_it_and_for_a_whole_life_after() {
     let mut bench = Bench::with(&["a"]);
-    let remembered = [0, 16, 14, 2].map(|minutes: u64| {
+    bench.ask_with_key(&whole(), 1, None);
+    bench.release(&whole(), 1);
+    bench.commit_all();
+    let remembered = [16, 14, 2].map(|minutes: u64| {
         bench.pass(minutes * 60_000);
-        bench.step(Event::Heard(KeyNews::WaitEnded(KeyReceipt {
-            hash: minutes.into(),
-            fingerprint: 1,
-        })));
-        bench.desk.has_released(KeyReceipt { hash: 0, fingerprint: 1 })
+        // Another release has the old ones looked at.
+        bench.ask_with_key(
+            &whole(),
+            minutes.into(),
+            Some(bench.now.instant + Duration::from_secs(9)),
+        );
+        bench.release(&whole(), minutes.into());
+        let lookup = bench.look_up(1, Some(0));
+        bench.step(Event::Gone("a".into()));
+        bench.told([lookup])[0].to_owned()
     });
-    assert_eq!(remembered, [true, true, true, false]);
+    assert_eq!(remembered, ["Released a", "Released a", "Unknown"]);
 }

@@ -140,7 +140,7 @@ fn a_grant_that_left_no_record_is_not_guessed_at() {
     let (mut bench, mut held) =
         (Bench::with(&[]), granted(&with_list("a", &[]), &seat(), Some(1), 2));
     let ledger = std::sync::Arc::make_mut(held.ledger.as_mut().unwrap());
-    std::sync::Arc::make_mut(&mut ledger.grants[0]).format = Format::KeyOnly;
+    ledger.grants[0].format = Format::KeyOnly;
     bench.see(held);
     let release = bench.release(&seat(), 1);
     assert_eq!(bench.told([release]), ["Unrecorded"]);

@@ -1,13 +1,15 @@
 //! What grants did to a server during its match: which keys it holds, and what each one added, so
 //! that a retry finds it and a release takes back exactly that.
 
+mod added;
 mod stored;
 #[cfg(test)]
 mod tests;
 mod v1;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
+pub use added::Added;
 pub(crate) use v1::read_v1;
 
 use crate::{Mark, Meta, Status};
@@ -16,6 +18,7 @@ use crate::{Mark, Meta, Status};
 pub type KeyHash = u128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[repr(Rust, packed(4))]
 pub struct KeyReceipt {
     pub hash: KeyHash,
     /// Tells a retry from another request that reuses the key.
@@ -25,7 +28,7 @@ pub struct KeyReceipt {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
     /// Oldest first.
-    pub grants: Vec<Arc<KeyedGrant>>,
+    pub grants: Vec<KeyedGrant>,
     pub released: Vec<KeyReceipt>,
     /// The annotations that grants set, each with its value. The next match does not get them.
     pub annotations: Vec<Mark>,
@@ -51,19 +54,18 @@ pub struct KeyedGrant {
 }
 
 impl KeyedGrant {
+    pub fn is_of(&self, key: KeyHash) -> bool {
+        key == { self.key.hash }
+    }
+
+    fn is_old(&self, now: i64) -> bool {
+        now.saturating_sub(self.time) >= Ledger::KEY_LIFE_MILLIS
+    }
+
     pub fn age(&self, now: jiff::Timestamp) -> std::time::Duration {
         let millis = now.as_millisecond().saturating_sub(self.time);
         std::time::Duration::from_millis(millis.try_into().unwrap_or(0))
     }
-}
-
-/// What one grant added.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Added {
-    /// What it really did to each of the server's counters, in the order of their names.
-    pub changes: Vec<i64>,
-    /// What is there because of this grant.
-    pub marks: Vec<Mark>,
 }
 
 /// How a grant was first stored.
@@ -89,13 +91,18 @@ impl Ledger {
     /// Half of what Kubernetes allows all of a server's annotations.
     const MAX_BYTES: usize = Meta::MAX_ANNOTATION_BYTES / 2;
 
+    /// Agones' sidecar drops its WebSocket, which is the Unreal SDK's only watch, for a larger server.
+    const MOST_FOR_SIDECAR: usize = 64 << 10;
+    /// For the rest of the server, and for what its game adds.
+    const SIDECAR_MARGIN: usize = 4 << 10;
+
     /// For a server that is about to be taken from Ready.
     pub fn unused(status: &Status) -> Self {
         Self { unused: Some(tallies_mark(status)), ..Self::default() }
     }
 
-    pub fn grant_of(&self, key: KeyHash) -> Option<&Arc<KeyedGrant>> {
-        self.grants.iter().rfind(|grant| grant.key.hash == key)
+    pub fn grant_of(&self, key: KeyHash) -> Option<&KeyedGrant> {
+        self.grants.iter().rfind(|grant| grant.is_of(key))
     }
 
     /// Whether all who were granted the server since it was Ready have been taken back, and nobody
@@ -112,9 +119,7 @@ impl Ledger {
     /// Takes in what games and other allocators have done since muster's last write.
     pub(crate) fn note_others(&mut self, status: &Status, has_allocated: bool) {
         if has_allocated {
-            for grant in self.grants.iter_mut().filter(|grant| !grant.may_have_ended) {
-                Arc::make_mut(grant).may_have_ended = true;
-            }
+            self.grants.iter_mut().for_each(|grant| grant.may_have_ended = true);
         }
         self.unused.take_if(|mark| has_allocated || *mark != tallies_mark(status));
         self.note_counts(status);
@@ -126,12 +131,9 @@ impl Ledger {
         let has_fallen = |n: usize| counts.len() != self.counts.len() || counts[n] < self.counts[n];
         if (0..counts.len()).any(has_fallen) {
             for grant in self.grants.iter_mut().filter(|grant| !grant.is_count_in_doubt) {
-                let mut raised = grant.added.changes.iter().enumerate().filter(|(_, by)| **by > 0);
-                if raised
-                    .any(|(n, _)| grant.format == Format::V1 || n >= counts.len() || has_fallen(n))
-                {
-                    Arc::make_mut(grant).is_count_in_doubt = true;
-                }
+                let raised = grant.added.changes().enumerate().filter(|(_, by)| *by > 0);
+                grant.is_count_in_doubt = { raised }
+                    .any(|(n, _)| grant.format == Format::V1 || n >= counts.len() || has_fallen(n));
             }
         }
         self.counts = counts;
@@ -148,51 +150,54 @@ impl Ledger {
         self.released.push(key);
     }
 
-    /// Returns how many old keys made way. Those that must last stay, however many there are.
-    pub fn add_grant(&mut self, grant: KeyedGrant, status: &Status) -> usize {
-        self.grants.retain(|known| known.key.hash != grant.key.hash);
-        let before = self.grants.len();
-        let is_full = self.size_bound() > Self::MAX_BYTES;
-        let mut excess = if is_full { before } else { (before + 1).saturating_sub(Self::KEPT) };
-        if excess > 0 {
-            let mut must_last = must_last(status, grant.time);
-            self.grants.retain(|old| {
-                let stays = excess == 0 || must_last(old);
-                excess -= usize::from(!stays);
-                stays
+    pub fn add_grant(&mut self, grant: KeyedGrant) {
+        self.grants.retain(|known| !known.is_of(grant.key.hash));
+        self.grants.push(grant);
+    }
+
+    /// Drops old keys at `now`, for a server that has `other_bytes` besides. Returns how many.
+    ///
+    /// One whose player has left goes when there are many. One whose player is still listed goes only
+    /// if the server would be too large with it.
+    pub fn make_way(&mut self, status: &Status, other_bytes: usize, now: i64) -> usize {
+        let room = match Self::MOST_FOR_SIDECAR.checked_sub(other_bytes) {
+            Some(room) => room.saturating_sub(Self::SIDECAR_MARGIN),
+            None => Self::MAX_BYTES,
+        };
+        let (before, mut size) = (self.grants.len(), self.size_bound());
+        let mut excess = before.saturating_sub(Self::KEPT);
+        if (excess == 0 && size <= room) || !self.grants.iter().any(|grant| grant.is_old(now)) {
+            return 0;
+        }
+        let listed = BTreeSet::from_iter(value_marks(status));
+        for spares_players in [true, false] {
+            self.grants.retain(|grant| {
+                let goes = (size > room || (spares_players && excess > 0))
+                    && grant.is_old(now)
+                    && !(spares_players && grant.added.marks().any(|mark| listed.contains(&mark)));
+                if goes {
+                    (size, excess) = (size - grant.size_bound(), excess.saturating_sub(1));
+                }
+                !goes
             });
         }
-        let expired = before - self.grants.len();
-        self.unused.take_if(|_| expired > 0);
-        self.grants.push(Arc::new(grant));
-        expired
+        self.unused.take_if(|_| self.grants.len() < before);
+        before - self.grants.len()
     }
 
     /// Whether one more key can be stored beside `other_bytes` of annotations, at `now`.
-    pub(crate) fn has_room(&self, status: &Status, other_bytes: usize, now: i64) -> bool {
+    pub(crate) fn has_room(&self, other_bytes: usize, now: i64) -> bool {
         let limit = Self::MAX_BYTES.min(Meta::MAX_ANNOTATION_BYTES.saturating_sub(other_bytes));
         let size = self.size_bound();
         if size <= Self::MAX_BYTES {
             return size <= limit;
         }
-        let mut must_last = must_last(status, now);
-        let spare = self.grants.iter().filter(|grant| !must_last(grant));
-        size - spare.map(|grant| grant.size_bound()).sum::<usize>() <= limit
+        let spare = self.grants.iter().filter(|grant| grant.is_old(now));
+        size - spare.map(KeyedGrant::size_bound).sum::<usize>() <= limit
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.grants.is_empty() && self.released.is_empty() && self.annotations.is_empty()
-    }
-}
-
-/// A key lasts for its life, and for as long as a list has a value that it added.
-fn must_last(status: &Status, now: i64) -> impl FnMut(&KeyedGrant) -> bool {
-    let mut listed = None;
-    move |grant| {
-        now.saturating_sub(grant.time) < Ledger::KEY_LIFE_MILLIS || {
-            let listed: &BTreeSet<_> = listed.get_or_insert_with(|| value_marks(status).collect());
-            grant.added.marks.iter().any(|mark| listed.contains(mark))
-        }
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Every write carries it whole, so it is kept small: a seat with a key takes about 40 characters.
 
-use std::{array, fmt, sync::Arc};
+use std::fmt;
 
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use serde::{Deserialize, Serialize};
@@ -34,8 +34,7 @@ struct StoredGrant {
 
 /// The hash and then the fingerprint, with the most significant byte first.
 type StoredKey = [u8; 16];
-/// With the least significant byte first.
-type StoredMark = [u8; 6];
+type StoredMark = [u8; Mark::BYTES];
 
 fn store_key(key: &KeyReceipt) -> StoredKey {
     (key.hash << 32 | u128::from(key.fingerprint)).to_be_bytes()
@@ -46,14 +45,6 @@ fn read_key(bytes: StoredKey) -> KeyReceipt {
     KeyReceipt { hash: bits >> 32, fingerprint: bits as u32 }
 }
 
-fn store_mark(mark: &Mark) -> StoredMark {
-    array::from_fn(|n| mark.0.to_le_bytes()[n])
-}
-
-fn read_mark(bytes: StoredMark) -> Mark {
-    Mark(u64::from_le_bytes(array::from_fn(|n| bytes.get(n).copied().unwrap_or(0))))
-}
-
 impl Ledger {
     /// `None` if it is damaged. A hand-edited annotation must not take a server out of use.
     pub fn parse(text: &str) -> Option<Self> {
@@ -62,10 +53,10 @@ impl Ledger {
         let mut time = 0_i64;
         let grant = |StoredGrant { key, later_by, changes, marks, format, doubts }| {
             time = time.wrapping_add(later_by);
-            let added = Added { changes, marks: marks.into_iter().map(read_mark).collect() };
+            let added = Added::new(changes, marks.into_iter().map(Mark::from_bytes));
             let (is_count_in_doubt, may_have_ended) = (doubts & 1 > 0, doubts & 2 > 0);
             let key = read_key(key);
-            Arc::new(KeyedGrant {
+            KeyedGrant {
                 key,
                 time,
                 added,
@@ -73,14 +64,16 @@ impl Ledger {
                 is_count_in_doubt,
                 may_have_ended,
                 needs_acknowledgement: doubts & 4 > 0,
-            })
+            }
         };
+        let mut grants = Vec::from_iter(stored.grants.into_iter().map(grant));
+        grants.shrink_to_fit();
         Some(Self {
-            grants: stored.grants.into_iter().map(grant).collect(),
+            grants,
             released: stored.released.into_iter().map(read_key).collect(),
-            annotations: stored.annotations.into_iter().map(read_mark).collect(),
+            annotations: stored.annotations.into_iter().map(Mark::from_bytes).collect(),
             counts: stored.counts,
-            unused: stored.unused.map(read_mark),
+            unused: stored.unused.map(Mark::from_bytes),
         })
     }
 
@@ -94,20 +87,20 @@ impl Ledger {
 
 impl KeyedGrant {
     pub(super) fn size_bound(&self) -> usize {
-        let number = |n: &i64| 2 + (n.unsigned_abs() | 1).ilog2() as usize / 5;
-        let changes: usize = self.added.changes.iter().map(number).sum();
-        36 + changes + 8 * self.added.marks.len()
+        let number = |n: i64| 2 + (n.unsigned_abs() | 1).ilog2() as usize / 5;
+        let changes: usize = self.added.changes().map(number).sum();
+        36 + changes + 8 * self.added.marks().len()
     }
 }
 
 impl fmt::Display for Ledger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut time = 0_i64;
-        let grant = |grant: &Arc<KeyedGrant>| StoredGrant {
+        let grant = |grant: &KeyedGrant| StoredGrant {
             key: store_key(&grant.key),
             later_by: grant.time.wrapping_sub(std::mem::replace(&mut time, grant.time)),
-            changes: grant.added.changes.clone(),
-            marks: grant.added.marks.iter().map(store_mark).collect(),
+            changes: grant.added.changes().collect(),
+            marks: grant.added.marks().map(Mark::to_bytes).collect(),
             format: grant.format,
             doubts: u8::from(grant.is_count_in_doubt)
                 | u8::from(grant.may_have_ended) << 1
@@ -116,9 +109,9 @@ impl fmt::Display for Ledger {
         let stored = Stored {
             grants: self.grants.iter().map(grant).collect(),
             released: self.released.iter().map(store_key).collect(),
-            annotations: self.annotations.iter().map(store_mark).collect(),
+            annotations: self.annotations.iter().copied().map(Mark::to_bytes).collect(),
             counts: self.counts.clone(),
-            unused: self.unused.as_ref().map(store_mark),
+            unused: self.unused.map(Mark::to_bytes),
         };
         let bytes = postcard::to_allocvec(&stored).map_err(|_| fmt::Error)?;
         write!(f, "v2 {}", BASE64_STANDARD_NO_PAD.encode(bytes))

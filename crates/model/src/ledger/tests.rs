@@ -7,7 +7,7 @@ fn grant(n: u128, time: i64) -> KeyedGrant {
     KeyedGrant {
         key: KeyReceipt { hash: (1 << 95) + n, fingerprint: u32::MAX },
         time: 1_800_000_000_000 + time,
-        added: Added { changes: vec![1], marks: vec![Mark::of_value("players", &n.to_string())] },
+        added: Added::new([1], [Mark::of_value("players", &n.to_string())]),
         format: Format::Current,
         is_count_in_doubt: false,
         may_have_ended: false,
@@ -29,11 +29,8 @@ fn stored(annotations: Value, count: i64, players: &[&str]) -> Server {
 fn the_stored_form_is_stable_and_a_damaged_one_is_dropped() {
     let status = stored(json!({}), 2, &["1"]).status;
     let mut ledger = Ledger::unused(&status);
-    ledger.add_grant(KeyedGrant { is_count_in_doubt: true, ..grant(1, 0) }, &status);
-    ledger.add_grant(
-        KeyedGrant { may_have_ended: true, format: Format::V1, ..grant(2, -5) },
-        &status,
-    );
+    ledger.add_grant(KeyedGrant { is_count_in_doubt: true, ..grant(1, 0) });
+    ledger.add_grant(KeyedGrant { may_have_ended: true, format: Format::V1, ..grant(2, -5) });
     ledger.add_release(KeyReceipt { hash: 0xef, fingerprint: 5 });
     ledger.annotations.push(Mark::of(&["map", "dust"]));
     ledger.note_own(&status);
@@ -48,21 +45,36 @@ fn a_key_lasts_two_minutes_and_as_long_as_its_player_is_listed() {
     let lists = Map::from_iter([("players", List { capacity: 9, values: vec!["7".into()] })]);
     let status = Status { lists, ..Status::default() };
     let mut ledger = Ledger::default();
-    let expired: usize =
-        (0..1000).map(|n| ledger.add_grant(grant(n, n as i64 * 120), &status)).sum();
-    assert_eq!((expired, ledger.grants.len()), (0, 1000));
+    (0..1000).for_each(|n| ledger.add_grant(grant(n, n as i64 * 120)));
+    assert_eq!(ledger.make_way(&status, 0, grant(0, 120_000).time), 0);
     assert!(ledger.to_string().len() < 40 * 1000);
-    assert_eq!(ledger.add_grant(grant(1000, 600_000), &status), 745);
+    ledger.add_grant(grant(1000, 600_000));
+    assert_eq!(ledger.make_way(&status, 0, grant(0, 600_000).time), 745);
     let kept = |n| ledger.grant_of(grant(n, 0).key.hash).is_some();
     assert_eq!([6, 7, 745, 746].map(kept), [false, true, false, true]);
 }
 
 #[test]
+fn old_keys_make_way_before_a_hub_is_too_large_for_its_sidecar() {
+    let players = Vec::from_iter((0..1000).map(|n| n.to_string().into()));
+    let lists = Map::from_iter([("players", List { capacity: 1000, values: players })]);
+    let (status, mut ledger) = (Status { lists, ..Status::default() }, Ledger::default());
+    (0..1000).for_each(|n| ledger.add_grant(grant(n, n as i64 * 1000)));
+    let now = grant(0, 1_000_000).time;
+    assert_eq!([5000, 70_000].map(|others| ledger.make_way(&status, others, now)), [0, 0]);
+    ledger.make_way(&status, 39_000, now);
+    assert!((15_000..64 * 1024 - 41_000).contains(&ledger.to_string().len()));
+    ledger.make_way(&status, 64_000, now);
+    assert_eq!(ledger.grants.len(), 129);
+    assert_eq!(size_of::<KeyedGrant>(), 56);
+}
+
+#[test]
 fn a_server_is_full_until_its_keys_have_lasted_long_enough() {
-    let (mut ledger, status) = (Ledger::default(), Status::default());
-    let has_room = |ledger: &Ledger, time| ledger.has_room(&status, 0, grant(0, time).time);
+    let mut ledger = Ledger::default();
+    let has_room = |ledger: &Ledger, time| ledger.has_room(0, grant(0, time).time);
     while has_room(&ledger, 0) {
-        ledger.grants.push(Arc::new(grant(ledger.grants.len() as u128, 0)));
+        ledger.grants.push(grant(ledger.grants.len() as u128, 0));
     }
     assert!(ledger.grants.len() > 2500 && ledger.to_string().len() <= ledger.size_bound());
     assert!(!has_room(&ledger, 120_000) && has_room(&ledger, 131_000));
@@ -86,7 +98,7 @@ fn keys_and_grants_of_v1_are_read_whole() {
     let ledger = server.ledger.as_deref().unwrap();
     let [first, second] = &ledger.grants[..] else { panic!("{ledger:?}") };
     assert_eq!((first.key, first.format), (KeyReceipt { hash: 0xab, fingerprint: 7 }, Format::V1));
-    assert_eq!(first.added, Added { changes: vec![2], marks: marks.into() });
+    assert_eq!(first.added, Added::new([2], marks));
     assert_eq!((second.key.hash, second.format), (0xcd, Format::KeyOnly));
     assert_eq!(ledger.released, [KeyReceipt { hash: 0xef, fingerprint: 5 }]);
     assert_eq!(ledger.annotations, [Mark::of(&["password", "x"])]);

@@ -26,13 +26,12 @@ fn keys(text: &str, tag: char) -> impl Iterator<Item = KeyReceipt> {
 fn added(word: &str) -> Option<(KeyHash, Added)> {
     let (key, rest) = word.strip_prefix('g')?.split_once(':')?;
     let (changes, marks) = rest.split_once(':')?;
-    let added =
-        Added { changes: hex_list(changes, u64::cast_signed)?, marks: hex_list(marks, Mark)? };
+    let added = Added::new(hex_list(changes, u64::cast_signed)?, hex_list(marks, Mark)?);
     Some((u128::from_str_radix(key, 16).ok()?, added))
 }
 
-fn sum<'a>(numbers: impl IntoIterator<Item = &'a i64>) -> i128 {
-    numbers.into_iter().copied().map(i128::from).sum()
+fn sum(numbers: impl Iterator<Item = i64>) -> i128 {
+    numbers.map(i128::from).sum()
 }
 
 /// Adds to the server's ledger what these two annotations say.
@@ -43,8 +42,9 @@ pub(crate) fn read_v1(server: &mut Server, receipts: &str, grants: &str) {
     let mut recorded = BTreeMap::from_iter(grants.split(' ').filter_map(added));
     let (counts, time) = (counts(&server.status), server.match_began().unwrap_or(0));
     // Nothing recorded the counts, so only their sum can show that one has been lowered.
-    let unaccounted = sum(&counts) - sum(recorded.values().flat_map(|added| &added.changes));
-    let is_granted = |mark| recorded.values().any(|added: &Added| added.marks.contains(&mark));
+    let unaccounted = sum(counts.iter().copied()) - sum(recorded.values().flat_map(Added::changes));
+    let is_granted =
+        |mark| recorded.values().any(|added: &Added| added.marks().any(|own| own == mark));
 
     let mut ledger = server.ledger.take().map_or_else(Ledger::default, Arc::unwrap_or_clone);
     for (key, value) in server.meta.annotations.iter() {
@@ -60,9 +60,8 @@ pub(crate) fn read_v1(server: &mut Server, receipts: &str, grants: &str) {
         ledger.unused = is_unused.then(|| tallies_mark(&server.status));
     }
     for key in keys(receipts, 'k') {
-        let added = recorded.remove(&key.hash);
-        ledger.grants.retain(|known| known.key.hash != key.hash);
-        ledger.grants.push(Arc::new(KeyedGrant {
+        let added = recorded.remove(&{ key.hash });
+        ledger.add_grant(KeyedGrant {
             key,
             time,
             format: if added.is_some() { Format::V1 } else { Format::KeyOnly },
@@ -70,7 +69,7 @@ pub(crate) fn read_v1(server: &mut Server, receipts: &str, grants: &str) {
             is_count_in_doubt: unaccounted < 0,
             may_have_ended: false,
             needs_acknowledgement: false,
-        }));
+        });
     }
     ledger.released.extend(keys(grants, 'r'));
     if ledger.counts.is_empty() {

@@ -1,46 +1,61 @@
 //! One key is told of one server, whichever cluster has it.
 //!
-//! Redis is the arbiter: a grant is recorded before it is told, and the first record stands. Where
-//! Redis cannot vouch that a key is new, every cluster is asked for it first, and the others again
-//! before a grant is told. Of two attempts that race, at least one then sees the other.
+//! A record in Redis says where a key went. The lack of one says nothing, so every cluster is then
+//! asked for the key before any is asked for a server.
+//!
+//! Two attempts can both find nothing. Each grant replaces the record that its attempt read before it
+//! asked, so only one is told. If Redis is out of reach or has lost that record, the other clusters are
+//! asked once more after the grant, and at least one of the two attempts sees the other.
 
 use std::time::Duration;
 
-use muster_model::Text;
-
 use super::{Phase, Trip};
-use crate::{Doubt, Effect, Found, Recalled, Recorded, Said, StopId, Takes, Verdict};
+use crate::{Doubt, Effect, Found, Record, Said, StopId, Takes, Verdict};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub(super) struct Knowledge {
-    recalled: Option<Recalled>,
+    /// As it was last read.
+    record: Option<Record>,
     /// The cluster that the key is known to have been told of.
     told_of: Option<StopId>,
     /// The cluster that may have the key's request or grant, and so is asked before any other.
     pub first: Option<StopId>,
+    /// Whether the other clusters have shown no grant since this trip got its own.
     is_verified: bool,
 }
 
-impl Knowledge {
-    fn record(&self) -> Option<&Text> {
-        if let Some(Recalled::ServedBy(name)) = &self.recalled { Some(name) } else { None }
-    }
-}
-
 impl Trip {
-    pub(super) fn recalled(&mut self, recalled: Recalled) {
-        // A lone cluster that is asked for a server finds the key by itself.
-        let is_alone = matches!(&self.plan.stops[..], [only] if only.takes == Takes::Matches);
-        let is_new = recalled == Recalled::New || is_alone;
-        self.key.recalled = Some(recalled);
-        let name = self.key.record().or(self.plan.remembered.as_ref());
+    pub(super) fn on_record(&mut self, record: Option<Record>) {
+        let before = std::mem::replace(&mut self.key.record, record);
+        let Phase::Recording(stop) = self.phase else { return self.look_for_key() };
+        match &self.key.record {
+            Some(Record::ServedBy(name)) if self.plan.stops[stop].cluster.is_named(name) => {
+                let is_new_grant = self.visits[stop].found != Some(Found::Allocated);
+                match is_new_grant && before == self.key.record && !self.key.is_verified {
+                    true => self.verify(stop),
+                    false => self.end(Verdict::Granted(stop)),
+                }
+            }
+            Some(Record::ServedBy(_)) if before != self.key.record => self.end(Verdict::Raced),
+            None if self.key.is_verified => self.end(Verdict::Granted(stop)),
+            _ => self.verify(stop),
+        }
+    }
+
+    fn look_for_key(&mut self) {
+        let name = match &self.key.record {
+            Some(Record::ServedBy(name)) => Some(name),
+            _ => self.plan.remembered.as_ref(),
+        };
         self.key.told_of = name
             .and_then(|name| self.plan.stops.iter().position(|stop| stop.cluster.is_named(name)));
+        // A lone cluster that is asked for a server finds the key by itself.
+        let is_alone = matches!(&self.plan.stops[..], [only] if only.takes == Takes::Matches);
         match self.key.told_of {
             Some(stop) => self.find_at([stop], Phase::Finding, true),
-            None if is_new => self.phase = Phase::Choosing,
+            None if is_alone => self.phase = Phase::Choosing,
             None => self.find_at(self.ids(), Phase::Finding, false),
         }
     }
@@ -71,10 +86,7 @@ impl Trip {
                     self.doubt(other, Doubt::Real);
                     self.end(Verdict::Disputed(own, other));
                 }
-                None => {
-                    self.key.is_verified = true;
-                    self.granted(own);
-                }
+                None => self.verified(own),
             },
             (Phase::Leaving(_), Found::Allocated) => self.granted(stop),
             (Phase::Leaving(_), Found::Released) => self.end(Verdict::Released),
@@ -96,20 +108,23 @@ impl Trip {
     }
 
     fn all_found(&mut self) {
-        let holders = Vec::from_iter(self.with(Found::Allocated));
         let unreached = self.with(Found::Unreached).next();
+        let has_asked_all = self.visits.iter().all(|visit| visit.found.is_some());
         // A record whose name no policy has any more may be of any cluster. While one is out of
         // reach, a grant in another may be the leftover of an attempt that lost.
-        let is_told = self.key.told_of.is_some() || self.key.record().is_some();
-        if let Some(stop) = unreached.filter(|_| is_told || self.visits.len() == 1) {
+        let may_have_it = match self.key.told_of {
+            Some(stop) => self.visits[stop].found == Some(Found::Unreached),
+            None => matches!(self.key.record, Some(Record::ServedBy(_))) || self.visits.len() == 1,
+        };
+        if let Some(stop) = unreached.filter(|_| may_have_it) {
             return self.end(Verdict::Failed(stop));
         }
-        let may_choose = self.key.recalled == Some(Recalled::Untold);
-        match holders[..] {
-            [one, other, ..] if !may_choose => return self.end(Verdict::Disputed(one, other)),
-            [first, ..] => {
-                holders.iter().for_each(|holder| self.doubt(*holder, Doubt::Real));
-                return self.granted(first);
+        match Vec::from_iter(self.with(Found::Allocated))[..] {
+            [one, other, ..] => return self.end(Verdict::Disputed(one, other)),
+            [holder] => return self.granted(holder),
+            // That match has ended, and the record may be older than the key's next.
+            [] if !has_asked_all && self.with(Found::Nothing).next().is_some() => {
+                return self.find_at(self.ids(), Phase::Finding, false);
             }
             [] => {}
         }
@@ -117,15 +132,6 @@ impl Trip {
             return self.end(Verdict::Failed(stop));
         } else if unreached.is_none() && self.with(Found::Released).next().is_some() {
             return self.end(Verdict::Released);
-        }
-        let has_no_key = |stop: StopId| {
-            matches!(
-                self.visits[stop].found,
-                Some(Found::Nothing { has_other_keys: false } | Found::Unsupported)
-            )
-        };
-        if self.key.recalled == Some(Recalled::Forgotten) && self.ids().all(has_no_key) {
-            self.effects.push(Effect::Vouch);
         }
         let told_of =
             self.key.told_of.filter(|stop| self.plan.stops[*stop].takes == Takes::Matches);
@@ -146,21 +152,26 @@ impl Trip {
         }
         self.doubt(stop, Doubt::Real);
         self.phase = Phase::Recording(stop);
-        self.key.is_verified |= self.key.told_of == Some(stop) || self.visits.len() == 1;
-        let (replacing, is_verified) = (self.key.record().cloned(), self.key.is_verified);
-        self.effects.push(Effect::Record { stop, replacing, is_verified });
+        self.key.is_verified =
+            self.key.told_of == Some(stop) && self.visits[stop].found == Some(Found::Allocated);
+        self.effects.push(match self.key.record.clone() {
+            Some(replacing @ Record::Begun(_)) => Effect::Record { stop, replacing },
+            _ => Effect::Recall,
+        });
     }
 
-    pub(super) fn recorded(&mut self, recorded: Recorded) {
-        let Phase::Recording(stop) = self.phase else { return };
-        match recorded {
-            Recorded::No => self.end(Verdict::Raced),
-            Recorded::Unsure | Recorded::Unavailable if !self.key.is_verified => self.find_at(
-                self.ids().filter(|other| *other != stop),
-                Phase::Verifying(stop),
-                false,
-            ),
-            _ => self.end(Verdict::Granted(stop)),
+    fn verify(&mut self, own: StopId) {
+        if self.visits.len() == 1 {
+            return self.verified(own);
+        }
+        self.find_at(self.ids().filter(|other| *other != own), Phase::Verifying(own), false);
+    }
+
+    fn verified(&mut self, stop: StopId) {
+        (self.key.is_verified, self.phase) = (true, Phase::Recording(stop));
+        match self.key.record.clone() {
+            Some(replacing) => self.effects.push(Effect::Record { stop, replacing }),
+            None => self.end(Verdict::Granted(stop)),
         }
     }
 }

@@ -51,8 +51,9 @@ enum Phase {
     Waiting(StopId),
     /// The wait there has been ended, and may have been served.
     Leaving(StopId),
+    /// Redis is being asked about this cluster's grant.
     Recording(StopId),
-    /// With no Redis to rely on, the other clusters must show no grant before this one's is told.
+    /// Redis cannot settle a race, so the other clusters must show no grant before this one's is told.
     Verifying(StopId),
     Done(Verdict),
 }
@@ -99,8 +100,7 @@ impl Trip {
                 self.effects.push(Effect::Recall);
             }
             Event::Start | Event::Tick => {}
-            Event::Recalled(recalled) => self.recalled(recalled),
-            Event::Recorded(recorded) => self.recorded(recorded),
+            Event::OnRecord(record) => self.on_record(record),
             Event::Found(stop, found) => self.found(stop, found),
             Event::Answered { stop, said, is_unsure } => self.answered(stop, said, is_unsure),
             Event::Room(stop, miss) => self.room(stop, miss),

@@ -72,3 +72,10 @@ fn clusters_share_their_regions_entry_unless_they_have_their_own() {
     assert_eq!(order(&policies, Some(&given), 0), "de fr us uk");
     assert_eq!(Vec::from_iter(given.unknown(&Cluster::all_of(policies))), ["mars"]);
 }
+
+#[test]
+fn a_cluster_that_lacks_a_players_ping_comes_after_those_that_have_all() {
+    let mut given = latencies(&[("hk", &[20.0]), ("sg", &[40.0, 45.0])]);
+    given.pings[0].1.is_partial = true;
+    assert_eq!(order(&[policy("hk", 1, 1), policy("sg", 2, 1)], Some(&given), 0), "sg hk");
+}

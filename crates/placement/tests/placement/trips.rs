@@ -57,7 +57,7 @@ impl Bench {
     }
 
     fn finds_nothing(&mut self, stop: StopId) -> String {
-        self.on(Event::Found(stop, Found::Nothing { has_other_keys: true }))
+        self.on(Event::Found(stop, Found::Nothing))
     }
 }
 
@@ -115,38 +115,63 @@ fn good_latency_waits_nearby_only_while_that_can_help() {
     assert_eq!(late.on(Event::Found(0, Found::Allocated)), "tell eu");
 }
 
+/// A keyed trip that has read `record`, and what it does next. No match may go to `ap`.
+fn keyed(record: Option<Record>) -> (String, Bench) {
+    let mut bench =
+        Bench::new(0, None, |plan| (plan.has_key, plan.stops[2].takes) = (true, Takes::Nothing));
+    assert_eq!(bench.on(Event::Start), "Recall");
+    (bench.on(Event::OnRecord(record)), bench)
+}
+
+fn served_by(cluster: &str) -> Option<Record> {
+    Some(Record::ServedBy(cluster.into()))
+}
+
+/// The same, once `eu` has granted what no cluster had.
+fn granted(record: Option<Record>) -> (String, Bench) {
+    let (first, mut bench) = keyed(record);
+    assert_eq!(first, "find eu, find us, find ap");
+    assert_eq!([0, 1, 2].map(|stop| bench.finds_nothing(stop)), ["", "", "ask eu counted"]);
+    (bench.says(0, Said::Granted), bench)
+}
+
 #[test]
-fn a_key_is_looked_for_everywhere_unless_redis_vouches_and_even_where_no_match_may_go() {
-    let keyed = |recalled| {
-        let mut bench = Bench::new(0, None, |plan| {
-            (plan.has_key, plan.stops[2].takes) = (true, Takes::Nothing)
-        });
-        assert_eq!(bench.on(Event::Start), "Recall");
-        (bench.on(Event::Recalled(recalled)), bench)
-    };
-    assert_eq!(keyed(Recalled::New).0, "ask eu counted");
-    let (first, mut known) = keyed(Recalled::ServedBy("ap".into()));
-    assert_eq!(
-        [first, known.on(Event::Found(2, Found::Unreached))],
-        ["find ap", "Done(Failed(2))"]
-    );
-    for recalled in [Recalled::Untold, Recalled::Forgotten, Recalled::Unavailable] {
-        let (first, mut bench) = keyed(recalled);
-        assert_eq!(
-            [first, bench.finds_nothing(0), bench.finds_nothing(1)],
-            ["find eu, find us, find ap", "", ""]
-        );
-        assert_eq!(bench.on(Event::Found(2, Found::Allocated)), "record ap");
-        assert_eq!(bench.on(Event::Recorded(Recorded::Yes)), "tell ap");
+fn a_key_with_no_record_is_looked_for_everywhere_and_even_where_no_match_may_go() {
+    let (_, mut bench) = keyed(Some(Record::Begun(1)));
+    assert_eq!([bench.finds_nothing(0), bench.finds_nothing(1)], ["", ""]);
+    assert_eq!(bench.on(Event::Found(2, Found::Allocated)), "record ap");
+    assert_eq!(bench.on(Event::OnRecord(served_by("ap"))), "tell ap");
+}
+
+#[test]
+fn a_record_names_the_one_cluster_to_ask_until_that_says_the_match_has_ended() {
+    let (first, mut cut_off) = keyed(served_by("ap"));
+    assert_eq!(first, "find ap");
+    assert_eq!(cut_off.on(Event::Found(2, Found::Unreached)), "Done(Failed(2))");
+    assert_eq!(keyed(served_by("ap")).1.finds_nothing(2), "find eu, find us, find ap");
+}
+
+#[test]
+fn redis_settles_a_race_and_where_it_cannot_the_clusters_are_asked_again() {
+    for (then, next) in [
+        (served_by("eu"), "tell eu"),
+        (served_by("us"), "Done(Raced)"),
+        (Some(Record::Begun(2)), "find us, find ap"),
+        (None, "find us, find ap"),
+    ] {
+        let (first, mut bench) = granted(Some(Record::Begun(1)));
+        assert_eq!([first, bench.on(Event::OnRecord(then))], ["record eu", next]);
     }
+    let (first, mut bench) = granted(None);
+    assert_eq!([first, bench.on(Event::OnRecord(None))], ["Recall", "find us, find ap"]);
+    assert_eq!([bench.finds_nothing(1), bench.finds_nothing(2)], ["", "tell eu"]);
 }
 
 #[test]
 fn a_leftover_is_not_told_while_a_renamed_cluster_that_served_the_key_may_be_out_of_reach() {
     let mut bench = Bench::new(0, None, |plan| plan.has_key = true);
     bench.on(Event::Start);
-    let renamed = Recalled::ServedBy("europe".into());
-    assert_eq!(bench.on(Event::Recalled(renamed)), "find eu, find us, find ap");
+    assert_eq!(bench.on(Event::OnRecord(served_by("europe"))), "find eu, find us, find ap");
     bench.on(Event::Found(0, Found::Unreached));
     bench.on(Event::Found(1, Found::Allocated));
     assert_eq!(bench.finds_nothing(2), "Done(Failed(0))");

@@ -137,13 +137,17 @@ impl Scaling {
             return;
         };
         // A shrink that may have happened counts as one, or the next could follow it at once.
-        if resize.to < resize.from && !matches!(written, Written::Refused(_)) {
+        if resize.to < resize.from && matches!(written, Written::Stored(_) | Written::Unknown(_)) {
             self.damper.shrunk(plan, now);
+        }
+        let is_stored = matches!(written, Written::Stored(_));
+        if matches!(written, Written::Deferred) {
+            step.wake(now);
         }
         self.writes.finish(resize, written, now);
         let failure = self.writes.failure().cloned();
         if let Some(Evaluation::Sized(sizing)) = &mut step.outcome {
-            sizing.to = if failure.is_some() { resize.from } else { resize.to };
+            sizing.to = if is_stored { resize.to } else { resize.from };
             sizing.error = failure.as_ref().map(|failure| failure.why.clone());
         }
         if let Some(failure) = failure {

@@ -3,10 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use muster_model::{Fleet, Text, Version};
+use muster_model::{Backoff, Fleet, Text, Version};
 
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(30));
 /// GitOps tools sync every few minutes, so changes this close together are a habit.
 const HABIT: Duration = Duration::from_secs(3600);
 const WARN_EVERY: Duration = Duration::from_secs(600);
@@ -36,7 +35,7 @@ struct Size {
 pub(super) struct FailedWrite {
     pub why: String,
     pub retry_at: Instant,
-    next_pause: Duration,
+    backoff: Backoff,
 }
 
 /// Another writer's changes to the size, when it makes them again and again.
@@ -100,6 +99,7 @@ impl Writes {
                 self.failure = None;
                 return;
             }
+            Written::Deferred => return,
             Written::Refused(error) => error,
             Written::Unknown(error) => {
                 if !self.doubtful.contains(&to) {
@@ -108,11 +108,11 @@ impl Writes {
                 error
             }
         };
-        let pause = self.failure.as_ref().map_or(FIRST_RETRY, |failure| failure.next_pause);
+        let mut backoff = self.failure.as_ref().map_or(BACKOFF, |failure| failure.backoff);
         self.failure = Some(FailedWrite {
             why: format!("cannot scale from {from} to {to}: {error}"),
-            retry_at: now + pause,
-            next_pause: (pause * 2).min(LAST_RETRY),
+            retry_at: now + backoff.fail(),
+            backoff,
         });
     }
 
@@ -141,6 +141,8 @@ pub struct Resize {
 
 pub enum Written {
     Stored(Version),
+    /// Other writes were ahead of it, so it was not sent. The next step decides anew.
+    Deferred,
     /// The size is certainly as it was.
     Refused(String),
     /// The write may have landed, or may yet.

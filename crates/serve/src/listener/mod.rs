@@ -2,6 +2,7 @@
 
 mod connection;
 mod outbox;
+mod places;
 
 use std::{
     io,
@@ -11,8 +12,11 @@ use std::{
 };
 
 use axum::Router;
+pub use connection::Brief;
 use connection::Connection;
 pub use outbox::Outbox;
+use parking_lot::Mutex;
+pub use places::Places;
 use tokio::{
     net::{TcpListener, TcpSocket},
     time::sleep,
@@ -38,6 +42,7 @@ pub struct Listener {
     max_age: Option<Duration>,
     idle_timeout: Duration,
     draining: CancellationToken,
+    places: Places,
 }
 
 impl Listener {
@@ -56,7 +61,6 @@ impl Listener {
     fn open(address: SocketAddr) -> io::Result<Self> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
-        socket.set_keepalive(true)?;
         socket.bind(address)?;
         let socket = socket.listen(4096)?;
         Ok(Self {
@@ -66,6 +70,7 @@ impl Listener {
             max_age: None,
             idle_timeout: IDLE_TIMEOUT,
             draining: CancellationToken::new(),
+            places: Places::default(),
         })
     }
 
@@ -87,6 +92,10 @@ impl Listener {
         Self { idle_timeout, ..self }
     }
 
+    pub fn share(self, places: Places) -> Self {
+        Self { places, ..self }
+    }
+
     /// From when this is cancelled, clients are served and asked to dial again. So they have moved
     /// to another replica by the time that the port closes.
     pub fn drain_from(self, draining: CancellationToken) -> Self {
@@ -99,6 +108,10 @@ impl Listener {
         while let Some(accepted) = stop.run_until_cancelled(self.socket.accept()).await {
             match accepted {
                 Ok((stream, peer)) => {
+                    let Some(Some(place)) = stop.run_until_cancelled(self.places.take()).await
+                    else {
+                        break;
+                    };
                     // Spread by a tenth either way, so that a crowd does not come back as one.
                     let spread = 0.9 + f64::from(peer.port() % 201) / 1000.0;
                     let max_age = self.max_age.map(|age| age.mul_f64(spread));
@@ -108,6 +121,8 @@ impl Listener {
                         idle_timeout: self.idle_timeout,
                         leave: self.draining.child_token(),
                         stop: stop.clone(),
+                        places: self.places.clone(),
+                        place: Mutex::new(place),
                     };
                     connections.spawn(connection.open(stream, peer, self.tls.clone()));
                 }

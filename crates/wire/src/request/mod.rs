@@ -9,7 +9,10 @@ use serde_json::Value;
 use spelling::Unknown;
 pub use validate::{validate, validate_within};
 
-use crate::{allocation::AllocationRequest, json, parts};
+use crate::{
+    allocation::{AllocationRequest, GameServerSelector},
+    json, parts,
+};
 
 pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 
@@ -109,17 +112,24 @@ pub fn kept_to_fleets(request: &AllocationRequest, fleets: &[Text]) -> Option<Al
 /// The request with only the selectors that look for a player's running match.
 pub fn only_rejoins(request: AllocationRequest) -> Result<AllocationRequest, Problem> {
     let valid = validate_within(&request, i64::MAX)?;
-    let both = validate::selectors(&request).zip(&valid.selectors);
-    let kept =
-        both.filter(|(_, selector)| valid.is_rejoin(selector)).map(|((_, given), _)| given.clone());
-    let game_server_selectors = Vec::from_iter(kept);
-    Problem::unless(!game_server_selectors.is_empty(), "", "has no selector for a running match")?;
-    Ok(AllocationRequest {
-        game_server_selectors,
+    let mut are_rejoins = valid.selectors.iter().map(|selector| valid.is_rejoin(selector));
+    let kept = with_selectors(request, |selector| are_rejoins.next()?.then_some(selector));
+    let has_any = !kept.game_server_selectors.is_empty();
+    Problem::unless(has_any, "", "has no selector for a running match").map(|()| kept)
+}
+
+/// The request with what `change` makes of each selector. With none left, it asks for any server.
+pub fn with_selectors(
+    request: AllocationRequest,
+    change: impl FnMut(GameServerSelector) -> Option<GameServerSelector>,
+) -> AllocationRequest {
+    let given = validate::selectors(&request).map(|(_, selector)| selector.clone());
+    AllocationRequest {
+        game_server_selectors: given.filter_map(change).collect(),
         preferred_game_server_selectors: Vec::new(),
         required_game_server_selector: None,
         ..request
-    })
+    }
 }
 
 fn is_unconstrained(request: &AllocationRequest) -> bool {

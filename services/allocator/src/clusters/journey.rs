@@ -11,8 +11,7 @@ use futures_util::{FutureExt, future::BoxFuture};
 use muster_desk::{KeyStatus, Refusal};
 use muster_model::{EndReason, SPILLED_FROM, Text};
 use muster_placement::{
-    Ask, Cluster, Effect, Event, Found, Plan, Recalled, Recorded, Said, StopId, Takes, Trip,
-    Verdict, route,
+    Ask, Cluster, Effect, Event, Found, Plan, Record, Said, StopId, Takes, Trip, Verdict, route,
 };
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
@@ -20,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Clusters, leftovers, memory, metrics, reach::Reach, refusal};
 use crate::{
     call::{Call, Granted, LookedUp, Placed},
-    keys::{self, Key},
+    keys::Key,
     outcome::Failure,
     spans::Span,
 };
@@ -32,8 +31,8 @@ struct Journey<'a> {
     call: Arc<Call>,
     has_own_key: bool,
     key: u64,
-    /// A hash of its clusters' names.
-    scope: u64,
+    /// The connection to Redis on which its record was last read.
+    recalled_on: Option<u64>,
     started: Instant,
     trip: Trip,
     reaches: Vec<Reach>,
@@ -113,8 +112,6 @@ impl<'a> Journey<'a> {
         {
             stop.known_full = clusters.rooms.known_full(reach, &call);
         }
-        let names = Vec::from_iter(all.iter().map(|cluster| cluster.name().as_str())).join("\n");
-        let scope = keys::hash(keys::scoped(&request.namespace, None, &names).as_bytes(), 8) as u64;
         let wait_until = call.wait_until.filter(|_| !call.is_dry_run);
         let plan =
             Plan { stops, has_key: has_own_key, remembered: clusters.memory.get(key), wait_until };
@@ -125,7 +122,7 @@ impl<'a> Journey<'a> {
             call: Arc::new(call),
             has_own_key,
             key,
-            scope,
+            recalled_on: None,
             started,
             trip,
             reaches,
@@ -161,28 +158,11 @@ impl<'a> Journey<'a> {
     }
 
     fn carry_out(&mut self, effect: Effect) -> Option<Verdict> {
-        let (claims, key, scope) = (self.clusters.engine.claims.clone(), self.key, self.scope);
         let call = Call { wait_until: None, ..self.call.copy(Span::default()) };
         match effect {
-            Effect::Recall => self.start(Line::Redis, async move {
-                let Some(claims) = claims else {
-                    return (Event::Recalled(Recalled::Unavailable), None);
-                };
-                (Event::Recalled(claims.recall((key, scope)).await), None)
-            }),
-            Effect::Record { stop, replacing, is_verified } => {
-                let cluster = self.trip.stops()[stop].cluster.clone();
-                self.start(Line::Redis, async move {
-                    let Some(claims) = claims else {
-                        return (Event::Recorded(Recorded::Unavailable), None);
-                    };
-                    (
-                        Event::Recorded(
-                            claims.record((key, scope), &cluster, replacing, is_verified).await,
-                        ),
-                        None,
-                    )
-                });
+            Effect::Recall => self.record(None),
+            Effect::Record { stop, replacing } => {
+                self.record(Some((replacing, self.name(stop).clone())))
             }
             Effect::Find { stop, is_expected } => {
                 let call =
@@ -209,10 +189,17 @@ impl<'a> Journey<'a> {
                 let reach = self.reaches[stop].clone();
                 tokio::spawn(async move { reach.room(call).await });
             }
-            Effect::Vouch => drop(tokio::spawn(async move { claims?.vouch(scope).await })),
             Effect::Done(verdict) => return Some(verdict),
         }
         None
+    }
+
+    fn record(&mut self, change: Option<(Record, Text)>) {
+        let (redis, key) = (self.clusters.engine.claims.clone(), self.key);
+        let connection = redis.as_ref().map(|redis| redis.connections_made());
+        let is_same = std::mem::replace(&mut self.recalled_on, connection) == connection;
+        let record = async move { redis?.record(key, change.filter(|_| is_same)).await };
+        self.start(Line::Redis, record.map(|record| (Event::OnRecord(record), None)));
     }
 
     fn ask(
@@ -266,11 +253,9 @@ impl<'a> Journey<'a> {
             Verdict::Raced => {
                 Err(Failure::Contention("another call with this Idempotency-Key was served first"))
             }
-            Verdict::Disputed(one, other) => Err(Failure::InDoubt(format!(
-                "clusters {} and {} both have a server for this Idempotency-Key; release it, and use a new one",
-                self.name(one),
-                self.name(other)
-            ))),
+            Verdict::Disputed(one, other) => {
+                Err(refusal::disputed(self.name(one), self.name(other)))
+            }
         }
     }
 
@@ -302,8 +287,10 @@ impl Drop for Journey<'_> {
     fn drop(&mut self) {
         self.calls.clear();
         for (stop, doubt) in self.trip.leftovers().filter(|_| !self.call.is_dry_run) {
-            let cluster = self.trip.stops()[stop].cluster.clone();
-            leftovers::clean_up(self.clusters, cluster, doubt, &self.call, self.has_own_key);
+            match self.has_own_key {
+                true => leftovers::leave(&self.reaches[stop], doubt, &self.call),
+                false => leftovers::clean_up(self.reaches[stop].clone(), doubt, self.call.clone()),
+            }
         }
     }
 }
@@ -312,7 +299,7 @@ fn finding(
     found: Result<Option<LookedUp>, Failure>,
     is_replay: bool,
 ) -> (Found, Option<Result<Granted, Failure>>) {
-    let LookedUp { status, source, has_other_keys, .. } = match found {
+    let LookedUp { status, source, .. } = match found {
         Ok(Some(found)) => found,
         Ok(None) => return (Found::Unsupported, None),
         Err(invalid @ Failure::Invalid(_)) => return (Found::Invalid, Some(Err(invalid))),
@@ -328,6 +315,6 @@ fn finding(
         }
         KeyStatus::Waiting => (Found::Waiting, None),
         KeyStatus::Ended { reason: EndReason::Released, .. } => (Found::Released, None),
-        KeyStatus::Ended { .. } | KeyStatus::Unknown => (Found::Nothing { has_other_keys }, None),
+        KeyStatus::Ended { .. } | KeyStatus::Unknown => (Found::Nothing, None),
     }
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use muster_desk::{KeyStatus, Release};
 use muster_model::KeyPhase;
+use muster_placement::Cluster;
 use tokio::time::sleep;
 
-use super::{Clusters, memory, reach::Reach};
+use super::{Clusters, memory, reach::Reach, refusal};
 use crate::{
     call::{Call, LookedUp},
     outcome::Failure,
@@ -22,6 +23,7 @@ const PACE: Duration = Duration::from_millis(250);
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     Live,
+    Waiting,
     /// The grant may be in this cluster, so the caller must ask again.
     Unanswered,
     Past,
@@ -55,8 +57,15 @@ impl Clusters {
     pub async fn look_up(&self, call: &Call) -> Result<LookedUp, Failure> {
         let mut from = call.seen.map(Some);
         loop {
-            let (began, reaches) = (Instant::now(), self.holders_of(call).await?);
-            let (found, phases) = look_everywhere(&reaches, call).await;
+            let (began, clusters) = (Instant::now(), self.clusters_for(call)?);
+            let all = Vec::from_iter(clusters.iter().map(|cluster| self.reach(cluster)));
+            let told_of = self.told_of(call, &clusters).await;
+            let (mut found, mut phases) =
+                look_in(told_of.map_or(&all, |only| &all[only..=only]), call).await;
+            if told_of.is_some() && found.as_ref().is_ok_and(|found| found.status.phase().is_none())
+            {
+                (found, phases) = look_in(&all, call).await;
+            }
             let found = found?;
             let phase = found.status.phase();
             let is_news = *from.get_or_insert(phase) != phase || phase == Some(KeyPhase::Ended);
@@ -71,22 +80,17 @@ impl Clusters {
         }
     }
 
-    /// The cluster that the key was told of or, if that is not known, all.
-    async fn holders_of(&self, call: &Call) -> Result<Vec<Reach>, Failure> {
-        let (clusters, key) = (self.clusters_for(call)?, memory::hash_of(call));
-        let recorded = match &self.engine.claims {
-            Some(claims) => claims.cluster_of(key).await,
-            None => None,
-        };
-        let name = recorded.or_else(|| self.memory.get(key));
-        let told_of = name.and_then(|name| clusters.iter().find(|cluster| cluster.is_named(&name)));
-        let holders = told_of.map_or(&clusters[..], std::slice::from_ref);
-        Ok(holders.iter().map(|cluster| self.reach(cluster)).collect())
+    /// The position of the cluster that the key is known to have been told of.
+    async fn told_of(&self, call: &Call, clusters: &[Cluster]) -> Option<usize> {
+        let key = memory::hash_of(call);
+        let recorded = async { self.engine.claims.as_ref()?.cluster_of(key).await };
+        let name = recorded.await.or_else(|| self.memory.get(key))?;
+        clusters.iter().position(|cluster| cluster.is_named(&name))
     }
 }
 
 /// The best answer, and the clusters in which a change is to be waited for, each with its own state.
-async fn look_everywhere<'a>(
+async fn look_in<'a>(
     reaches: &'a [Reach],
     call: &Call,
 ) -> (Result<LookedUp, Failure>, Vec<(&'a Reach, Option<KeyPhase>)>) {
@@ -95,21 +99,29 @@ async fn look_everywhere<'a>(
         let now = Call { wait_until: None, seen: None, ..call.copy(Span::default()) };
         asking.push(async move { (reach, reach.look_up(now).await) });
     }
-    let (mut answers, mut phases) = (Vec::new(), Vec::new());
+    let (mut answers, mut phases, mut holders) = (Vec::new(), Vec::new(), Vec::new());
     while let Some((reach, answer)) = asking.next().await {
         let Some(answer) = answer.transpose() else { continue };
         match answer.as_ref().map(|found| found.status.phase()) {
-            Ok(phase @ Some(KeyPhase::Allocated)) => return (answer, vec![(reach, phase)]),
+            Ok(Some(KeyPhase::Allocated)) => holders.push(reach),
             Ok(phase @ (None | Some(KeyPhase::Waiting))) => phases.push((reach, phase)),
             _ => {}
         }
         answers.push(answer);
     }
+    match holders[..] {
+        [one, other, ..] => {
+            return (Err(refusal::disputed(one.policy.cluster(), other.policy.cluster())), phases);
+        }
+        [holder] => phases = vec![(holder, Some(KeyPhase::Allocated))],
+        [] => {}
+    }
     let best =
         answers.into_iter().min_by_key(|answer| match answer.as_ref().map(|found| &found.status) {
             Ok(KeyStatus::Unknown) => Rank::Unknown,
             Ok(KeyStatus::Ended { .. }) => Rank::Past,
-            Ok(_) => Rank::Live,
+            Ok(KeyStatus::Waiting) => Rank::Waiting,
+            Ok(KeyStatus::Allocated(_)) => Rank::Live,
             Err(failure) => rank_of(failure),
         });
     let why = "this key's cluster has no lookup: it runs Agones' allocator";

@@ -48,8 +48,15 @@ pub(super) struct Link {
 
 enum State {
     Dialling(Instant),
-    Up(Channel),
+    Up(Channel, Product),
     Down(Down),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Product {
+    Muster,
+    /// Agones, or anything else that has only its protocol.
+    Other,
 }
 
 #[derive(Clone, PartialEq, thiserror::Error, Debug)]
@@ -74,15 +81,15 @@ impl Link {
     }
 
     pub fn is_up(&self) -> bool {
-        matches!(*self.state.borrow(), State::Up(_))
+        matches!(*self.state.borrow(), State::Up(..))
     }
 
     /// Answers at once, unless a connection is in its first second.
-    pub async fn channel(&self) -> Result<Channel, Down> {
+    pub async fn channel(&self) -> Result<(Channel, Product), Down> {
         let mut state = self.state.clone();
         loop {
             let since = match &*state.borrow_and_update() {
-                State::Up(channel) => return Ok(channel.clone()),
+                State::Up(channel, product) => return Ok((channel.clone(), *product)),
                 State::Down(why) => return Err(why.clone()),
                 State::Dialling(since) => *since,
             };
@@ -151,18 +158,22 @@ impl Prober {
                     return self.fail(Down::Failed(format!("not a host and port: {error}")));
                 }
             };
-            if let Err(why) = probe(&channel, DIAL_TIMEOUT).await {
-                self.fail(why);
-                sleep(REDIAL_AFTER).await;
-                continue;
-            }
+            let mut product = match probe(&channel, DIAL_TIMEOUT).await {
+                Ok(product) => product,
+                Err(why) => {
+                    self.fail(why);
+                    sleep(REDIAL_AFTER).await;
+                    continue;
+                }
+            };
             tracing::info!(endpoint = self.endpoint, "connected to another cluster");
-            self.state.send_replace(State::Up(channel.clone()));
             let why = loop {
+                self.state.send_replace(State::Up(channel.clone(), product));
                 sleep(LEAST_PROBE_GAP).await;
                 let _ = timeout(PROBE_WHEN_IDLE, self.nudge.notified()).await;
-                if let Err(why) = probe(&channel, PROBE_TIMEOUT).await {
-                    break why;
+                match probe(&channel, PROBE_TIMEOUT).await {
+                    Ok(now) => product = now,
+                    Err(why) => break why,
                 }
             };
             match why {
@@ -181,16 +192,21 @@ impl Prober {
     }
 }
 
-async fn probe(channel: &Channel, limit: Duration) -> Result<(), Down> {
-    let mut client = HealthClient::new(channel.clone());
-    match timeout(limit, client.check(HealthCheckRequest::default()))
-        .await
-        .map_err(|_| Down::Silent)?
-    {
+/// Agones' health service knows no service by its name, and muster's does.
+async fn probe(channel: &Channel, limit: Duration) -> Result<Product, Down> {
+    let check = async |service: &str| {
+        HealthClient::new(channel.clone())
+            .check(HealthCheckRequest { service: service.into() })
+            .await
+    };
+    let both = async { tokio::join!(check(""), check("allocation.AllocationService")) };
+    let (whole, named) = timeout(limit, both).await.map_err(|_| Down::Silent)?;
+    let product = if named.is_ok() { Product::Muster } else { Product::Other };
+    match whole {
         Ok(reply) if reply.get_ref().status() == ServingStatus::NotServing => {
             Err(Down::Failed("it is not ready".into()))
         }
-        Ok(_) => Ok(()),
+        Ok(_) => Ok(product),
         Err(status) => match status.source() {
             Some(error) => Err(Down::Failed(format!(
                 "cannot connect, or a certificate was refused: {}",
@@ -200,7 +216,7 @@ async fn probe(channel: &Channel, limit: Duration) -> Result<(), Down> {
             None if status.code() == tonic::Code::Unavailable => {
                 Err(Down::Failed(status.message().into()))
             }
-            None => Ok(()),
+            None => Ok(product),
         },
     }
 }

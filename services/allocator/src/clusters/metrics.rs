@@ -57,8 +57,8 @@ pub(super) fn ping(policy: &ClusterPolicy, millis: f64) {
     histogram!(PING, &labels(policy)).record(millis / 1e3);
 }
 
-pub(super) fn stranded(policy: &ClusterPolicy, count: u64) {
-    counter!(STRANDED, &labels(policy)).increment(count);
+pub(super) fn stranded(policy: &ClusterPolicy) {
+    counter!(STRANDED, &labels(policy)).increment(1);
 }
 
 pub(super) fn recovered(policy: &ClusterPolicy) {

@@ -5,6 +5,7 @@
 //! `keys` takes a release or a lookup to every cluster. `rooms` knows which clusters are full. Each
 //! calls a cluster through `reach`, which for another one is `remote` over its `link`s.
 
+mod agones;
 mod credentials;
 mod journey;
 mod keys;

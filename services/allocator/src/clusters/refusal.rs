@@ -34,6 +34,13 @@ pub(super) fn miss(failure: &Failure) -> Miss {
     Miss { outlook, start_up: seconds.flatten().map(Duration::from_secs) }
 }
 
+pub(super) fn disputed(one: &Text, other: &Text) -> Failure {
+    Failure::InDoubt(format!(
+        "clusters {one} and {other} both have a server for this Idempotency-Key, and nothing says which \
+         was told. A release frees both"
+    ))
+}
+
 /// "No server" only when every cluster that was asked said so.
 pub(super) fn summarise(
     failures: &[(&Text, &Failure)],

@@ -9,7 +9,8 @@ use std::{
 
 use muster_cluster::Peers;
 use muster_desk::{KeyStatus, Release};
-use muster_model::{Acknowledgement, ClusterPolicy, Connection, Problem, SPILLED_FROM};
+use muster_model::{Acknowledgement, ClusterPolicy, Connection, Problem, SPILLED_FROM, cut};
+use muster_selection::Request as ValidRequest;
 use muster_wire::{
     allocation::{AllocationRequest, allocation_service_client::AllocationServiceClient},
     headers::{self, Preferences},
@@ -18,14 +19,16 @@ use muster_wire::{
         room_service_client::RoomServiceClient,
     },
 };
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Status, transport::Channel};
 
 use super::{
+    agones::{self, Misfit},
     credentials::follow_secret,
-    link::Link,
+    link::{Link, Product},
     statuses::{CallEnd, judge, release_of, status_of},
 };
 use crate::{
@@ -34,9 +37,14 @@ use crate::{
     outcome::Failure,
 };
 
+/// Each request that it would misread strands a server, so none is sent for this long.
+const DISTRUST: Duration = Duration::from_secs(15 * 60);
+
 pub(super) struct Remote {
     connection: Connection,
     links: Vec<Link>,
+    /// When it last granted a server whose labels did not fit.
+    ignored_labels_at: Mutex<Option<Instant>>,
     _credentials: AbortOnDropHandle<()>,
 }
 
@@ -47,7 +55,12 @@ impl Remote {
         let endpoints = connection.allocation_endpoints.iter();
         let links = endpoints.map(|endpoint| Link::start(endpoint, credentials.clone())).collect();
         let task = tokio::spawn(follow_secret(peers, policy.clone(), sender));
-        Self { connection, links, _credentials: AbortOnDropHandle::new(task) }
+        Self {
+            connection,
+            links,
+            ignored_labels_at: Mutex::default(),
+            _credentials: AbortOnDropHandle::new(task),
+        }
     }
 
     pub fn serves(&self, policy: &ClusterPolicy) -> bool {
@@ -81,7 +94,7 @@ impl Remote {
             if is_rejoin_only {
                 *request.get_mut() = muster_wire::only_rejoins(mem::take(request.get_mut()))?;
             }
-            let why = match ask(link, request, limit, is_unsure).await {
+            let why = match self.ask(link, request, &call.request, limit, is_unsure).await {
                 Ok(reply) => return Ok(reply),
                 Err(CallEnd::Final(failure)) => return Err(failure),
                 Err(CallEnd::TurnedAway(why)) => why,
@@ -102,6 +115,43 @@ impl Remote {
         Err(if *is_unsure { Failure::InDoubt(text) } else { Failure::Unavailable(text) })
     }
 
+    /// One call to one endpoint.
+    async fn ask(
+        &self,
+        link: &Link,
+        mut request: Request<AllocationRequest>,
+        asked: &ValidRequest,
+        limit: Duration,
+        is_unsure: &mut bool,
+    ) -> Result<Granted, CallEnd> {
+        let (channel, product) =
+            link.channel().await.map_err(|why| CallEnd::TurnedAway(why.to_string()))?;
+        if product == Product::Muster {
+            return allocate(link, channel, request, limit, is_unsure).await;
+        }
+        let message = agones::with_room(mem::take(request.get_mut()), asked);
+        let selectors = &message.game_server_selectors;
+        let is_distrusted = self.ignored_labels_at.lock().is_some_and(|at| at.elapsed() < DISTRUST);
+        if selectors.is_empty() {
+            return Err(CallEnd::Final(Failure::NoServer(Arc::default())));
+        } else if is_distrusted && selectors.iter().any(|one| !one.match_expressions.is_empty()) {
+            return Err(CallEnd::TurnedAway("it ignores matchExpressions".into()));
+        }
+        *request.get_mut() = message;
+        let granted = allocate(link, channel, request, limit, is_unsure).await?;
+        let Err(misfit) = agones::check(asked, &granted.server) else { return Ok(granted) };
+        if misfit == Misfit::Labels {
+            *self.ignored_labels_at.lock() = Some(Instant::now());
+        }
+        let why = cut(format!("it granted {}, but {misfit}", granted.server.meta.name));
+        tracing::warn!(
+            endpoint = link.endpoint,
+            why,
+            "a grant does not fit, and is told to nobody"
+        );
+        Err(CallEnd::Final(Failure::InDoubt(why)))
+    }
+
     /// Agones has no release, and so knows no key.
     pub async fn release(&self, call: &Call, settings: &Settings) -> Result<Release, Failure> {
         let send =
@@ -118,17 +168,12 @@ impl Remote {
         let send =
             |channel, request| async { LookupServiceClient::new(channel).lookup(request).await };
         let (link, answer) = self.call_any(call, settings, send).await?;
-        let (status, has_other_keys) = match answer {
-            Ok(reply) => (status_of(reply), true),
+        let status = match answer {
+            Ok(reply) => status_of(reply),
             Err(status) if status.code() == Code::Unimplemented => return Ok(None),
-            Err(status) => (KeyStatus::Unknown, !status.metadata().contains_key(headers::NO_KEYS)),
+            Err(_) => KeyStatus::Unknown,
         };
-        Ok(Some(LookedUp {
-            status,
-            source: Some(link.endpoint.as_str().into()),
-            cluster: None,
-            has_other_keys,
-        }))
+        Ok(Some(LookedUp { status, source: Some(link.endpoint.as_str().into()), cluster: None }))
     }
 
     pub async fn room(&self, call: &Call, settings: &Settings) -> Result<Option<u32>, Failure> {
@@ -150,7 +195,7 @@ impl Remote {
         for link in &self.links {
             let request = self.request(call, wait_of(call) + settings.remote_allocation_timeout)?;
             let answer = match link.channel().await {
-                Ok(channel) => tokio::select! {
+                Ok((channel, _)) => tokio::select! {
                     answer = send(channel, request) => answer,
                     () = link.silence() => Err(Status::unavailable("no answer")),
                 },
@@ -212,14 +257,13 @@ fn wait_of(call: &Call) -> Duration {
     Duration::from_secs(left.unwrap_or_default().as_secs_f64().round() as u64)
 }
 
-/// One call to one endpoint.
-async fn ask(
+async fn allocate(
     link: &Link,
+    channel: Channel,
     request: Request<AllocationRequest>,
     limit: Duration,
     is_unsure: &mut bool,
 ) -> Result<Granted, CallEnd> {
-    let channel = link.channel().await.map_err(|why| CallEnd::TurnedAway(why.to_string()))?;
     let mut client = AllocationServiceClient::new(channel);
     // If an earlier call's reply was lost, a replay here is the first that the caller hears of it.
     let is_resent = mem::replace(is_unsure, true);

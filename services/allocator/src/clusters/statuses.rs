@@ -7,7 +7,7 @@ use muster_model::{Cause, EndReason, KeyPhase, Problem, Server, State};
 use muster_serve::causes;
 use muster_wire::{
     NO_SERVER,
-    headers::KEY_RELEASED,
+    headers::{KEY_RELEASED, REFUSED_HERE},
     muster::v1::{LookupResponse, ReleaseResponse},
 };
 use tonic::{Code, Status};
@@ -35,7 +35,7 @@ pub(super) fn release_of(reply: ReleaseResponse) -> Release {
     let counters_left = reply.counters_left.into_iter().map(Into::into).collect();
     match reply.repeated {
         _ if server.meta.name.is_empty() => Release::Cancelled,
-        true => Release::Repeated(Arc::new(server)),
+        true => Release::Repeated { server: server.meta.name, state: server.status.state },
         false => Release::Done { server: Arc::new(server), counters_left },
     }
 }
@@ -77,6 +77,12 @@ pub(super) fn judge(status: &Status) -> CallEnd {
         (Some(error), _) => CallEnd::Broken(causes(error)),
         (None, Code::InvalidArgument) => CallEnd::Final(Problem::new("", status.message()).into()),
         (None, Code::DeadlineExceeded | Code::Cancelled | Code::Internal) => {
+            CallEnd::Broken(status.message().into())
+        }
+        // A proxy says these when it loses its own connection, even if the grant has been made.
+        (None, Code::Unavailable | Code::Unknown | Code::ResourceExhausted | Code::DataLoss)
+            if !status.metadata().contains_key(REFUSED_HERE) =>
+        {
             CallEnd::Broken(status.message().into())
         }
         (None, _) => CallEnd::TurnedAway(status.message().into()),

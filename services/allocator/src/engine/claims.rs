@@ -6,7 +6,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -37,8 +37,7 @@ pub(crate) struct Claims {
     client: Client,
     connection: Mutex<Option<MultiplexedConnection>>,
     script: Script,
-    /// Whether a key has been told of a cluster that Redis has not heard of.
-    pub(super) has_gap: AtomicBool,
+    connections_made: AtomicU64,
     replica: ReplicaId,
     heartbeat: String,
     /// Channels have rights of their own, so claims can work while this does not.
@@ -66,7 +65,7 @@ impl Claims {
             connection: Mutex::default(),
             heartbeat: format!("{HEARTBEAT}{replica}"),
             script: Script::new(include_str!("claim.lua")),
-            has_gap: AtomicBool::new(false),
+            connections_made: AtomicU64::new(0),
             may_publish: AtomicBool::new(true),
         });
         counter!("muster_allocator_redis_errors_total").increment(0);
@@ -82,6 +81,11 @@ impl Claims {
         claims.probe_channel().await;
         tokio::spawn(claims.clone().keep_connected());
         claims
+    }
+
+    /// It changes whenever Redis may have restarted, and so gone back to a snapshot.
+    pub fn connections_made(&self) -> u64 {
+        self.connections_made.load(Relaxed)
     }
 
     pub async fn claim(&self, server: &Server) -> Claimed {
@@ -172,6 +176,7 @@ impl Claims {
             .set_response_timeout(Some(REPLY_TIMEOUT));
         let connection = self.client.get_multiplexed_async_connection_with_config(&config).await?;
         self.probe(connection.clone()).await?;
+        self.connections_made.fetch_add(1, Relaxed);
         *self.connection.lock() = Some(connection);
         tracing::info!("using Redis");
         Ok(())
@@ -180,7 +185,6 @@ impl Claims {
     /// Takes and gives up a claim on a server that does not exist, which also renews the heartbeat.
     /// A Redis that is read-only, full or a cluster would answer a ping, and fails this.
     async fn probe(&self, mut connection: MultiplexedConnection) -> RedisResult<()> {
-        self.report_gap(&mut connection).await?;
         let claim = format!("muster:v1:claim:probe-{}", self.replica);
         let mut script = self.script.key(&claim);
         script

@@ -13,7 +13,6 @@ mod questions;
 mod runners;
 
 use std::{
-    num::NonZeroU32,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -26,7 +25,7 @@ use driver::Driver;
 use explanations::Explanations;
 pub(crate) use misses::Misses;
 use muster_cluster::{Change, Listing, Mirror, Rules, ServerLives, Servers, Watch};
-use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, Release, WriteRate};
+use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, Release};
 use muster_model::{
     FLEET_LABEL, Fleet, KeyReceipt, Now, ReplicaId, Server, Text, rule::RuleSpec, scaler::Ceiling,
 };
@@ -64,15 +63,10 @@ pub(crate) struct Engine {
 }
 
 fn config(replica: ReplicaId, claims: bool, servers: &dyn Servers, settings: &Settings) -> Config {
-    let rate = |per_second| {
-        let burst = NonZeroU32::new(settings.api_server_qps_burst).unwrap_or(per_second);
-        WriteRate { per_second, burst }
-    };
     Config {
         replica,
         max_waiters: settings.max_waiting_requests as usize,
-        max_writes: settings.max_concurrent_writes.get().into(),
-        write_rate: NonZeroU32::new(settings.api_server_qps).map(rate),
+        max_writes: settings.writes_at_once(),
         share_writes: settings.share_writes,
         claims,
         rests: servers.games_write_conditionally(),
@@ -174,6 +168,7 @@ impl Engine {
             request: request.clone(),
             key: self.stored_key(call),
             wait_until: call.wait_until.filter(is_worth_it),
+            deadline: call.deadline,
             is_dry_run: *is_dry_run,
             notes: call.notes.clone(),
             span: call.span.id(),

@@ -131,6 +131,8 @@ fn write_error(error: Error) -> WriteError {
         Error::Refused(_) => WriteError::Refused(why),
         Error::Unknown(cause) => WriteError::Unknown(cause),
         Error::Busy { retry_after, .. } => WriteError::Busy { why, retry_after },
-        Error::NoResource | Error::Expired => WriteError::Busy { why, retry_after: None },
+        Error::NoResource | Error::Expired | Error::Crowded => {
+            WriteError::Busy { why, retry_after: None }
+        }
     }
 }

@@ -56,7 +56,6 @@ impl Engine {
         if let Some(why) = self.watch.check().err().filter(|_| !is_final) {
             return Err(Failure::Unavailable(format!("cannot tell where the key stands: {why}")));
         }
-        let has_other_keys = !self.peek(|desk| desk.holds_no_key());
-        Ok(LookedUp { status, source: None, cluster: None, has_other_keys })
+        Ok(LookedUp { status, source: None, cluster: None })
     }
 }

@@ -9,13 +9,13 @@ use axum::{
     routing::post,
 };
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, header::CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Version, header::CONTENT_TYPE};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use muster_wire::{
     allocation::{AllocationResponse, DESCRIPTORS},
     frame,
-    headers::{KEY_RELEASED, NO_KEYS},
+    headers::{KEY_RELEASED, REFUSED_HERE},
     muster::v1::RoomResponse,
 };
 use tonic::{Code, Status, body::Body, metadata::MetadataValue};
@@ -75,6 +75,13 @@ async fn read(
     size: &mut usize,
 ) -> Result<Call, Failure> {
     let framed = visit.read(body, operation).await?;
+    // Its status would go in a trailer, which does not reach such a caller.
+    if visit.head.version != Version::HTTP_2 {
+        return Err(Failure::Misconfigured(
+            "gRPC needs HTTP/2, and this came over HTTP/1.1: tell the proxy or mesh that the port is gRPC"
+                .into(),
+        ));
+    }
     let message = body::grpc(framed, &mut visit.charge, size)?;
     visit.call(message)
 }
@@ -157,11 +164,11 @@ fn refusal(code: Code, failure: &Failure) -> Status {
         ErrorDetail::from(ErrorInfo::new(reason, Explanation::DOMAIN, facts))
     });
     let mut status = Status::with_error_details_vec(code, failure.to_string(), details);
+    status.metadata_mut().insert(REFUSED_HERE, MetadataValue::from_static("true"));
     let (name, value) = match failure {
         _ if failure.is_retryable() => ("retry-after", "1"),
         Failure::Compressed => ("grpc-accept-encoding", "identity"),
         Failure::Released => (KEY_RELEASED, "true"),
-        Failure::UnseenKey { has_other_keys: false } => (NO_KEYS, "true"),
         _ => return status,
     };
     status.metadata_mut().insert(name, MetadataValue::from_static(value));

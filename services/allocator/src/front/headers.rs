@@ -34,7 +34,13 @@ pub(super) fn latencies(
     };
     let text = lines.join(&b","[..]).to_ascii_lowercase();
     Problem::unless(text.len() <= MAX_LATENCIES_BYTES, "Muster-Latencies", "is over 8 KiB")?;
+    let text = with_short_numbers(&String::from_utf8_lossy(&text));
     let entries: Dictionary = Parser::new(&text).parse().map_err(|error| wrong(&error))?;
+    let listed = |entry: &ListEntry| match entry {
+        ListEntry::InnerList(list) => Some(list.items.len()),
+        ListEntry::Item(_) => None,
+    };
+    let party = entries.values().filter_map(listed).max();
     let millis = |Item { bare_item, .. }: &Item| match bare_item {
         BareItem::Integer(whole) => Some(i64::from(*whole) as f64),
         BareItem::Decimal(decimal) => Some(f64::from(*decimal)),
@@ -47,7 +53,8 @@ pub(super) fn latencies(
         };
         let players: Option<Vec<_>> =
             players.iter().map(|item| millis(item).filter(|ms| *ms >= 0.0)).collect();
-        let ping = players.as_deref().and_then(Ping::of);
+        let is_partial = listed(entry).is_some() && listed(entry) < party;
+        let ping = players.as_deref().and_then(Ping::of).map(|ping| Ping { is_partial, ..ping });
         let why = || wrong(&format_args!("{} has no ping", Problem::quote(name.as_str())));
         Ok((name.as_str().into(), ping.ok_or_else(why)?))
     });
@@ -57,6 +64,19 @@ pub(super) fn latencies(
     } else {
         Ok(Some(Latencies { pings, max, good }))
     }
+}
+
+/// RFC 8941 allows three decimals and no exponent, and programs print floats with more.
+fn with_short_numbers(text: &str) -> String {
+    const MARKS: [char; 7] = ['=', '(', ')', ',', ';', ' ', '\t'];
+    let shorten = |piece: &str| {
+        let (word, mark) = piece.split_at(piece.trim_end_matches(MARKS).len());
+        match word.parse::<f64>() {
+            Ok(number) if number.is_finite() && mark != "=" => format!("{number:.3}{mark}"),
+            _ => piece.to_owned(),
+        }
+    };
+    text.split_inclusive(MARKS).map(shorten).collect()
 }
 
 /// A header between clusters, if it is there and is short text.
@@ -112,15 +132,29 @@ mod tests {
     #[test]
     fn latencies_are_for_the_match_or_for_each_player() {
         let read = |values: &[&str]| latencies(&lines(LATENCIES, values), Preferences::default());
-        let pings = read(&["EU=23.5", "us=(90 80 130)"]).unwrap().unwrap().pings;
+        let given = ["EU=23.5", "us=(90 8e1 130.00000001), sg=41.66666793823242, hk=(2.0E+1)"];
+        let pings = read(&given).unwrap().unwrap().pings;
         let wanted = [
-            ("eu".into(), Ping { worst: 23.5, mean: 23.5 }),
-            ("us".into(), Ping { worst: 130.0, mean: 100.0 }),
+            ("eu".into(), Ping { worst: 23.5, mean: 23.5, is_partial: false }),
+            ("us".into(), Ping { worst: 130.0, mean: 100.0, is_partial: false }),
+            ("sg".into(), Ping { worst: 41.667, mean: 41.667, is_partial: false }),
+            ("hk".into(), Ping { worst: 20.0, mean: 20.0, is_partial: true }),
         ];
         assert_eq!(pings, wanted);
-        for bad in
-            ["", "eu", "eu=23ms", "eu=-1", "eu=()", "eu=(1, 2)", "eu: 23", "eu=\"23\"", "é=1"]
-        {
+        for bad in [
+            "",
+            "eu",
+            "eu=23ms",
+            "eu=-1",
+            "eu=nan",
+            "eu=inf",
+            "eu=1e99",
+            "eu=()",
+            "eu=(1, 2)",
+            "eu: 23",
+            "eu=\"23\"",
+            "é=1",
+        ] {
             assert_eq!(read(&[bad]).unwrap_err().field, "Muster-Latencies", "{bad}");
         }
     }

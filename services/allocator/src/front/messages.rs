@@ -47,15 +47,17 @@ impl LookedUp {
 }
 
 pub(super) fn released(release: &Release) -> ReleaseResponse {
-    let (server, counters_left) = match release {
-        Release::Done { server, counters_left } => (server, &counters_left[..]),
-        Release::Repeated(server) => (server, &[][..]),
+    let (name, state, counters_left) = match release {
+        Release::Done { server, counters_left } => {
+            (&server.meta.name, server.status.state, &counters_left[..])
+        }
+        Release::Repeated { server, state } => (server, *state, &[][..]),
         Release::Cancelled => return ReleaseResponse::default(),
     };
     ReleaseResponse {
-        game_server_name: server.meta.name.to_string(),
-        shut_down: server.status.state == State::Shutdown,
-        repeated: matches!(release, Release::Repeated(_)),
+        game_server_name: name.to_string(),
+        shut_down: state == State::Shutdown,
+        repeated: matches!(release, Release::Repeated { .. }),
         counters_left: counters_left.iter().map(ToString::to_string).collect(),
     }
 }

@@ -163,8 +163,7 @@ impl Front {
                 visit.charge.drop_body();
             }
             let found = in_time(&call, self.allocator.look_up(&call)).await?;
-            let has_other_keys = found.has_other_keys;
-            found.status.phase().map(|_| found).ok_or(Failure::UnseenKey { has_other_keys })
+            found.status.phase().map(|_| found).ok_or(Failure::UnseenKey)
         };
         let found = asked.await;
         visit.cluster = found.as_ref().ok().and_then(|found| found.cluster.clone());

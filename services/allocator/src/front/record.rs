@@ -161,7 +161,7 @@ impl Record<'_, '_> {
 
 /// As it stands in the server's ledger.
 fn key_hash(call: &Call) -> Option<String> {
-    Some(format!("{:x}", call.stored_key()?.own.hash))
+    Some(format!("{:x}", { call.stored_key()?.own.hash }))
 }
 
 pub(super) fn release(
@@ -171,7 +171,7 @@ pub(super) fn release(
     answer: &Result<Release, Failure>,
 ) {
     let outcome = match answer {
-        Ok(Release::Repeated(_)) => Outcome::Repeated,
+        Ok(Release::Repeated { .. }) => Outcome::Repeated,
         Ok(_) => Outcome::Released,
         Err(failure) => failure.outcome(),
     };

@@ -9,7 +9,7 @@ pub(super) fn code(failure: &Failure, no_server: Code) -> Code {
         Failure::NoServer(_) => no_server,
         Failure::Invalid(_) | Failure::TooLarge => Code::InvalidArgument,
         Failure::Compressed => Code::Unimplemented,
-        Failure::UnknownKey | Failure::UnseenKey { .. } => Code::NotFound,
+        Failure::UnknownKey | Failure::UnseenKey => Code::NotFound,
         Failure::Misconfigured(_) | Failure::Released => Code::FailedPrecondition,
         Failure::Contention(_) => Code::Aborted,
         Failure::Forbidden(_) => Code::PermissionDenied,

@@ -14,7 +14,7 @@ use muster_model::{
     clients::ClientList,
 };
 use muster_selection::Request;
-use muster_serve::listener::Outbox;
+use muster_serve::listener::{Brief, Outbox};
 use muster_wire::{
     allocation::AllocationRequest,
     headers::{CLUSTER, FINGERPRINT, REPLAYED, UNACKNOWLEDGED},
@@ -207,6 +207,11 @@ impl<'a> Visit<'a> {
         ];
         if self.outbox.is_jammed() {
             let why = "overloaded: this connection's replies are unread";
+            return Err(Failure::Unavailable(why.into()));
+        }
+        if self.head.extensions.get::<Brief>().is_some() && preferences.wait > Some(Duration::ZERO)
+        {
+            let why = "overloaded: too many connections are open for another to wait; share them with HTTP/2";
             return Err(Failure::Unavailable(why.into()));
         }
         let limit = self.time_limit;

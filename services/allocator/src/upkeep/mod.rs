@@ -11,7 +11,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
-use muster_cluster::{Error, Fitness, Servers, Watch};
+use muster_cluster::{Error, Fitness, Servers, Urgency, Watch};
 use muster_model::{
     Meta, Name, Now, Uid,
     rule::{Rule, RuleStatus, in_force},
@@ -195,10 +195,11 @@ impl Upkeep {
         status: RuleStatus,
         writes: Vec<RuleWrite>,
     ) -> (Uid, Result<bool, Error>) {
-        let stored = self.servers.set_rule_status(&rule.meta, &status).await;
+        let urgency = if writes.is_empty() { Urgency::Report } else { Urgency::Removal };
+        let stored = self.servers.set_rule_status(&rule.meta, &status, urgency).await;
         match &stored {
             Ok(_) => news::status_changed(&*self.servers, &rule, &status),
-            Err(Error::Conflict | Error::Gone) => {}
+            Err(Error::Conflict | Error::Gone | Error::Crowded) => {}
             Err(error) => {
                 tracing::warn!(rule = %rule.meta.full_name(), %error, "cannot write the status")
             }
@@ -225,7 +226,7 @@ impl RuleState {
         self.is_busy = false;
         match stored {
             Ok(true) => self.stored_at = Some(Instant::now()),
-            Ok(false) | Err(Error::Conflict | Error::Gone) => {}
+            Ok(false) | Err(Error::Conflict | Error::Gone | Error::Crowded) => {}
             Err(_) => self.retry_at = Some(Instant::now() + COUNTS_EVERY),
         }
     }

@@ -9,7 +9,8 @@ use async_trait::async_trait;
 use chronicle::Chronicle;
 use foldhash::HashMap;
 use muster_cluster::{
-    Change, Cluster, Error, Event, Fleets, ListSink, Peers, ServerLives, Servers, Sink, Watch,
+    Change, Cluster, Error, Event, Fleets, ListSink, Peers, ServerLives, Servers, Sink, Urgency,
+    Watch,
 };
 use muster_fleet::StartTimes;
 use muster_model::{
@@ -196,7 +197,12 @@ impl Servers for Store {
         Ok(self.servers.find(name).as_deref().cloned())
     }
 
-    async fn set_rule_status(&self, rule: &Meta, status: &RuleStatus) -> Result<Version, Error> {
+    async fn set_rule_status(
+        &self,
+        rule: &Meta,
+        status: &RuleStatus,
+        _: Urgency,
+    ) -> Result<Version, Error> {
         let stored = self.rules.update(&rule.uid, |stored| {
             if stored.meta.version != rule.version {
                 return Err(Error::Conflict);
@@ -224,6 +230,7 @@ impl Fleets for Store {
         fleet: &Name,
         replicas: i32,
         seen: Option<Version>,
+        _: Urgency,
     ) -> Result<Version, Error> {
         let uid = self.fleets.find(fleet).ok_or(Error::Gone)?.meta.uid.clone();
         let scaled = self.fleets.update(&uid, |fleet| {

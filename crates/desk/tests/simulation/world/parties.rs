@@ -52,7 +52,11 @@ impl World {
             (TicketId(self.next_number()), *self.rng.choice(self.replicas.keys()).unwrap());
         let Party { request, key, wait, .. } = &self.parties[id];
         let wait_until = wait.map(|wait| self.moment(self.now + wait).instant);
-        let order = Order { request: request.clone(), key: *key, wait_until, ..Order::default() };
+        let deadline = (self.rng.u8(..4) == 0).then(|| self.rng.u64(..3 * SECOND));
+        let deadline =
+            deadline.map(|left| self.moment(self.now + wait.unwrap_or(0) + left).instant);
+        let order =
+            Order { request: request.clone(), key: *key, wait_until, deadline, ..Order::default() };
         let attempt = Attempt { party: id, sent: self.now, errand: Errand::Allocate };
         self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
         if self.rng.u8(..10) == 0 {

@@ -1,8 +1,9 @@
 //! Several routers over fake clusters and a fake Redis, on a virtual clock, through partitions, kills
 //! and edited policies. A failure names its seed: `SIM_SEED=17 tests/run no_key_is_split`.
 //!
-//! Without a Redis that has every record, a key can be told of a second server while its first is out
-//! of reach, and a leftover stays. Only then is either excused.
+//! Redis goes down, expires and evicts records, and restarts from a snapshot. No grant that was told
+//! may ever be released. A key may be told of a second server only where nothing can know of the first:
+//! its cluster is out of reach with no record of it, or two attempts race while Redis answers only one.
 
 mod outside;
 mod world;
@@ -24,7 +25,17 @@ fn no_key_is_split_no_told_grant_is_released_and_nothing_stays_stranded() {
         tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
     }
     println!("{total:#?}");
-    for what in ["told", "told again", "waits left", "raced", "recovered", "kills", "edits"] {
+    for what in [
+        "told",
+        "told again",
+        "waits left",
+        "raced",
+        "recovered",
+        "kills",
+        "edits",
+        "records lost",
+        "snapshots restored",
+    ] {
         assert!(seeds.end - seeds.start == 1 || total.contains_key(what), "the runs had no {what}");
     }
 }
@@ -32,8 +43,8 @@ fn no_key_is_split_no_told_grant_is_released_and_nothing_stays_stranded() {
 #[test]
 fn faults_that_are_put_in_on_purpose_are_caught() {
     for (sabotage, sign) in [
-        (Sabotage::EveryKeyPassesForNew, "a second server"),
-        (Sabotage::CleanupsSkipRedis, "was released"),
+        (Sabotage::NoRecordMeansNew, "a second server"),
+        (Sabotage::CallersKeysAreCleanedUp, "was released"),
         (Sabotage::NothingIsCleanedUp, "stranded"),
     ] {
         let caught = (0..200).find_map(|seed| World::new(seed, Some(sabotage)).run().err());

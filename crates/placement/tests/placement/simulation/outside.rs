@@ -1,9 +1,8 @@
-//! A cluster and Redis, as far as a trip can tell. Redis does what the allocator's scripts do.
+//! A cluster and Redis, as far as a trip can tell. Redis does what the allocator's script does.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_model::Text;
-use muster_placement::{Cluster, Done, Found, Miss, Outlook, Recalled, Recorded, Said};
+use muster_placement::{Found, Miss, Outlook, Record, Released, Said};
 
 pub type Key = usize;
 
@@ -38,64 +37,38 @@ impl Region {
         match (self.grants.contains(&key), self.released.contains(&key)) {
             (true, _) => Found::Allocated,
             (_, true) => Found::Released,
-            _ => Found::Nothing { has_other_keys: true },
+            _ => Found::Nothing,
         }
     }
 
-    pub fn release(&mut self, key: Key) -> Done {
+    pub fn release(&mut self, key: Key) -> Released {
         self.released.extend(self.grants.take(&key));
-        if self.released.contains(&key) { Done::Released } else { Done::UnknownKey }
+        if self.released.contains(&key) { Released::Yes } else { Released::UnknownKey }
     }
 }
 
 #[derive(Default)]
 pub struct Redis {
-    /// Whether it has been emptied, or has missed a record.
-    pub is_forgetful: bool,
-    pub records: BTreeMap<Key, Text>,
-    seen: BTreeSet<Key>,
-    barred: BTreeSet<(Key, Text)>,
+    /// Each with when it was set.
+    pub records: BTreeMap<Key, (Record, u64)>,
+    pub snapshot: BTreeMap<Key, (Record, u64)>,
+    /// Counts its restarts, each of which ends every connection.
+    pub life: u32,
+    begun: u64,
 }
 
 impl Redis {
-    pub fn emptied() -> Self {
-        Self { is_forgetful: true, ..Self::default() }
+    /// `change` is the record to replace, and its replacement.
+    pub fn swap(&mut self, key: Key, change: Option<(Record, Record)>, now: u64) -> Record {
+        self.begun += 1;
+        let held = self.records.entry(key).or_insert((Record::Begun(self.begun), now));
+        if let Some((_, new)) = change.filter(|(old, _)| *old == held.0) {
+            *held = (new, now);
+        }
+        held.0.clone()
     }
 
-    pub fn recall(&mut self, key: Key) -> Recalled {
-        match (self.seen.insert(key), self.records.get(&key)) {
-            (_, Some(cluster)) => Recalled::ServedBy(cluster.clone()),
-            _ if self.is_forgetful => Recalled::Forgotten,
-            (true, _) => Recalled::New,
-            (false, _) => Recalled::Untold,
-        }
-    }
-
-    pub fn record(
-        &mut self,
-        key: Key,
-        cluster: &Cluster,
-        replacing: Option<Text>,
-        is_verified: bool,
-    ) -> Recorded {
-        let is_taken = self
-            .records
-            .get(&key)
-            .is_some_and(|name| !cluster.is_named(name) && Some(name) != replacing.as_ref());
-        if is_taken || cluster.names().any(|name| self.barred.contains(&(key, name.clone()))) {
-            return Recorded::No;
-        } else if self.is_forgetful && !is_verified && !self.records.contains_key(&key) {
-            return Recorded::Unsure;
-        }
-        self.records.insert(key, cluster.name().clone());
-        Recorded::Yes
-    }
-
-    pub fn bar(&mut self, key: Key, cluster: &Cluster, on_record: &Text) -> Done {
-        if self.records.get(&key) != Some(on_record) {
-            return Done::NotYet;
-        }
-        self.barred.extend(cluster.names().map(|name| (key, name.clone())));
-        Done::Barred
+    pub fn restart(&mut self) {
+        (self.records, self.life) = (self.snapshot.clone(), self.life + 1);
     }
 }

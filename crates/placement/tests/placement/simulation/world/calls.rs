@@ -19,40 +19,34 @@ impl World {
         });
     }
 
-    pub(super) fn redis<R: 'static>(
-        &mut self,
-        act: impl FnOnce(&mut Redis) -> R + 'static,
-        back: impl FnOnce(&mut Self, Option<R>) + 'static,
-    ) {
+    fn swap_record(&mut self, id: u64, change: Option<(Record, Record)>) {
         self.after(1, move |world| {
-            let reply = (world.now >= world.redis_down_until).then(|| act(&mut world.redis));
-            back(world, reply);
+            let Some(attempt) = world.attempts.get_mut(&id) else { return };
+            let Redis { life, .. } = world.redis;
+            let down_until = world.routers[attempt.router].redis_cut_until;
+            let record = (world.now >= down_until.max(world.redis_down_until)).then(|| {
+                let is_same_life = attempt.redis_life.replace(life) == Some(life);
+                world.redis.swap(attempt.key, change.filter(|_| is_same_life), world.now)
+            });
+            attempt.had_record |=
+                attempt.started + 1 == world.now && matches!(record, Some(Record::ServedBy(_)));
+            attempt.record = record.clone();
+            world.step(id, Event::OnRecord(record));
         });
     }
 
     pub(super) fn carry_out(&mut self, id: u64, effect: Effect) {
         let Attempt { key, router, .. } = self.attempts[&id];
         match effect {
-            Effect::Recall if self.sabotage == Some(Sabotage::EveryKeyPassesForNew) => {
-                self.redis.records.clear();
-                self.after(1, move |world| world.step(id, Event::Recalled(Recalled::New)));
+            Effect::Recall => self.swap_record(id, None),
+            Effect::Record { stop, replacing } => {
+                let name = self.cluster(id, stop).name().clone();
+                self.swap_record(id, Some((replacing, Record::ServedBy(name))));
             }
-            Effect::Recall => self.redis(
-                move |redis| redis.recall(key),
-                move |world, said| {
-                    world.step(id, Event::Recalled(said.unwrap_or(Recalled::Unavailable)))
-                },
-            ),
-            Effect::Record { stop, replacing, is_verified } => {
-                let cluster = self.cluster(id, stop);
-                self.redis(
-                    move |redis| redis.record(key, &cluster, replacing, is_verified),
-                    move |world, said| {
-                        world.redis.is_forgetful |= said.is_none();
-                        world.parties[key].may_be_stranded |= said.is_none();
-                        world.step(id, Event::Recorded(said.unwrap_or(Recorded::Unavailable)));
-                    },
-                );
+            Effect::Find { stop, is_expected: false }
+                if self.sabotage == Some(Sabotage::NoRecordMeansNew) =>
+            {
+                self.after(1, move |world| world.step(id, Event::Found(stop, Found::Nothing)));
             }
             Effect::Find { stop, .. } => {
                 let region = region_of(&self.cluster(id, stop));
@@ -61,10 +55,9 @@ impl World {
                     region,
                     move |world| world.regions[region].find(key),
                     move |world, found| {
-                        let is_unsure =
-                            world.redis.is_forgetful || world.now < world.redis_down_until;
-                        world.parties[key].may_be_split |=
-                            found.is_none() && is_unsure && world.parties[key].has_key;
+                        if let Some(attempt) = world.attempts.get_mut(&id) {
+                            attempt.unreached[region] |= found.is_none();
+                        }
                         world.step(id, Event::Found(stop, found.unwrap_or(Found::Unreached)));
                     },
                 );
@@ -87,7 +80,7 @@ impl World {
                     world.step(id, Event::Room(stop, miss));
                 });
             }
-            Effect::CountDemand(_) | Effect::Vouch => {}
+            Effect::CountDemand(_) => {}
             Effect::Done(verdict) => self.answer(id, verdict),
         }
     }

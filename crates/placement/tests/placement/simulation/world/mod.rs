@@ -16,14 +16,16 @@ use super::outside::{Key, Redis, Region};
 use crate::{order::latencies, policy};
 
 const REGIONS: [&str; 3] = ["eu", "us", "ap"];
+/// Far shorter than the real one, so that records expire under retries.
+const RECORD_LIFE: u64 = 1000;
 const STORM: u64 = 20_000;
 /// By then every cleanup that can end has.
 const END: u64 = 60_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sabotage {
-    EveryKeyPassesForNew,
-    CleanupsSkipRedis,
+    NoRecordMeansNew,
+    CallersKeysAreCleanedUp,
     NothingIsCleanedUp,
 }
 
@@ -33,9 +35,13 @@ type Happening = Box<dyn FnOnce(&mut World)>;
 struct Party {
     has_key: bool,
     attempts: u32,
-    told: Option<usize>,
-    /// Whether something has happened to it that no router can make up for.
-    may_be_split: bool,
+    /// The regions that it was told of.
+    told: BTreeSet<usize>,
+    /// When it was last told of one by a router that could not reach Redis, and by one that could.
+    told_at: [Option<u64>; 2],
+    /// The same by a router that had no record, and could not reach each region.
+    told_blind_at: [Option<u64>; REGIONS.len()],
+    /// Whether the router that would have cleaned up after it has died.
     may_be_stranded: bool,
 }
 
@@ -45,6 +51,13 @@ struct Attempt {
     router: usize,
     /// Counts its asks and their cancellations, so that a late answer is dropped.
     asks: u32,
+    started: u64,
+    /// What Redis last said to it, and in which of its lives.
+    record: Option<Record>,
+    redis_life: Option<u32>,
+    /// Whether Redis named a cluster when it began.
+    had_record: bool,
+    unreached: [bool; REGIONS.len()],
 }
 
 #[derive(Default)]
@@ -53,6 +66,7 @@ struct Router {
     life: u32,
     memory: BTreeMap<Key, Text>,
     cut_until: [u64; REGIONS.len()],
+    redis_cut_until: u64,
 }
 
 pub struct World {
@@ -85,7 +99,7 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         Self {
             redis_down_until: if rng.u8(..4) == 0 { u64::MAX } else { 0 },
-            mishaps: (0..6).filter(|_| rng.bool()).collect(),
+            mishaps: (0..9).filter(|_| rng.bool()).collect(),
             rng,
             sabotage,
             origin: Instant::now(),
@@ -107,7 +121,8 @@ impl World {
     pub fn run(mut self) -> Result<BTreeMap<&'static str, u64>, String> {
         self.repeat(100, Self::new_party);
         self.repeat(110, |world| world.regions[world.rng.usize(..3)].ready += 1);
-        self.repeat(1000, Self::mishap);
+        self.repeat(500, Self::mishap);
+        self.repeat(700, |world| world.redis.snapshot = world.redis.records.clone());
         while let Some(((at, _), happening)) =
             self.agenda.pop_first().filter(|((at, _), _)| *at < END)
         {
@@ -117,12 +132,8 @@ impl World {
         }
         for (region, Region { grants, .. }) in self.regions.iter().enumerate() {
             let is_stranded = |key: &&Key| {
-                let Party { has_key, told, may_be_stranded, may_be_split, .. } =
-                    self.parties[**key];
-                told != Some(region)
-                    && !may_be_stranded
-                    && !may_be_split
-                    && (told.is_some() || !has_key)
+                let Party { has_key, told, may_be_stranded, .. } = &self.parties[**key];
+                !(*has_key || told.contains(&region) || *may_be_stranded)
             };
             if let Some(key) = grants.iter().find(is_stranded) {
                 return Err(format!("party {key} has a server stranded in {}", REGIONS[region]));
@@ -162,9 +173,15 @@ impl World {
             Some(0) => self.routers[router].cut_until[region] = until,
             Some(1) => self.redis_down_until = self.redis_down_until.max(until),
             Some(2) => {
-                self.redis = Redis::emptied();
-                self.parties.iter_mut().for_each(|party| party.may_be_stranded |= party.has_key);
+                self.count("snapshots restored");
+                self.redis.restart();
             }
+            Some(5) => {
+                self.count("records lost");
+                self.redis.records.retain(|_, _| self.rng.bool());
+            }
+            Some(6) => self.redis.records.retain(|_, (_, set_at)| *set_at + RECORD_LIFE > self.now),
+            Some(7) => self.routers[router].redis_cut_until = until,
             Some(3) => {
                 self.count("kills");
                 self.routers[router] =
@@ -224,8 +241,20 @@ impl World {
             remembered: self.routers[router].memory.get(&key).cloned(),
             wait_until: self.rng.bool().then(|| self.instant() + Duration::from_secs(3)),
         };
-        self.attempts
-            .insert(id, Attempt { trip: Trip::new(plan, self.instant()), key, router, asks: 0 });
+        self.attempts.insert(
+            id,
+            Attempt {
+                trip: Trip::new(plan, self.instant()),
+                key,
+                router,
+                asks: 0,
+                started: self.now,
+                record: None,
+                redis_life: None,
+                had_record: false,
+                unreached: Default::default(),
+            },
+        );
         let patience = if self.rng.u8(..8) == 0 { self.rng.u64(..300) } else { END };
         self.after(patience, move |world| world.finish(id));
         self.step(id, Event::Start);
@@ -249,13 +278,28 @@ impl World {
         let Attempt { key, router, .. } = self.attempts[&id];
         match verdict {
             Verdict::Granted(stop) => {
-                let cluster = self.cluster(id, stop);
-                let before = self.parties[key].told.replace(region_of(&cluster));
-                self.count(if before.is_some() { "told again" } else { "told" });
+                let (cluster, attempt) = (self.cluster(id, stop), &self.attempts[&id]);
+                let (region, party) = (region_of(&cluster), &mut self.parties[key]);
+                let is_first = party.told.is_empty();
+                let is_second = party.told.insert(region) && !is_first;
+                let was_out_of_sight = !attempt.had_record
+                    && party.told.iter().all(|told| *told == region || attempt.unreached[*told]);
+                let was_out_of_sight =
+                    was_out_of_sight || party.told_blind_at[region] >= Some(attempt.started);
+                for unseen in (0..REGIONS.len()).filter(|n| attempt.unreached[*n]) {
+                    party.told_blind_at[unseen] = (!attempt.had_record).then_some(self.now);
+                }
+                let side = usize::from(attempt.record.is_some());
+                let raced_unseen = party.told_at[1 - side] >= Some(attempt.started);
+                let was_split = party.told.len() > 2;
+                party.told_at[side] = Some(self.now);
+                self.count(if is_first { "told" } else { "told again" });
                 self.routers[router].memory.insert(key, cluster.name().clone());
-                if before.is_some_and(|before| before != region_of(&cluster)) {
-                    self.count("second servers");
-                    self.fault(key, "was told of a second server");
+                match (is_second && !was_split, was_out_of_sight, raced_unseen) {
+                    (false, ..) => {}
+                    (_, true, _) => self.count("second servers, with the first out of reach"),
+                    (_, _, true) => self.count("second servers, with Redis on one side"),
+                    _ => self.fault(key, "was told of a second server"),
                 }
                 self.check_told(key);
             }
@@ -267,13 +311,11 @@ impl World {
     }
 
     fn fault(&mut self, key: Key, what: &str) {
-        self.violation = (!self.parties[key].may_be_split)
-            .then(|| format!("party {key} {what}"))
-            .or(self.violation.take());
+        self.violation = Some(format!("party {key} {what}"));
     }
 
     fn check_told(&mut self, key: Key) {
-        if self.parties[key].told.is_some_and(|region| self.cleaned.contains(&(key, region))) {
+        if self.parties[key].told.iter().any(|region| self.cleaned.contains(&(key, *region))) {
             self.fault(key, "was told of a grant that was released");
         }
     }
@@ -281,66 +323,39 @@ impl World {
     /// It has ended, or its caller has left.
     fn finish(&mut self, id: u64) {
         let Some(Attempt { trip, key, router, .. }) = self.attempts.remove(&id) else { return };
-        if self.parties[key].told.is_none() {
+        if self.parties[key].told.is_empty() {
             self.retry(key);
         }
-        let needs_redis =
-            self.parties[key].has_key && self.sabotage != Some(Sabotage::CleanupsSkipRedis);
-        for (stop, doubt) in trip.leftovers() {
-            let cleanup = Cleanup::new(
-                trip.stops()[stop].cluster.clone(),
-                doubt,
-                needs_redis,
-                self.instant(),
-            );
-            if self.sabotage != Some(Sabotage::NothingIsCleanedUp) {
-                self.clean(
-                    cleanup.first_chore(),
-                    cleanup,
-                    key,
-                    (router, self.routers[router].life),
-                );
-            }
+        let cleans_up = match self.sabotage {
+            Some(Sabotage::CallersKeysAreCleanedUp) => true,
+            Some(Sabotage::NothingIsCleanedUp) => false,
+            _ => !self.parties[key].has_key,
+        };
+        for (stop, doubt) in trip.leftovers().filter(|_| cleans_up) {
+            let (cleanup, life) = (Cleanup::new(doubt, self.instant()), self.routers[router].life);
+            self.clean(cleanup, key, region_of(&trip.stops()[stop].cluster), (router, life));
         }
     }
 
-    fn clean(
-        &mut self,
-        chore: Chore,
-        mut cleanup: Cleanup,
-        key: Key,
-        (router, life): (usize, u32),
-    ) {
-        let (cluster, region) = (cleanup.cluster().clone(), region_of(cleanup.cluster()));
-        let back = move |world: &mut Self, done: Option<Done>| {
-            let clusters = Cluster::all_of(world.policies.clone());
-            let is_nameless = matches!(&done, Some(Done::OnRecord(name)) if !clusters.iter().any(|c| c.is_named(name)));
-            let is_dead = world.routers[router].life != life;
-            world.parties[key].may_be_stranded |= is_dead || is_nameless;
-            match cleanup.step(done.unwrap_or(Done::NotYet), &clusters, world.instant()) {
-                _ if is_dead => {}
-                Next::Do { chore, after } => world.after(after.as_millis() as u64, move |world| {
-                    world.clean(chore, cleanup, key, (router, life))
+    fn clean(&mut self, mut cleanup: Cleanup, key: Key, region: usize, by: (usize, u32)) {
+        let (router, life) = by;
+        let release = move |world: &mut Self| {
+            let released = world.regions[region].release(key);
+            world.cleaned.extend((released == Released::Yes).then_some((key, region)));
+            world.check_told(key);
+            released
+        };
+        self.call(router, region, release, move |world, released| {
+            if world.routers[router].life != life {
+                return world.parties[key].may_be_stranded = true;
+            }
+            match cleanup.step(released.unwrap_or(Released::Unanswered), world.instant()) {
+                Next::TryAgain { after } => world.after(after.as_millis() as u64, move |world| {
+                    world.clean(cleanup, key, region, by)
                 }),
                 Next::Recovered => world.count("recovered"),
-                Next::End => {}
+                Next::NothingThere | Next::GiveUp => {}
             }
-        };
-        match chore {
-            Chore::Read => self.redis(
-                move |redis| redis.records.get(&key).cloned().map_or(Done::NotYet, Done::OnRecord),
-                back,
-            ),
-            Chore::Bar(name) => self.redis(move |redis| redis.bar(key, &cluster, &name), back),
-            Chore::Release => {
-                let release = move |world: &mut Self| {
-                    let done = world.regions[region].release(key);
-                    world.cleaned.extend((done == Done::Released).then_some((key, region)));
-                    world.check_told(key);
-                    done
-                };
-                self.call(router, region, release, back);
-            }
-        }
+        });
     }
 }
