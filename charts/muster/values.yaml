@@ -161,7 +161,7 @@ tls:
   # With certManager, how long the client's certificate lasts.
   clientDuration: 43800h
 
-# Wakes Fleets from zero, and keeps allocator replicas out of each other's way.
+# Tells the autoscaler of waiting requests, and records which cluster has each key.
 redis:
   # bundled, external or none. `auto` is bundled, unless it has no password: with tls.source existing
   # or certManager, the chart makes none, and passwordSecret must name one.

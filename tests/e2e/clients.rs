@@ -145,25 +145,20 @@ async fn a_test_teams_certificate_cannot_take_a_production_server_by_any_route()
 }
 
 #[tokio::test]
-async fn keys_are_each_clients_own_and_those_from_before_the_list_still_replay() {
+async fn keys_are_each_clients_own() {
     let rig = Rig::new().await;
-    rig.space.add_servers(3, json!({})).await;
-    let (old, new) = (("idempotency-key", "old"), ("idempotency-key", "new"));
-    let before = rig.start(&[]).await;
-    assert_eq!(rig.caller(&before, &rig.prod).post("", whole(), old).await.server(), "g000");
+    rig.space.add_servers(2, json!({})).await;
+    let key = ("idempotency-key", "match-1");
     rig.list(json!({}));
     let allocator = rig.start(&[LIST]).await;
     let (qa, prod) = (rig.caller(&allocator, &rig.qa), rig.caller(&allocator, &rig.prod));
-    assert_eq!(prod.post("", whole(), old).await.server(), "g000");
-    assert_eq!(prod.post("", whole(), new).await.server(), "g001");
-    qa.post("/release", whole(), new).await.expect(404, "no server holds");
-    assert_eq!(qa.post("", whole(), new).await.server(), "g002");
-    assert_eq!(prod.post("", whole(), new).await.server(), "g001");
-    for (key, server) in [(new, "g001"), (old, "g000")] {
-        assert_eq!(prod.post("/release", whole(), key).await.server(), server);
-        prod.post("", whole(), key).await.expect(400, "was released");
-    }
-    assert_eq!(rig.space.servers_in("Allocated").await, ["g002"]);
+    assert_eq!(prod.post("", whole(), key).await.server(), "g000");
+    qa.post("/release", whole(), key).await.expect(404, "no server holds");
+    assert_eq!(qa.post("", whole(), key).await.server(), "g001");
+    assert_eq!(prod.post("", whole(), key).await.server(), "g000");
+    assert_eq!(prod.post("/release", whole(), key).await.server(), "g000");
+    prod.post("", whole(), key).await.expect(400, "was released");
+    assert_eq!(rig.space.servers_in("Allocated").await, ["g001"]);
 }
 
 #[tokio::test]

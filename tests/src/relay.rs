@@ -43,6 +43,7 @@ type Rule = Box<dyn FnMut(&Value) -> Fault + Send>;
 
 pub struct Relay {
     pub kubeconfig: PathBuf,
+    pub url: String,
     shared: Arc<Shared>,
     _task: AbortOnDropHandle<()>,
 }
@@ -58,6 +59,9 @@ struct Shared {
     /// Watches get 410 Gone until the next list of servers.
     expired: Mutex<bool>,
     calls: Mutex<Vec<String>>,
+    /// Each write holds a copy until the API server has answered it.
+    writing: Arc<()>,
+    is_cut_off: Mutex<bool>,
     /// The time that each write takes in a queue, and when that will be empty.
     queue: Mutex<Option<(Duration, Instant)>>,
 }
@@ -74,6 +78,8 @@ impl Relay {
             gate: Mutex::default(),
             expired: Mutex::new(false),
             calls: Mutex::default(),
+            writing: Arc::default(),
+            is_cut_off: Mutex::new(false),
             queue: Mutex::default(),
         });
         let serving = shared.clone();
@@ -87,6 +93,7 @@ impl Relay {
         });
         Self {
             kubeconfig: cluster.kubeconfig_for(&url, &cluster.token),
+            url,
             shared,
             _task: AbortOnDropHandle::new(task),
         }
@@ -131,6 +138,16 @@ impl Relay {
         self.freeze_watches(false);
     }
 
+    /// From now on, no call is answered and no watch of servers delivers.
+    pub fn cut_off(&self) {
+        *self.shared.is_cut_off.lock() = true;
+        self.freeze_watches(true);
+    }
+
+    pub fn is_writing(&self) -> bool {
+        Arc::strong_count(&self.shared.writing) > 1
+    }
+
     /// Each call so far, as its method and path.
     pub fn calls(&self) -> Vec<String> {
         self.shared.calls.lock().clone()
@@ -151,6 +168,10 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Re
     let mut body = body.collect().await.map_err(io::Error::other)?.to_bytes();
     let path = head.uri.to_string();
     shared.calls.lock().push(format!("{} {path}", head.method));
+    if *shared.is_cut_off.lock() {
+        return std::future::pending().await;
+    }
+    let writing = (head.method == Method::PATCH).then(|| shared.writing.clone());
     if path.contains("/gameservers?limit") {
         *shared.expired.lock() = false;
     }
@@ -185,6 +206,7 @@ async fn relay(shared: Arc<Shared>, request: Request<Incoming>) -> io::Result<Re
     };
     // In a task, so that a write goes on when its sender hangs up, as it would on a network.
     let sent = tokio::spawn(async move {
+        let _writing = writing;
         if let Some(delay) = delay {
             sleep(delay).await;
         }

@@ -60,12 +60,16 @@ impl Space {
     }
 
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        self.request_via(&self.cluster.url(), method, path)
+    }
+
+    pub fn request_via(&self, server: &str, method: Method, path: &str) -> reqwest::RequestBuilder {
         let content = if method == Method::PATCH {
             "application/merge-patch+json"
         } else {
             "application/json"
         };
-        let url = self.cluster.url() + &path.replace('*', &self.name);
+        let url = server.to_owned() + &path.replace('*', &self.name);
         self.http
             .request(method, url)
             .bearer_auth(&self.cluster.token)

@@ -97,6 +97,13 @@ groups:
         annotations:
           summary: "Allocator {{ $labels.instance }} cannot watch GameServers."
           action: Its /ready says why. Check the API server and the allocator's role.
+      - alert: MusterReplicaAlone
+        expr: muster_allocator_alone == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Allocator {{ $labels.instance }} decides by itself, so priorities and hold-back are not exact."
+          action: Its log says why. It needs the right to its Lease, and to reach the leader's --replica-port.
       - alert: MusterRedisDown
         expr: muster_allocator_redis_up == 0 or muster_autoscaler_redis_up == 0
         for: 5m

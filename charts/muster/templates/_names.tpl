@@ -67,3 +67,9 @@ labels:
 {{- range $key, $value := .Values.allocator.apiService }}{{ $_ := set $defaults $key $value }}{{ end }}
 {{- toYaml $defaults }}
 {{- end }}
+
+{{/* Where allocator replicas reach each other: 8445, unless another of their ports has that number. */}}
+{{- define "muster.replicaPort" -}}
+{{- $api := include "muster.apiService" . | fromYaml -}}
+{{- without (list 8445 8446 8447 8448) (int .Values.allocator.httpPort) (int .Values.allocator.grpcPort) (int $api.port) | first -}}
+{{- end }}

@@ -14,11 +14,12 @@
 {{- $labels = dict "multicluster.agones.dev/role" "allocator" }}
 {{- end }}
 
-{{- $ports := dict $http $values.httpPort }}
+{{- $ports := dict $http $values.httpPort "replicas" (include "muster.replicaPort" .) }}
 {{- if $split }}{{ $_ := set $ports "grpc" $values.grpcPort }}{{ end }}
 {{- $args := list
   (printf "--http-port=%d" (int $values.httpPort))
   (printf "--grpc-port=%d" (int $values.grpcPort))
+  (printf "--replica-port=%s" $ports.replicas)
   (printf "--http-unallocated-status-code=%d" (int $values.unallocatedStatusCode))
   (printf "--max-connection-age=%s" $values.maxConnectionAge)
   (printf "--idle-timeout=%s" (dig "idleTimeout" "120s" $values))

@@ -4,7 +4,9 @@
 {{- $rules := dict }}
 {{- if .Values.allocator.enabled }}
 {{- $ports := list (dict "port" .Values.allocator.httpPort) (dict "port" .Values.allocator.grpcPort) | uniq }}
-{{- $_ := set $rules "allocator" (list (dict "from" $values.allocatorFrom "ports" $ports) $admin) }}
+{{- $own := dict "podSelector" (dict "matchLabels" (include "muster.selector" (list . "allocator") | fromYaml)) }}
+{{- $replicas := dict "from" (list $own) "ports" (list (dict "port" (include "muster.replicaPort" . | int))) }}
+{{- $_ := set $rules "allocator" (list (dict "from" $values.allocatorFrom "ports" $ports) $admin $replicas) }}
 {{- $api := include "muster.apiService" . | fromYaml }}
 {{- if $api.enabled }}
 {{- /* No selector can name the API server. The port itself admits nobody else. */}}

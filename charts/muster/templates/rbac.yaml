@@ -63,14 +63,11 @@ metadata:
 {{- range $.Values.namespaces | default (list "") | uniq }}
 {{- include "muster.role" (dict "root" $ "name" (printf "%s-%s" $account $.Release.Namespace) "account" $account "rules" $rules "namespace" .) }}
 {{- end }}
-{{- $hasRules := and (eq $component "allocator") (dig "rules" "enabled" true $.Values.AsMap) }}
 {{- if or (empty $.Values.namespaces) (dig "rules" "watchNodes" true $.Values.AsMap) }}
 {{- $rules := "- {apiGroups: [\"\"], resources: [nodes], verbs: [list, watch]}" }}
 {{- include "muster.role" (dict "root" $ "name" (printf "%s-%s-nodes" $account $.Release.Namespace) "account" $account "rules" $rules) }}
 {{- end }}
-{{- if or $hasRules (eq $component "autoscaler") }}
 {{- $leases := "- {apiGroups: [coordination.k8s.io], resources: [leases]" }}
 {{- $rules := printf "%s, verbs: [create]}\n%s, resourceNames: [%s], verbs: [get, update]}" $leases $leases $account }}
 {{- include "muster.role" (dict "root" $ "name" (print $account "-lease") "account" $account "rules" $rules "namespace" $.Release.Namespace) }}
-{{- end }}
 {{- end }}

@@ -25,7 +25,7 @@ metadata:
   {{- include "muster.metadata" (list . "" "redis") | nindent 2 }}
 spec:
   replicas: 1
-  # Two at once would each hold half of the claims.
+  # With two at once, an allocator and the autoscaler could each reach a different one.
   strategy: {type: Recreate}
   selector:
     matchLabels:

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 pub use kubernetes::{
-    Choice, ConnectError, Fitness, Kube, Lease, PastEvent, WriteRate, current_context,
+    Choice, ConnectError, Fitness, Held, Kube, Lease, PastEvent, WriteRate, current_context,
 };
 pub use lives::ServerLives;
 use muster_fleet::StartTimes;

@@ -61,7 +61,6 @@ impl Rig {
             max_writes: 64,
 
             share_writes: true,
-            claims: false,
             rests: false,
             is_dry_run: false,
         };
@@ -195,10 +194,9 @@ fn beside_lookups(lookups: u64) -> Duration {
     let wait_until = Some(rig.now.instant + Duration::from_secs(600));
     for n in 0..lookups {
         let key = KeyReceipt { hash: n.into(), fingerprint: 1 };
-        let lookup =
-            Lookup { namespace: "".into(), key, wait_until, seen: Some(KeyPhase::Waiting) };
         let waiter = Arc::new(request("other", Wanted::Ready));
         let order = Order { request: waiter, key: Some(key), wait_until, ..Order::default() };
+        let lookup = Order { seen: Some(KeyPhase::Waiting), ..order.clone() };
         rig.step(Event::Order(TicketId(u64::MAX - 2 * n), order));
         rig.step(Event::Lookup(TicketId(u64::MAX - 2 * n - 1), lookup));
     }

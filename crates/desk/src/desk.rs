@@ -1,24 +1,29 @@
 //! The one way in. It routes each event, and each ticket, to the part whose job it is.
 
-use std::{mem, sync::Arc, time::Instant};
-
-use muster_model::{KeyHash, KeyReceipt, Name, Now, Server, State, Uid};
-use muster_selection::{Budget, Index, Request};
-
-use crate::{
-    Config, Effect, Event, IoId, KeyNews, Order, Refusal, Reply, TicketId,
-    acknowledgements::Acknowledgements,
-    keys::Keys,
-    lanes::{Lanes, Unplaced},
-    limits::SWEEP_EVERY,
-    lookups::Lookups,
-    ticket::{Purpose, Ticket},
-    waiters::Waiters,
-    work::{News, Owner, Work},
+use std::{
+    collections::BTreeMap,
+    mem,
+    ops::ControlFlow::{Break, Continue},
+    sync::Arc,
+    time::Instant,
 };
 
-/// Placing a ticket costs about as much of a [`Budget`] as this.
-const COST_OF_A_TURN: usize = 64;
+use foldhash::HashSet;
+use muster_model::{Name, Now, Server, Uid};
+use muster_selection::{Index, Request};
+
+use crate::{
+    Answer, Config, Effect, Ending, Event, IoId, Order, Refusal, TicketId, acknowledged,
+    acknowledgements::{Acknowledgements, View},
+    keys::Keys,
+    lanes::{Lanes, Search, Unplaced},
+    limits::SWEEP_EVERY,
+    lookups::Lookups,
+    moment::Moment,
+    next::{Agenda, News, Next},
+    ticket::{Place, Purpose, Ticket},
+    waiters::Waiters,
+};
 
 pub struct Desk {
     keys: Keys,
@@ -26,19 +31,29 @@ pub struct Desk {
     waiters: Waiters,
     acknowledgements: Acknowledgements,
     lookups: Lookups,
-    work: Work,
+    agenda: Agenda,
+    left: HashSet<TicketId>,
+    /// After a hand-over, tickets gather until then, so that they keep the order which they had.
+    gathering: Option<(Instant, BTreeMap<Place, Ticket>)>,
+    rng: fastrand::Rng,
+    now: Now,
     sweep_at: Instant,
 }
 
 impl Desk {
     pub fn new(config: Config, now: Now) -> Self {
+        let mut rng = fastrand::Rng::with_seed(config.replica);
         Self {
-            keys: Keys::default(),
-            lanes: Lanes::new(&config),
-            waiters: Waiters::default(),
+            keys: Keys::new(config.is_dry_run),
+            lanes: Lanes::new(config, rng.fork()),
+            waiters: Waiters::new(config.max_waiters),
             acknowledgements: Acknowledgements::default(),
             lookups: Lookups::default(),
-            work: Work::new(config, now),
+            agenda: Agenda::default(),
+            left: HashSet::default(),
+            gathering: None,
+            rng,
+            now,
             sweep_at: now.instant,
         }
     }
@@ -46,139 +61,201 @@ impl Desk {
     /// Takes in an event, then places every ticket that it displaced or woke. So no later request
     /// can take a server from one that was waiting for it.
     pub fn step(&mut self, event: Event, now: Now) -> Vec<Effect> {
-        (self.work.now, self.work.budget) = (now, Budget::slice());
+        self.now = now;
+        self.lanes.renew_budget();
         self.take_in(event);
         loop {
-            let Self { keys, lanes, waiters, lookups, work, .. } = self;
-            if let Some(news) = work.news.pop_front() {
+            let Self { keys, lanes, waiters, acknowledgements, lookups, agenda, left, .. } = self;
+            if let Some(news) = agenda.take_news() {
                 self.pass_on(news);
             } else if let Some(key) = keys.take_changed() {
-                keys.changed(key, work);
-                lookups.changed(key, keys, lanes, work);
-            } else if let Some(ticket) = work.unplaced.pop_front() {
-                self.place(ticket, None);
-            } else if let Some(uid) = work.changed.pop() {
+                agenda.add_all(keys.changed(key, now.instant));
+                agenda.add_all(lookups.changed(key, keys, lanes, now));
+            } else if let Some(ticket) = agenda.take_pick() {
+                self.place(ticket, None, Search::Freely);
+            } else if let Some(uid) = agenda.take_offer() {
                 self.offer(&uid);
             } else if lanes.take_reopened() {
-                waiters.wake_shut_out(work);
-            } else if !lanes.start_next_write(&|ticket| keys.is_free(ticket, now.instant), work) {
-                return mem::take(&mut work.effects);
+                agenda.add_all(waiters.wake_shut_out(now.instant));
+            } else if let Some(next) = lanes.start_next_write(
+                &|ticket| keys.is_free(ticket, now.instant),
+                &|server, rule| acknowledgements.record_of(server, rule),
+                Moment::new(now, left),
+            ) {
+                agenda.add_all(next);
+            } else {
+                return agenda.take_effects();
             }
         }
     }
 
     fn take_in(&mut self, event: Event) {
-        let Self { keys, lanes, waiters, acknowledgements, lookups, work, .. } = self;
-        let now = work.now.instant;
+        let Self { keys, lanes, waiters, acknowledgements, lookups, agenda, left, .. } = self;
+        let (at, now) = (Moment::new(self.now, left), self.now.instant);
         match event {
             Event::Order(id, order) => self.admit(id, Purpose::Allocate, order),
-            Event::Release(id, request, key) => {
-                let order = Order { request, key: Some(key), ..Order::default() };
-                self.admit(id, Purpose::Release, order);
-            }
+            Event::Release(id, order) => self.admit(id, Purpose::Release, order),
             Event::RuleWrite(id, write) => self.admit(id, Purpose::Rule(write), Order::default()),
-            Event::Lookup(id, lookup) => lookups.admit(id, lookup, keys, lanes, work),
-            Event::WaitingElsewhere(waiting) => waiters.hear(waiting, now),
-            Event::Heard(KeyNews::Waiting(key)) => {
-                lookups.waits_elsewhere(key.hash, keys, lanes, work)
+            Event::Lookup(id, order) => {
+                agenda.add_all(lookups.admit(id, order, keys, lanes, at.now))
             }
-            Event::Heard(news) => keys.hear(news, |id| waiters.key_of(id), lanes, work),
-            Event::Listing(namespace) => keys.begin_list(&namespace),
-            Event::Listed(namespace, at) => keys.end_list(&namespace, at, now),
-            Event::Rules(rulebook) => lanes.set_rules(rulebook, work),
-            Event::Left(id) if lookups.withdraw(id, keys, work) => {}
+            Event::Left(id) if lookups.withdraw(id) => {}
             Event::Left(id) => {
-                waiters.withdraw(id, work);
-                acknowledgements.review(id, keys, lanes, work);
+                left.insert(id);
+                agenda.add(Next::News(News::Wake(id)));
+                agenda.add_all(waiters.refuse(id, Refusal::NoServer, now));
+            }
+            Event::Rules(rulebook) => agenda.add_all(lanes.set_rules(rulebook)),
+            Event::Listing(namespace) => keys.begin_list(&namespace),
+            Event::Listed(namespace, version) => {
+                keys.end_list(&namespace, version, now);
+                agenda.add_all(acknowledgements.review_all(View { keys, lanes, at }));
+                agenda.add_all(lookups.review_all(keys, lanes, at.now));
             }
             Event::Seen(server) => {
-                let was = lanes.confirmed(&server.meta.uid).map(|old| old.status.state);
-                let server = lanes.see(server, work);
-                keys.see(&server, was.is_some(), lanes.acknowledged_until(&server), now);
+                let was_known = lanes.confirmed(&server.meta.uid).is_some();
+                let (server, next) = lanes.see(server, at);
+                agenda.add_all(next);
+                let until = acknowledged::until(lanes.acknowledge_for(&server), &server);
+                keys.see(&server, was_known, until, now);
                 acknowledgements.watch_showed(&server);
-                if server.is(State::Ready)
-                    && was != Some(State::Ready)
-                    && waiters.is_outranked(&server, now)
-                {
-                    lanes.leave_to_others(&server.meta.uid, work);
-                }
             }
             Event::Gone(uid) => {
-                lanes.forget(&uid, work);
+                agenda.add_all(lanes.forget(&uid));
                 keys.forget(&uid, now);
             }
-            Event::Reply(call, reply) => self.take_reply(call, reply),
+            Event::Reply(IoId::OfLane(call), reply) => {
+                agenda.add_all(lanes.take_reply(call, reply, at))
+            }
+            Event::Reply(IoId::OfKey(call), reply) => {
+                if let Some((server, ticket)) = keys.take_read(call) {
+                    agenda.add_all(lanes.learn_from(&server, reply, at));
+                    agenda.add(Next::Pick(ticket));
+                }
+            }
             Event::Tick => self.tick(),
+            Event::Endings(endings) => endings.into_iter().for_each(|one| keys.hear_of(one, now)),
+            Event::Decide { .. } if waiters.is_closed() => {}
+            Event::Decide { from } => {
+                waiters.open();
+                lookups.open();
+                self.gathering.get_or_insert_with(|| (from, BTreeMap::new())).0 = from;
+            }
+            Event::PassOn => {
+                agenda.add_all(waiters.send_away(now));
+                agenda.add_all(lookups.send_away(keys, lanes, at.now));
+            }
             Event::Close => {
-                waiters.close(work);
-                acknowledgements.close(work);
-                lookups.close(keys, lanes, work);
+                agenda.add_all(waiters.close(now));
+                agenda.add_all(lookups.send_away(keys, lanes, at.now));
+                acknowledgements.close(now);
+                lanes.close();
             }
         }
     }
 
-    fn admit(&mut self, id: TicketId, purpose: Purpose, mut order: Order) {
-        order.key.take_if(|_| order.is_dry_run);
-        let ticket = self.work.ticket(id, purpose, order);
-        self.keys.admit(ticket, &mut self.work);
+    fn admit(&mut self, id: TicketId, purpose: Purpose, order: Order) {
+        let now = self.now.instant;
+        let ticket = Ticket::new(id, purpose, order, self.rng.u64(..), now);
+        self.open_if_due();
+        match &mut self.gathering {
+            Some((_, gathered)) => _ = gathered.insert(ticket.place(), ticket),
+            None => self.agenda.add_all(self.keys.admit(ticket)),
+        }
     }
 
-    fn take_reply(&mut self, call: IoId, reply: Reply) {
-        let Self { keys, lanes, work, .. } = self;
-        match work.end_call(call) {
-            Some(Owner::Lane(uid)) => lanes.take_reply(&uid, reply, work),
-            Some(Owner::KeyRead(key, server)) => {
-                lanes.learn_from(&server, reply, work);
-                keys.resume(key, |_| true, work);
-            }
-            _ => {}
+    fn open_if_due(&mut self) {
+        if let Some((_, gathered)) = self.gathering.take_if(|(until, _)| *until <= self.now.instant)
+        {
+            gathered.into_values().for_each(|ticket| self.agenda.add_all(self.keys.admit(ticket)));
         }
     }
 
     fn pass_on(&mut self, news: News) {
-        let Self { keys, lanes, waiters, acknowledgements, work, .. } = self;
+        let Self { keys, lanes, waiters, acknowledgements, agenda, left, .. } = self;
+        let (at, now) = (Moment::new(self.now, left), self.now.instant);
         match news {
-            News::Ended(key, ticket) => keys.pass_turn(key, ticket, work),
-            News::Foreseen(server) => keys.foresee(&server, work.now.instant),
-            News::Released(key, from) => keys.release(key, Some(&from), work.now.instant),
+            News::Ended(ticket, answer) => self.end(&ticket, answer),
             News::Committed(ticket, answer, between) => {
-                keys.committed(*ticket, answer, between, work)
+                agenda.add(keys.committed(ticket, answer, between, now))
             }
             News::Granted(ticket, grant) => {
-                acknowledgements.check(*ticket, grant, keys, lanes, work)
+                let key = ticket.key_hash();
+                let (next, waits_until) =
+                    acknowledgements.check(ticket, grant, View { keys, lanes, at });
+                agenda.add_all(next);
+                if let Some((key, until)) = key.zip(waits_until) {
+                    keys.keep_line_until(key, until);
+                }
             }
-            News::Changed(uid) => acknowledgements.changed(&uid, keys, lanes, work),
+            News::Foreseen(server) => keys.foresee(&server, now),
+            News::Released(key, from) => keys.release(key, Some(&from), now),
+            News::Changed(uid, old) => agenda.add_all(acknowledgements.changed(
+                &uid,
+                old.as_deref(),
+                View { keys, lanes, at },
+            )),
+            News::Silent(silent) => lanes.set_silent(silent),
             News::Wake(id) => {
-                waiters.wake(id, work);
-                acknowledgements.review(id, keys, lanes, work);
+                agenda.add_all(waiters.wake(id, now));
+                agenda.add_all(acknowledgements.review(id, View { keys, lanes, at }));
             }
         }
     }
 
+    fn end(&mut self, ticket: &Ticket, answer: Result<Answer, Refusal>) {
+        if !self.left.remove(&ticket.id()) && ticket.has_caller() {
+            self.agenda.add(Next::Effect(Effect::Answer(ticket.id(), answer)));
+        }
+        self.agenda.add_all(self.keys.pass_turn(ticket, self.now.instant));
+    }
+
     /// `offered` is a server that has just come to fit a ticket which was waiting.
-    fn place(&mut self, mut ticket: Ticket, offered: Option<&Uid>) {
-        let Self { keys, lanes, waiters, work, .. } = self;
+    fn place(&mut self, mut ticket: Ticket, offered: Option<&Uid>, search: Search) {
+        let Self { keys, lanes, waiters, agenda, left, .. } = self;
+        let (at, now) = (Moment::new(self.now, left), self.now.instant);
         if !ticket.allocates() {
-            let found = match work.unless_expired(ticket) {
-                Some(ticket) if ticket.key.is_some() => keys.check_release(ticket, lanes, work),
-                ticket => ticket.and_then(|ticket| Some((ticket.server()?.clone(), ticket))),
-            };
-            return found.into_iter().for_each(|(uid, ticket)| lanes.take_back(&uid, ticket, work));
+            return self.take_back(ticket);
         }
         // A ticket that its key holds up is offered nothing meanwhile, so it must search anew.
-        let searched = mem::take(&mut ticket.searched);
-        let ticket = keys.check(ticket, lanes, work).and_then(|ticket| work.unless_expired(ticket));
-        match ticket.and_then(|ticket| lanes.place(Ticket { searched, ..ticket }, offered, work)) {
+        let searched = mem::take(ticket.searched_mut());
+        let mut ticket = match keys.check(ticket, lanes, at) {
+            Continue(ticket) => ticket,
+            Break(next) => return agenda.add_all(next),
+        };
+        if let Some(refusal) = at.expiry(&ticket) {
+            return agenda.add(Next::refuse(ticket, refusal));
+        }
+        *ticket.searched_mut() = searched;
+        let (unplaced, next) = lanes.place(ticket, offered, search, at);
+        agenda.add_all(next);
+        match unplaced {
+            None => {}
             Some((ticket, Unplaced::Searching { has_begun_view })) => {
                 waiters.search_later(ticket, has_begun_view)
             }
-            Some((ticket, Unplaced::Lacking(lack))) if ticket.may_wait(work.now.instant) => {
-                if let Some(ticket) = keys.unless_release_waits(ticket, work) {
-                    waiters.wait(ticket, lack, work);
-                }
+            Some((ticket, Unplaced::Lacking(_))) if !ticket.may_wait(now) => {
+                agenda.add(Next::refuse(ticket, Refusal::NoServer))
             }
-            Some((ticket, Unplaced::Lacking(_))) => work.refuse(ticket, Refusal::NoServer),
-            None => {}
+            Some((ticket, Unplaced::Lacking(lack))) => match keys.unless_release_waits(ticket, now)
+            {
+                Continue(ticket) => agenda.add_all(waiters.wait(ticket, lack, now)),
+                Break(next) => agenda.add(next),
+            },
+        }
+    }
+
+    fn take_back(&mut self, ticket: Ticket) {
+        let Self { keys, lanes, agenda, left, .. } = self;
+        let at = Moment::new(self.now, left);
+        let found = match (at.expiry(&ticket), ticket.server().cloned()) {
+            (Some(refusal), _) => Break(Some(Next::refuse(ticket, refusal))),
+            (None, Some(server)) => Continue((server, ticket)),
+            (None, None) => keys.check_release(ticket, lanes, at),
+        };
+        match found {
+            Continue((server, ticket)) => agenda.add_all(lanes.take_back(&server, ticket, at)),
+            Break(next) => agenda.add_all(next),
         }
     }
 
@@ -188,45 +265,45 @@ impl Desk {
         let mut after = None;
         while !self.waiters.is_empty()
             && !self.lanes.has_parked(uid)
-            && let Some(ticket) =
-                self.waiters.take_next_for(uid, after, self.lanes.index(), &mut self.work)
+            && let Some((ticket, next)) =
+                self.waiters.take_next_for(uid, after, self.lanes.index(), self.now.instant)
         {
-            after = Some(ticket.place);
-            self.place(ticket, Some(uid));
+            self.agenda.add_all(next);
+            after = Some(ticket.place());
+            self.place(ticket, Some(uid), Search::Freely);
         }
     }
 
     /// When the next [`Event::Tick`] is due. It may be at once.
     pub fn next_tick(&self) -> Option<Instant> {
-        let (now, needs_sweep) =
-            (self.work.now.instant, !(self.lanes.is_idle() && self.keys.is_idle()));
-        let sweep_at = needs_sweep.then_some(self.sweep_at);
+        let (now, needs_sweep) = (self.now.instant, !(self.lanes.is_idle() && self.keys.is_idle()));
         let times = [
-            self.work.next_alarm(),
             self.lanes.next_tick(now),
+            self.keys.next_tick(),
             self.waiters.next_tick(now),
-            sweep_at,
+            self.acknowledgements.next_tick(),
+            self.lookups.next_tick(),
+            self.gathering.as_ref().map(|(until, _)| *until),
+            needs_sweep.then_some(self.sweep_at),
         ];
         times.into_iter().flatten().min()
     }
 
     fn tick(&mut self) {
-        let Self { keys, lanes, waiters, acknowledgements, lookups, work, sweep_at } = self;
-        while let Some(owner) = work.take_due_alarm() {
-            match owner {
-                Owner::Lane(uid) => lanes.alarm(&uid, work),
-                Owner::Key(key) | Owner::KeyRead(key, _) => keys.alarm(key, work),
-                Owner::Acknowledgement(id) => acknowledgements.review(id, keys, lanes, work),
-                Owner::Lookup(id) => lookups.review(id, keys, lanes, work),
-            }
+        self.open_if_due();
+        let Self { keys, lanes, waiters, acknowledgements, lookups, agenda, left, .. } = self;
+        let (at, now) = (Moment::new(self.now, left), self.now.instant);
+        agenda.add_all(lanes.tick(at));
+        agenda.add_all(keys.tick(now));
+        agenda.add_all(acknowledgements.tick(View { keys, lanes, at }));
+        agenda.add_all(lookups.tick(keys, lanes, at.now));
+        agenda.add_all(waiters.tick(now));
+        if self.sweep_at <= now {
+            self.sweep_at = now + SWEEP_EVERY;
+            agenda.add_all(lanes.sweep(at));
+            agenda.add_all(keys.sweep(at));
         }
-        waiters.tick(work);
-        if *sweep_at <= work.now.instant {
-            *sweep_at = work.now.instant + SWEEP_EVERY;
-            lanes.sweep(work);
-            keys.sweep(work);
-        }
-        if lanes.index_on(work) {
+        if lanes.index_on() {
             self.search_on();
         }
     }
@@ -236,13 +313,11 @@ impl Desk {
         // The next view may replace the one just built, so the ticket that began it looks first.
         // It may not begin another at once, or no other ticket would ever get a view.
         if let Some(ticket) = self.waiters.take_builder() {
-            let budget = mem::replace(&mut self.work.budget, Budget::none());
-            self.place(ticket, None);
-            self.work.budget = budget;
+            self.place(ticket, None, Search::OnlyViews);
         }
         while let Some(ticket) = self.waiters.take_searcher() {
-            self.place(ticket, None);
-            if !self.work.budget.spend(COST_OF_A_TURN) || self.index().is_building() {
+            self.place(ticket, None, Search::Freely);
+            if !self.lanes.may_search_on() {
                 return;
             }
         }
@@ -272,11 +347,8 @@ impl Desk {
 
     /// Those that are demand, in the order in which they are served.
     pub fn waiting_requests(&self) -> Vec<Arc<Request>> {
-        self.waiters
-            .tickets()
-            .filter(|ticket| !ticket.is_dry_run)
-            .map(|ticket| ticket.request.clone())
-            .collect()
+        let real = self.waiters.tickets().filter(|ticket| !ticket.is_dry_run());
+        real.map(|ticket| ticket.request().clone()).collect()
     }
 
     /// Whether a server would match but for pending writes that may well fail.
@@ -290,13 +362,18 @@ impl Desk {
         self.lanes.is_held(server)
     }
 
-    /// A server that holds the key, as it is committed.
-    pub fn holder_of(&self, key: KeyHash) -> Option<&Arc<Server>> {
-        self.keys.holder_of(key, &self.lanes)
+    /// Whether the watch is so late with a write that keys are refused.
+    pub fn is_watch_behind(&self, now: Now) -> bool {
+        self.keys.is_watch_behind(now.instant)
     }
 
-    pub fn has_released(&self, key: KeyReceipt) -> bool {
-        self.keys.has_released(key)
+    /// The recent ends that it knows of, for another replica's [`Event::Endings`].
+    pub fn endings(&self, now: Now) -> Vec<Ending> {
+        self.keys.endings(now.instant).collect()
+    }
+
+    pub fn is_writing(&self) -> bool {
+        self.lanes.is_writing()
     }
 
     /// Whether it has no ticket, and nothing under way.
@@ -306,6 +383,7 @@ impl Desk {
             && self.keys.is_idle()
             && self.acknowledgements.is_idle()
             && self.lookups() == 0
-            && self.work.is_idle()
+            && self.left.is_empty()
+            && self.gathering.as_ref().is_none_or(|(_, gathered)| gathered.is_empty())
     }
 }

@@ -7,6 +7,8 @@ use muster_model::Backoff;
 /// How often tickets in lanes and behind keys are checked for having expired or left.
 pub const SWEEP_EVERY: Duration = Duration::from_millis(500);
 
+/// A request that would queue for longer takes another server, if one will do.
+pub const LONGEST_QUEUE: Duration = Duration::from_millis(250);
 /// A request whose write has not started by this age is turned away.
 pub const QUEUE_LIMIT: Duration = Duration::from_secs(10);
 /// A request that has lost this many races gives up at this age, so that its 409 comes within 5 s.
@@ -14,7 +16,7 @@ pub const QUEUE_LIMIT: Duration = Duration::from_secs(10);
 pub const MOST_LOSSES: u32 = 4;
 pub const CONTENTION_LIMIT: Duration = Duration::from_secs(4);
 /// For this long a request takes turns with other writers on its best selector's servers. After
-/// that it also considers its later selectors, so that a busier replica cannot starve it.
+/// that it also considers its later selectors, so that a busier writer cannot starve it.
 pub const FIRST_SELECTOR_ONLY: Duration = Duration::from_secs(1);
 /// How long a request keeps trying an API server that turns it away.
 pub const BUSY_LIMIT: Duration = Duration::from_secs(3);
@@ -25,21 +27,17 @@ const _: () = assert!(rising(&[LAST_BACKOFF, LONGEST_REST, STALL, BUSY_LIMIT, QU
 
 pub const BACKOFF: Backoff = Backoff::new(Duration::from_millis(25), LAST_BACKOFF);
 pub const LAST_BACKOFF: Duration = Duration::from_secs(1);
-/// Another replica's turn on a server is as long as the write just made, up to this.
-pub const LONGEST_TURN: Duration = Duration::from_millis(30);
 
 /// A busy server is left to its game for this long. That may have a second thing to write, which the first made it lose.
 pub const LONGEST_REST: Duration = Duration::from_millis(1300);
 
 /// How long the watch has to show what a write conflicted with, before the server is read.
 pub const WATCH_GRACE: Duration = Duration::from_millis(100);
-/// How long to wait for another replica's claimed write before claiming again.
-pub const CLAIM_GRACE: Duration = Duration::from_millis(500);
 /// A read after a conflict is a shortcut, and must not eat the time for other servers.
 pub const READ_LIMIT: Duration = Duration::from_millis(500);
 /// A server that nobody is waiting for is left to the watch this long, which costs no read.
 pub const LONGEST_HOLD: Duration = Duration::from_secs(5);
-const _: () = assert!(rising(&[LONGEST_TURN, WATCH_GRACE, CLAIM_GRACE, FIRST_SELECTOR_ONLY]));
+const _: () = assert!(rising(&[WATCH_GRACE, READ_LIMIT, FIRST_SELECTOR_ONLY]));
 
 /// How long a write whose reply was lost is pursued before its callers get 504.
 pub const SETTLE_LIMIT: Duration = Duration::from_secs(10);
@@ -74,12 +72,8 @@ pub const SILENT_NODE_LIFE: Duration = Duration::from_secs(90);
 /// Past its time to acknowledge, a grant may be taken back for this long. After twice as long, it
 /// counts as told.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(30);
-/// A new server is left this long to another replica's waiter of a higher priority.
-pub const HIGHER_PRIORITYS_TURN: Duration = Duration::from_millis(200);
-/// How long a lookup of a key that is not known waits for the watch, and for other replicas.
+/// How long a lookup of a key that is not known waits for the watch.
 pub const LOOKUP_GRACE: Duration = Duration::from_millis(250);
-/// How long the news counts that a request waits at another replica.
-pub const WAIT_NEWS_LIFE: Duration = Duration::from_secs(2);
 
 const fn rising(durations: &[Duration]) -> bool {
     match durations {

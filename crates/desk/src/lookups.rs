@@ -4,31 +4,47 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use foldhash::HashMap;
-use muster_model::{KeyHash, KeyPhase};
+use muster_model::{KeyHash, KeyPhase, KeyReceipt, Now, Text};
 
 use crate::{
-    Answer, Effect, KeyNews, KeyStatus, Lookup, Refusal, TicketId,
+    Answer, Effect, KeyStatus, Order, Refusal, TicketId,
+    alarms::Alarms,
     keys::Keys,
     lanes::Lanes,
-    limits::{LOOKUP_GRACE, WAIT_NEWS_LIFE, WATCH_LIMIT},
-    work::{Owner, Work},
+    limits::{LOOKUP_GRACE, WATCH_LIMIT},
+    next::Next,
 };
 
 #[derive(Default)]
 pub(crate) struct Lookups {
-    open: HashMap<TicketId, Open>,
+    open: HashMap<TicketId, Lookup>,
     by_key: BTreeSet<(KeyHash, TicketId)>,
+    alarms: Alarms<TicketId>,
+    /// Whether another replica is to be asked.
+    is_shut: bool,
 }
 
-struct Open {
-    lookup: Lookup,
-    /// What it waits for a change from, once that is known. The inner `None` is an unknown key.
-    from: Option<Option<KeyPhase>>,
+struct Lookup {
+    namespace: Text,
+    key: KeyReceipt,
+    wait_until: Option<Instant>,
+    known: Known,
     /// When it stops waiting for the watch to show more.
-    doubt_ends: Option<Instant>,
-    /// Until when its request counts as waiting at another replica.
-    waits_elsewhere_until: Option<Instant>,
+    watch_has_until: Option<Instant>,
     alarm: Option<Instant>,
+}
+
+/// What a lookup waits for a change from.
+#[derive(Clone, Copy, PartialEq)]
+enum Known {
+    NotYet,
+    NoSuchKey,
+    Phase(KeyPhase),
+}
+
+enum Judged {
+    Answer(Result<KeyStatus, Refusal>),
+    Until(Instant),
 }
 
 impl Lookups {
@@ -39,126 +55,125 @@ impl Lookups {
     pub fn admit(
         &mut self,
         id: TicketId,
-        lookup: Lookup,
-        keys: &mut Keys,
+        order: Order,
+        keys: &Keys,
         lanes: &Lanes,
-        work: &mut Work,
-    ) {
-        keys.follow(lookup.key.hash, true);
-        self.by_key.insert((lookup.key.hash, id));
-        let from = lookup.seen.map(Some);
+        now: Now,
+    ) -> Option<Next> {
+        let Order { request, key, wait_until, seen, .. } = order;
+        let Some(key) = key else {
+            return Some(Next::Effect(Effect::Answer(
+                id,
+                Ok(Answer::LookedUp(KeyStatus::Unknown)),
+            )));
+        };
+        let (namespace, known) =
+            (request.namespace.clone(), seen.map_or(Known::NotYet, Known::Phase));
+        self.by_key.insert((key.hash, id));
         self.open.insert(
             id,
-            Open { lookup, from, doubt_ends: None, waits_elsewhere_until: None, alarm: None },
+            Lookup { namespace, key, wait_until, known, watch_has_until: None, alarm: None },
         );
-        self.review(id, keys, lanes, work);
+        self.review(id, keys, lanes, now)
     }
 
-    pub fn changed(&mut self, key: KeyHash, keys: &mut Keys, lanes: &Lanes, work: &mut Work) {
-        Vec::from_iter(self.of_key(key))
+    pub fn changed(&mut self, key: KeyHash, keys: &Keys, lanes: &Lanes, now: Now) -> Vec<Next> {
+        let of_key = self.by_key.range((key, TicketId(0))..=(key, TicketId(u64::MAX)));
+        let of_key = Vec::from_iter(of_key.map(|(_, id)| *id));
+        of_key.into_iter().filter_map(|id| self.review(id, keys, lanes, now)).collect()
+    }
+
+    pub fn review_all(&mut self, keys: &Keys, lanes: &Lanes, now: Now) -> Vec<Next> {
+        self.by_key
+            .clone()
             .into_iter()
-            .for_each(|id| self.review(id, keys, lanes, work));
+            .filter_map(|(_, id)| self.review(id, keys, lanes, now))
+            .collect()
     }
 
-    pub fn waits_elsewhere(
-        &mut self,
-        key: KeyHash,
-        keys: &mut Keys,
-        lanes: &Lanes,
-        work: &mut Work,
-    ) {
-        for id in Vec::from_iter(self.of_key(key)) {
-            let until = Some(work.now.instant + WAIT_NEWS_LIFE);
-            self.open.entry(id).and_modify(|open| open.waits_elsewhere_until = until);
-            self.review(id, keys, lanes, work);
-        }
+    pub fn send_away(&mut self, keys: &Keys, lanes: &Lanes, now: Now) -> Vec<Next> {
+        self.is_shut = true;
+        self.review_all(keys, lanes, now)
     }
 
-    pub fn close(&mut self, keys: &mut Keys, lanes: &Lanes, work: &mut Work) {
-        for (_, id) in self.by_key.clone() {
-            self.review(id, keys, lanes, work);
-        }
+    pub fn open(&mut self) {
+        self.is_shut = false;
+    }
+
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.alarms.first()
+    }
+
+    pub fn tick(&mut self, keys: &Keys, lanes: &Lanes, now: Now) -> Vec<Next> {
+        let due = Vec::from_iter(std::iter::from_fn(|| self.alarms.take_due(now.instant)));
+        due.into_iter().filter_map(|id| self.review(id, keys, lanes, now)).collect()
     }
 
     /// Returns whether it was here.
-    pub fn withdraw(&mut self, id: TicketId, keys: &mut Keys, work: &mut Work) -> bool {
-        let Some(Open { lookup, alarm, .. }) = self.open.remove(&id) else { return false };
-        alarm.into_iter().for_each(|at| work.clear_alarm(at, Owner::Lookup(id)));
-        self.by_key.remove(&(lookup.key.hash, id));
-        keys.follow(lookup.key.hash, self.of_key(lookup.key.hash).next().is_some());
-        true
+    pub fn withdraw(&mut self, id: TicketId) -> bool {
+        let Some(Lookup { key, alarm, .. }) = self.open.remove(&id) else { return false };
+        if let Some(at) = alarm {
+            self.alarms.clear(at, id);
+        }
+        self.by_key.remove(&(key.hash, id))
     }
 
-    pub fn review(&mut self, id: TicketId, keys: &mut Keys, lanes: &Lanes, work: &mut Work) {
-        let Some(open) = self.open.get_mut(&id) else { return };
-        let status = keys.status(&open.lookup.namespace, open.lookup.key, lanes, work.now);
-        match open.judge(status, work) {
+    fn review(&mut self, id: TicketId, keys: &Keys, lanes: &Lanes, now: Now) -> Option<Next> {
+        let lookup = self.open.get_mut(&id)?;
+        let judged = match self.is_shut {
+            true => Judged::Answer(Err(Refusal::Elsewhere)),
+            false => {
+                lookup.judge(keys.status(&lookup.namespace, lookup.key, lanes, now), now.instant)
+            }
+        };
+        match judged {
             Judged::Answer(answer) => {
-                self.withdraw(id, keys, work);
-                work.effects.push(Effect::Answer(id, answer.map(Answer::LookedUp)));
+                self.withdraw(id);
+                Some(Next::Effect(Effect::Answer(id, answer.map(Answer::LookedUp))))
             }
             Judged::Until(at) => {
-                open.alarm
-                    .replace(at)
-                    .into_iter()
-                    .for_each(|old| work.clear_alarm(old, Owner::Lookup(id)));
-                work.set_alarm(at, Owner::Lookup(id));
+                if let Some(old) = lookup.alarm.replace(at) {
+                    self.alarms.clear(old, id);
+                }
+                self.alarms.set(at, id);
+                None
             }
         }
     }
-
-    fn of_key(&self, key: KeyHash) -> impl Iterator<Item = TicketId> {
-        self.by_key.range((key, TicketId(0))..=(key, TicketId(u64::MAX))).map(|(_, id)| *id)
-    }
 }
 
-enum Judged {
-    Answer(Result<KeyStatus, Refusal>),
-    Until(Instant),
-}
-
-impl Open {
-    fn judge(&mut self, status: Option<Result<KeyStatus, Refusal>>, work: &mut Work) -> Judged {
-        let now = work.now.instant;
-        let waits_until = self.lookup.wait_until.filter(|until| *until > now);
-        self.waits_elsewhere_until.take_if(|until| *until <= now);
+impl Lookup {
+    fn judge(&mut self, status: Option<Result<KeyStatus, Refusal>>, now: Instant) -> Judged {
+        let waits_until = self.wait_until.filter(|until| *until > now);
         let status = match status {
-            _ if work.is_closed => return Judged::Answer(Err(Refusal::shutting_down())),
+            Some(Ok(status)) => status,
             Some(Err(refusal)) => return Judged::Answer(Err(refusal)),
             None => {
-                let ends = *self.doubt_ends.get_or_insert(now + WATCH_LIMIT);
                 let why = "this allocator's watch is too far behind to say where the key stands";
-                return if ends > now {
-                    Judged::Until(ends)
-                } else {
-                    Judged::Answer(Err(Refusal::Unavailable(why.into())))
+                return match *self.watch_has_until.get_or_insert(now + WATCH_LIMIT) {
+                    until if until > now => Judged::Until(until),
+                    _ => Judged::Answer(Err(Refusal::Unavailable(why.into()))),
                 };
             }
-            Some(Ok(KeyStatus::Unknown)) if self.waits_elsewhere_until.is_some() => {
-                KeyStatus::Waiting
-            }
-            Some(Ok(status)) => status,
         };
+        let found = status.phase().map_or(Known::NoSuchKey, Known::Phase);
         let is_hurried =
-            self.from.is_none() && self.lookup.wait_until.is_some() && waits_until.is_none();
-        if status.phase().is_some() {
-            self.doubt_ends = None;
-        } else if self.from != Some(None) && !is_hurried {
-            let ends = *self.doubt_ends.get_or_insert_with(|| {
-                work.announce(KeyNews::LookupWanted(self.lookup.key));
-                now + LOOKUP_GRACE
-            });
-            if ends > now {
-                return Judged::Until(ends);
+            self.known == Known::NotYet && self.wait_until.is_some() && waits_until.is_none();
+        if found == Known::NoSuchKey && self.known != found && !is_hurried {
+            let until = *self.watch_has_until.get_or_insert(now + LOOKUP_GRACE);
+            if until > now {
+                return Judged::Until(until);
             }
-            self.doubt_ends = None;
         }
-        let from = *self.from.get_or_insert(status.phase());
-        match waits_until.filter(|_| status.phase() == from && from != Some(KeyPhase::Ended)) {
-            Some(until) => {
-                Judged::Until(self.waits_elsewhere_until.map_or(until, |at| at.min(until)))
+        self.watch_has_until = None;
+        if self.known == Known::NotYet {
+            self.known = found;
+        }
+        match waits_until {
+            Some(until) if found == self.known && found != Known::Phase(KeyPhase::Ended) => {
+                Judged::Until(until)
             }
-            None => Judged::Answer(Ok(status)),
+            _ => Judged::Answer(Ok(status)),
         }
     }
 }

@@ -6,11 +6,12 @@ use std::{
 };
 
 use muster_model::{
-    Acknowledgement, EndReason, KeyPhase, KeyReceipt, Name, Problem, ReplicaId, RequestPriority,
-    Server, State, Text, Uid, Version, rule::Rulebook,
+    Acknowledgement, EndReason, KeyPhase, KeyReceipt, Name, Problem, ReplicaId, Server, State,
+    Text, Uid, Version, as_told, rule::Rulebook,
 };
 use muster_rules::{Done, RuleWrite};
 use muster_selection::Request;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -20,8 +21,6 @@ pub struct Config {
     pub max_writes: usize,
     /// Whether requests for seats on one server may share a write, where no rule says.
     pub share_writes: bool,
-    /// Whether replicas tell each other of things: [`Io::Claim`] and [`KeyNews`].
-    pub claims: bool,
     /// Whether a game's own writes can lose to grants, so that a busy server must be rested.
     pub rests: bool,
     /// It writes nothing of its own accord.
@@ -32,41 +31,38 @@ pub struct Config {
 pub struct TicketId(pub u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct IoId(pub(crate) u64);
+pub enum IoId {
+    OfLane(u64),
+    OfKey(u64),
+}
 
-/// A request, with what its caller adds to it.
+/// A request, with what its caller adds to it. It also serves a release and a lookup.
 #[derive(Clone, Debug, Default)]
 pub struct Order {
     pub request: Arc<Request>,
     pub key: Option<KeyReceipt>,
+    /// When it reached a replica, if that was not just now. Of equal priorities, the earliest goes first.
+    pub arrived: Option<Instant>,
+    /// A lookup is answered only by a change until then. Even a time that has passed does away with the
+    /// moment that an unknown key is given to show.
     pub wait_until: Option<Instant>,
+    /// For a lookup: what the change is from, if not from how the key stands now.
+    pub seen: Option<KeyPhase>,
     /// When its caller stops listening.
     pub deadline: Option<Instant>,
     /// Picks and answers, and writes nothing. If it waits, it is no demand.
     pub is_dry_run: bool,
     /// Annotations about this one allocation, such as who made it. Each is stored after its stamp.
-    pub notes: Vec<(&'static str, Text)>,
+    pub notes: Vec<(Text, Text)>,
     /// With this, each of its stages is reported as [`Effect::Stage`].
     pub span: Option<SpanId>,
 }
 
-/// Asks where a key stands.
-#[derive(Clone, Debug)]
-pub struct Lookup {
-    pub namespace: Text,
-    pub key: KeyReceipt,
-    /// Until then, it is answered only by a change. Even a time that has passed does away with the
-    /// moment that an unknown key is given to show.
-    pub wait_until: Option<Instant>,
-    /// What the change is from, if not from how the key stands now.
-    pub seen: Option<KeyPhase>,
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum KeyStatus {
     Unknown,
     Waiting,
-    Allocated(Arc<Server>),
+    Allocated(#[serde(with = "as_told")] Arc<Server>),
     /// The server's name is empty if it never had one.
     Ended {
         reason: EndReason,
@@ -85,8 +81,24 @@ impl KeyStatus {
     }
 }
 
+/// How a key's match or wait ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ending {
+    pub(crate) key: KeyReceipt,
+    pub(crate) reason: EndReason,
+    /// Its name and state. A request that was released while it waited had none.
+    pub(crate) server: Option<(Text, State)>,
+    pub(crate) age: Duration,
+}
+
+impl Ending {
+    pub fn is_of_a_wait(&self) -> bool {
+        self.server.is_none()
+    }
+}
+
 /// A span of a distributed trace.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SpanId {
     pub trace: [u8; 16],
     pub span: [u8; 8],
@@ -103,7 +115,6 @@ pub struct Stage {
 #[derive(Debug)]
 pub enum StageKind {
     Wait,
-    Claim { server: Text, is_won: bool },
     Write { server: Text, outcome: WriteOutcome, callers: usize },
 }
 
@@ -111,15 +122,11 @@ pub enum StageKind {
 pub enum Event {
     Order(TicketId, Order),
     /// Takes back what this request was granted with this key. An unknown key is `NoServer`.
-    Release(TicketId, Arc<Request>, KeyReceipt),
-    Lookup(TicketId, Lookup),
+    Release(TicketId, Order),
+    Lookup(TicketId, Order),
     /// Its answer is `NoServer` if the reason for it has passed.
     RuleWrite(TicketId, RuleWrite),
     Rules(Arc<Rulebook>),
-    /// From another replica.
-    Heard(KeyNews),
-    /// The highest priority that waits for each of these Fleets at another replica.
-    WaitingElsewhere(Vec<(Name, RequestPriority)>),
     /// The caller has gone, before it was answered. It gets no answer.
     Left(TicketId),
     /// From the watch, in its order.
@@ -133,7 +140,15 @@ pub enum Event {
     Reply(IoId, Reply),
     /// The time of [`crate::Desk::next_tick`] has come.
     Tick,
-    /// Releases the waiters, and lets no more wait.
+    /// What another replica knows.
+    Endings(Vec<Ending>),
+    /// This replica decides again. Tickets that come before `from` are placed then, in their order.
+    Decide {
+        from: Instant,
+    },
+    /// Another replica decides. Whatever waits here, or would, is answered with [`Refusal::Elsewhere`].
+    PassOn,
+    /// The same for good.
     Close,
 }
 
@@ -141,10 +156,6 @@ pub enum Event {
 pub enum Effect {
     Answer(TicketId, Result<Answer, Refusal>),
     Io(IoId, Io),
-    /// Gives up the claim on a version that was not written after all.
-    Unclaim(Arc<Server>),
-    /// For the other replicas. It may be lost.
-    Announce(KeyNews),
     /// The rest is only news, for logs, metrics and the autoscaler.
     Wrote(WriteReport),
     LostReply {
@@ -166,22 +177,6 @@ pub enum Io {
     Write { before: Arc<Server>, after: Arc<Server> },
     /// Reads a server past every cache.
     Read(Name),
-    /// Claims this version of the server.
-    Claim(Arc<Server>),
-}
-
-/// How a release or a lookup reaches a request that is at another replica.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum KeyNews {
-    /// The sender knows of no grant of this key.
-    ReleaseWanted(KeyReceipt),
-    /// Its request was waiting, and has been ended.
-    WaitEnded(KeyReceipt),
-    /// It has a server, or is about to.
-    InUse(KeyReceipt),
-    /// The sender knows nothing of this key, and has been asked.
-    LookupWanted(KeyReceipt),
-    Waiting(KeyReceipt),
 }
 
 #[derive(Debug)]
@@ -190,7 +185,6 @@ pub enum Reply {
     /// The server, or `None` if it does not exist.
     Read(Option<Arc<Server>>),
     ReadFailed,
-    Claimed(Claimed),
 }
 
 /// After every variant but `Unknown`, it is certain that nothing was written.
@@ -201,14 +195,6 @@ pub enum WriteError {
     Busy { why: String, retry_after: Option<Duration> },
     Refused(String),
     Unknown(String),
-}
-
-#[derive(Debug)]
-pub enum Claimed {
-    Yes,
-    /// Claims cannot be reached. None is needed for safety, so the write goes ahead.
-    Unknown,
-    ByAnother(Option<ReplicaId>),
 }
 
 #[derive(Debug)]
@@ -232,10 +218,11 @@ pub struct Grant {
     pub unacknowledged: Option<Acknowledgement>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Release {
     Done {
         /// As the release leaves it.
+        #[serde(with = "as_told")]
         server: Arc<Server>,
         /// Those that were not lowered, since the game may have done so already.
         counters_left: Vec<Text>,
@@ -250,12 +237,14 @@ pub enum Release {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     NoServer,
+    /// This replica lets it wait no longer, so it must ask the one that decides.
+    Elsewhere,
     Invalid(Problem),
     /// The key was released, and gets no other server.
     Released,
     /// The key's grant left no record of what it added, so it cannot be released.
     Unrecorded,
-    Contention(&'static str),
+    Contention(String),
     Unavailable(String),
     Refused(String),
     InDoubt(String),
@@ -299,10 +288,6 @@ impl Grant {
 impl Refusal {
     pub(crate) fn key_reused() -> Self {
         Self::Invalid(Problem::new("Idempotency-Key", "was already used for a different request"))
-    }
-
-    pub fn shutting_down() -> Self {
-        Self::Unavailable("this allocator is shutting down; try again".into())
     }
 }
 

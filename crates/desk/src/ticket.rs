@@ -2,6 +2,7 @@
 
 use std::{
     cmp::Reverse,
+    mem,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -14,52 +15,46 @@ use muster_rules::RuleWrite;
 use muster_selection::{Request, Seated, Stamp};
 
 use crate::{
-    Effect, Grant, Order, SpanId, Stage, StageKind, TicketId,
-    limits::{KEY_LIMIT, TIME_TO_TAKE_BACK},
+    Effect, Grant, Order, Refusal, Stage, StageKind, TicketId,
+    limits::{
+        CONTENTION_LIMIT, KEY_LIMIT, MOST_LOSSES, QUEUE_LIMIT, TIME_TO_TAKE_BACK, UNDO_LIMIT,
+        WATCH_LIMIT,
+    },
+    next::Next,
 };
 
-/// It is in exactly one place at a time, and ends in `Work::conclude`.
-pub(crate) struct Ticket {
-    pub id: TicketId,
-    pub place: Place,
-    pub purpose: Purpose,
-    pub request: Arc<Request>,
-    pub key: Option<TicketKey>,
-    /// With no key of its caller's, this records its write, so that a silent grant can be taken back.
-    pub stand_in_key: Option<KeyReceipt>,
-    /// The servers that it was granted and could not be told of.
-    pub silences: u8,
-    pub wait_until: Option<Instant>,
-    /// When it stops waiting for a game, so that the grant can be taken back before its deadline.
-    pub games_have_until: Option<Instant>,
-    pub is_dry_run: bool,
-    pub notes: Vec<(&'static str, Text)>,
-    pub trace: Option<Box<Tracing>>,
-    /// When it arrived, or last stopped waiting.
-    pub since: Instant,
-    pub writes: u32,
-    /// How often another writer has been in its way.
-    pub losses: u32,
-    pub refusals: Refusals,
-    /// How many of its selectors are known to have had no match. Any server that has come to match
-    /// since is offered to it, so they need no second search.
-    pub searched: usize,
-    /// A server on a draining node that those selectors found, in case the rest find nothing.
-    pub fallback: Option<Uid>,
+/// It is in exactly one part at a time. It is boxed, since it moves often.
+pub(crate) struct Ticket(Box<Fields>);
+
+struct Fields {
+    purpose: Purpose,
+    order: Order,
+    place: Place,
+    /// When it came to this desk.
+    admitted: Instant,
+    /// The same, or when it last began or stopped waiting.
+    since: Instant,
     /// Decides among Fleets with weights. It is the same at every try, and for a key on every replica.
-    pub draw: u64,
+    draw: u64,
+    /// With no key of its caller's, this records its write, so that a silent grant can be taken back.
+    stand_in_key: Option<KeyReceipt>,
+    key_stage: KeyStage,
+    watch_has_until: Option<Instant>,
+    searched: Searched,
+    writes: u32,
+    /// How often another writer has been in its way.
+    losses: u32,
+    refusals: Refusals,
+    /// The servers that it was granted and could not be told of.
+    silences: u8,
 }
 
 /// Where a ticket stands among those that want one server. The least goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Place {
-    pub priority: Reverse<RequestPriority>,
-    pub arrival: u64,
-}
-
-pub(crate) struct Tracing {
-    pub parent: SpanId,
-    pub waiting_since: Instant,
+    priority: Reverse<RequestPriority>,
+    arrived: Instant,
+    id: TicketId,
 }
 
 pub(crate) enum Purpose {
@@ -72,7 +67,7 @@ pub(crate) enum Purpose {
     /// It stands after all if the game acknowledges it first.
     Silent(GrantId),
     /// Its caller left, with no key, while it waited for the game.
-    Untold(GrantId),
+    Unclaimed(GrantId),
 }
 
 /// Takes back grants that their callers will never hear of.
@@ -90,22 +85,27 @@ pub(crate) struct Undo {
     pub ready: Option<Arc<Server>>,
 }
 
-pub(crate) struct TicketKey {
-    pub receipt: KeyReceipt,
-    /// When it stops waiting for other attempts with the key.
-    pub deadline: Instant,
-    /// When it stops waiting for the watch.
-    pub gives_up_at: Option<Instant>,
-    /// Whether it has looked past the cache, or given the watch time, for where its key is.
-    pub has_checked: bool,
-    pub is_in_use_elsewhere: bool,
-    pub written: Option<Box<Unconfirmed>>,
+/// How far a ticket has come in finding out where its key is.
+#[derive(Default)]
+pub(crate) enum KeyStage {
+    #[default]
+    New,
+    /// The server that holds the key has been read past the cache.
+    ReadBack,
+    /// Its own grant is committed, and is told once the watch shows it to be the key's first.
+    Written(GrantId, Grant),
+    /// A release has given the watch time to show a grant.
+    GaveWatchTime,
 }
 
-/// A grant that is committed, and is told once the watch shows it to be its key's first.
-pub(crate) struct Unconfirmed {
-    pub id: GrantId,
-    pub grant: Grant,
+/// What a ticket's search has covered so far.
+#[derive(Default)]
+pub(crate) struct Searched {
+    /// So many of its selectors had no match. Any server that has come to match since is offered to
+    /// it, so they need no second search.
+    pub selectors: usize,
+    /// A server that those found, in case the rest find no better: a busy one, or one on a draining node.
+    pub fallback: Option<Uid>,
 }
 
 /// Why a ticket found no server.
@@ -146,111 +146,229 @@ impl GrantId {
     }
 }
 
+/// What it is, which never changes.
 impl Ticket {
-    pub fn new(
-        id: TicketId,
-        Order { request, key, wait_until, deadline, is_dry_run, notes, span }: Order,
-        arrival: u64,
-        draw: u64,
-        now: Instant,
-    ) -> Self {
-        let games_have_until = deadline.map(|at| at - ((at - now) / 4).min(TIME_TO_TAKE_BACK));
-        let deadline = wait_until.unwrap_or(now) + KEY_LIMIT;
-        Self {
-            id,
-            place: Place { priority: Reverse(request.priority), arrival },
-            stand_in_key: None,
-            silences: 0,
-            purpose: Purpose::Allocate,
-            request,
-            key: key.map(|receipt| TicketKey {
-                receipt,
-                deadline,
-                gives_up_at: None,
-                has_checked: false,
-                is_in_use_elsewhere: false,
-                written: None,
-            }),
-            wait_until,
-            games_have_until,
-            is_dry_run,
-            notes,
-            trace: span.map(|parent| Box::new(Tracing { parent, waiting_since: now })),
+    pub fn new(id: TicketId, purpose: Purpose, mut order: Order, draw: u64, now: Instant) -> Self {
+        order.key = order.key.filter(|_| !order.is_dry_run);
+        let (priority, arrived) = (Reverse(order.request.priority), order.arrived.unwrap_or(now));
+        Self(Box::new(Fields {
+            purpose,
+            place: Place { priority, arrived, id },
+            admitted: now,
             since: now,
+            draw: order.key.map_or(draw, |key| key.hash as u64),
+            stand_in_key: None,
+            key_stage: KeyStage::New,
+            watch_has_until: None,
+            searched: Searched::default(),
             writes: 0,
             losses: 0,
             refusals: Refusals::None,
-            searched: 0,
-            fallback: None,
-            draw: key.map_or(draw, |key| key.hash as u64),
-        }
+            silences: 0,
+            order,
+        }))
+    }
+
+    /// One that has no caller.
+    pub fn own(purpose: Purpose, now: Instant) -> Self {
+        Self::new(TicketId(u64::MAX), purpose, Order::default(), 0, now)
+    }
+
+    /// The same, as urgent as this one.
+    pub fn follow_up(&self, purpose: Purpose, now: Instant) -> Self {
+        let mut own = Self::own(purpose, now);
+        own.0.place = Place { id: own.id(), ..self.place() };
+        own
+    }
+
+    pub fn id(&self) -> TicketId {
+        self.0.place.id
+    }
+
+    pub fn place(&self) -> Place {
+        self.0.place
+    }
+
+    pub fn purpose(&self) -> &Purpose {
+        &self.0.purpose
+    }
+
+    pub fn request(&self) -> &Arc<Request> {
+        &self.0.order.request
+    }
+
+    pub fn notes(&self) -> &[(Text, Text)] {
+        &self.0.order.notes
+    }
+
+    pub fn draw(&self) -> u64 {
+        self.0.draw
     }
 
     /// The server that it is about, unless it has yet to find one.
     pub fn server(&self) -> Option<&Uid> {
-        match &self.purpose {
+        match self.purpose() {
             Purpose::Allocate | Purpose::Release => None,
             Purpose::Rule(write) => Some(&write.before.meta.uid),
             Purpose::Undo(undo) => Some(&undo.server),
-            Purpose::Duplicate(grant) | Purpose::Silent(grant) | Purpose::Untold(grant) => {
+            Purpose::Duplicate(grant) | Purpose::Silent(grant) | Purpose::Unclaimed(grant) => {
                 Some(&grant.server)
             }
         }
     }
 
     pub fn allocates(&self) -> bool {
-        matches!(self.purpose, Purpose::Allocate)
+        matches!(self.purpose(), Purpose::Allocate)
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.0.order.is_dry_run
     }
 
     pub fn is_undo(&self) -> bool {
-        matches!(self.purpose, Purpose::Undo(_))
-    }
-
-    pub fn has_caller(&self) -> bool {
-        matches!(self.purpose, Purpose::Allocate | Purpose::Release | Purpose::Rule(_))
+        matches!(self.purpose(), Purpose::Undo(_))
     }
 
     pub fn is_rule(&self) -> bool {
-        matches!(self.purpose, Purpose::Rule(_))
+        matches!(self.purpose(), Purpose::Rule(_))
     }
 
-    pub fn receipt(&self) -> Option<KeyReceipt> {
-        self.key.as_ref().map(|key| key.receipt)
-    }
-
-    pub fn key_hash(&self) -> Option<KeyHash> {
-        self.key.as_ref().map(|key| key.receipt.hash)
-    }
-
-    /// The key that its grant has in the server's ledger.
-    pub fn recorded_key(&self) -> Option<KeyReceipt> {
-        self.receipt().or(self.stand_in_key)
-    }
-
-    pub fn may_wait(&self, now: Instant) -> bool {
-        self.wait_until.is_some_and(|until| until > now)
-    }
-
-    pub fn age(&self, now: Instant) -> Duration {
-        now.saturating_duration_since(self.since)
-    }
-
-    /// The news of a stage that has ended, if its caller is tracing it.
-    pub fn stage(&self, took: Duration, kind: impl FnOnce() -> StageKind) -> Option<Effect> {
-        let parent = self.trace.as_ref()?.parent;
-        Some(Effect::Stage(Box::new(Stage { parent, kind: kind(), took })))
-    }
-
-    /// Time spent waiting, for a server or for its key, does not count against it.
-    pub fn start_afresh(&mut self, now: Instant) {
-        self.since = now;
-        self.losses = 0;
-        self.key.iter_mut().for_each(|key| key.gives_up_at = None);
+    pub fn has_caller(&self) -> bool {
+        matches!(self.purpose(), Purpose::Allocate | Purpose::Release | Purpose::Rule(_))
     }
 
     /// The server with this request's actions and key on it.
     pub fn seat(&self, server: &Server, stamp: &Stamp) -> Result<Seated, Problem> {
-        let seated = self.request.seat(server, self.recorded_key(), stamp);
-        self.request.actions.check_size(&seated.after).map(|()| seated)
+        let seated = self.request().seat(server, self.recorded_key(), stamp);
+        self.request().actions.check_size(&seated.after).map(|()| seated)
+    }
+
+    /// The news of a stage that has ended, if its caller is tracing it.
+    pub fn stage(&self, took: Duration, kind: impl FnOnce() -> StageKind) -> Option<Next> {
+        let parent = self.0.order.span?;
+        Some(Next::Effect(Effect::Stage(Box::new(Stage { parent, kind: kind(), took }))))
+    }
+}
+
+/// Its key.
+impl Ticket {
+    pub fn key(&self) -> Option<KeyReceipt> {
+        self.0.order.key
+    }
+
+    pub fn key_hash(&self) -> Option<KeyHash> {
+        self.key().map(|key| key.hash)
+    }
+
+    /// The key that its grant has in the server's ledger.
+    pub fn recorded_key(&self) -> Option<KeyReceipt> {
+        self.key().or(self.0.stand_in_key)
+    }
+
+    pub fn set_stand_in_key(&mut self, key: Option<KeyReceipt>) {
+        self.0.stand_in_key = key;
+    }
+
+    pub fn has_written(&self) -> bool {
+        matches!(self.0.key_stage, KeyStage::Written(..))
+    }
+
+    /// Returns the stage that it was in.
+    pub fn enter(&mut self, stage: KeyStage) -> KeyStage {
+        if matches!(stage, KeyStage::Written(..)) {
+            self.0.watch_has_until = None;
+        }
+        mem::replace(&mut self.0.key_stage, stage)
+    }
+
+    /// When it stops waiting for the watch. The first call starts that wait.
+    pub fn watch_has_until(&mut self, now: Instant) -> Instant {
+        *self.0.watch_has_until.get_or_insert(now + WATCH_LIMIT)
+    }
+
+    /// When it stops waiting for other attempts with its key.
+    pub fn other_attempts_have_until(&self) -> Instant {
+        self.wait_until().unwrap_or(self.0.admitted) + KEY_LIMIT
+    }
+}
+
+/// Its time, and its tries.
+impl Ticket {
+    pub fn wait_until(&self) -> Option<Instant> {
+        self.0.order.wait_until
+    }
+
+    pub fn may_wait(&self, now: Instant) -> bool {
+        self.wait_until() > Some(now)
+    }
+
+    /// When it stops waiting for a game, so that the grant can be taken back before its deadline.
+    pub fn games_have_until(&self) -> Option<Instant> {
+        let deadline = self.0.order.deadline?;
+        Some(deadline - ((deadline - self.0.admitted) / 4).min(TIME_TO_TAKE_BACK))
+    }
+
+    pub fn since(&self) -> Instant {
+        self.0.since
+    }
+
+    pub fn age(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.0.since)
+    }
+
+    pub fn expiry(&self, now: Instant) -> Option<Refusal> {
+        let age = self.age(now);
+        if self.is_undo() {
+            (age > UNDO_LIMIT).then_some(Refusal::NoServer)
+        } else if self.0.losses >= MOST_LOSSES && age > CONTENTION_LIMIT {
+            Some(Refusal::Contention("other writers kept changing the chosen servers".into()))
+        } else if age > QUEUE_LIMIT {
+            Some(Refusal::Unavailable("overloaded: the API server is too far behind".into()))
+        } else {
+            None
+        }
+    }
+
+    /// Time spent waiting, for a server or for its key, does not count against it.
+    pub fn start_afresh(&mut self, now: Instant) {
+        (self.0.since, self.0.losses, self.0.watch_has_until) = (now, 0, None);
+    }
+
+    pub fn searched(&self) -> &Searched {
+        &self.0.searched
+    }
+
+    pub fn searched_mut(&mut self) -> &mut Searched {
+        &mut self.0.searched
+    }
+
+    pub fn writes(&self) -> u32 {
+        self.0.writes
+    }
+
+    pub fn note_write(&mut self) {
+        self.0.writes += 1;
+    }
+
+    /// Returns how many it has had.
+    pub fn note_loss(&mut self) -> u32 {
+        self.0.losses += 1;
+        self.0.losses
+    }
+
+    pub fn refusals(&self) -> Refusals {
+        self.0.refusals
+    }
+
+    pub fn note_refusal(&mut self, refusals: Refusals) {
+        self.0.refusals = refusals;
+    }
+
+    /// Its grant has gone before it could be told. Returns how often that has happened.
+    pub fn note_silence(&mut self, now: Instant) -> u8 {
+        self.start_afresh(now);
+        (self.0.stand_in_key, self.0.key_stage) = (None, KeyStage::New);
+        self.0.silences += 1;
+        self.0.silences
     }
 }

@@ -87,10 +87,6 @@ impl ClientList {
 }
 
 impl ClientSpec {
-    pub fn may_use_fleet(&self, fleet: Option<&Text>) -> bool {
-        self.fleets.as_ref().is_none_or(|permitted| fleet.is_some_and(|f| permitted.contains(f)))
-    }
-
     fn has_file(&self, admission: &Admission) -> bool {
         self.certificate.as_ref() == Some(&admission.file)
     }

@@ -3,6 +3,7 @@
 //! Each type decodes from the resource's JSON and keeps only what a decision or a reply needs.
 //! No view holds a pod template.
 
+pub mod as_told;
 mod backoff;
 mod build;
 pub mod clients;

@@ -33,7 +33,7 @@ pub fn near_within<'a>(
 }
 
 /// What is wrong, and the path of the field that it is wrong in.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{field}{}{message}", if field.is_empty() { "" } else { ": " })]
 pub struct Problem {
     pub field: String,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Counter, List, Map, Text, named::named, or_default};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub state: State,

@@ -5,13 +5,14 @@ use muster_model::{
     ALLOCATED_BY, Counter, Ledger, List, Map, Meta, Problem, Receipts, Server, State, TallyKind,
     Text, check_annotation_key, check_label,
 };
+use serde::{Deserialize, Serialize};
 
 /// The path of one entry of a map field.
 pub(crate) fn entry(field: &str, key: &str) -> String {
     format!("{field}[{}]", Problem::quote(key))
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Actions {
     pub labels: Map,
     pub annotations: Map,
@@ -19,14 +20,14 @@ pub struct Actions {
     pub lists: Map<ListAction>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CounterAction {
     pub capacity: Option<i64>,
     /// Negative for a decrement.
     pub change: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListAction {
     pub capacity: Option<i64>,
     pub add: Vec<Text>,

@@ -7,10 +7,11 @@ use indexmap::IndexSet;
 use muster_model::{
     FLEET_LABEL, LabelExpression, Operator, Priority, RequestPriority, Scheduling, Server, Text,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::{Actions, CounterAction, ListAction, Selector, Wanted};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub namespace: Text,
     /// The first with any match wins.
@@ -22,7 +23,7 @@ pub struct Request {
 }
 
 /// Which actions must apply in full for a server to fit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Handling {
     /// Those that seat players: added values and Increments.
     #[default]
@@ -53,7 +54,7 @@ impl Handling {
 }
 
 /// How one selector's matches are ordered.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Ranking {
     pub scheduling: Scheduling,
     pub priorities: Vec<Priority>,

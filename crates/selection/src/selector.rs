@@ -3,21 +3,23 @@
 use std::fmt;
 
 use muster_model::{LabelSelector, Map, Problem, Server, State, Text};
+use serde::{Deserialize, Serialize};
 
 use crate::{Room, actions::entry};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Selector {
     pub state: Wanted,
     pub labels: LabelSelector,
     pub counters: Map<CounterTerm>,
     pub lists: Map<ListTerm>,
     /// No request sets this. The index does, for one whose actions need room.
+    #[serde(skip)]
     pub room: Room,
 }
 
 /// The only two states that can be asked for. Reserved is not one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Wanted {
     #[default]
     Ready,
@@ -34,19 +36,19 @@ impl From<Wanted> for State {
 }
 
 /// An inclusive range. A maximum of 0 means none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bounds {
     pub min: i64,
     pub max: i64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CounterTerm {
     pub count: Bounds,
     pub available: Bounds,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ListTerm {
     pub contains: Option<Text>,
     pub available: Bounds,

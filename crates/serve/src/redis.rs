@@ -1,4 +1,4 @@
-//! How to reach Redis, and how to listen to its channels.
+//! How to reach Redis, and how to listen to its channel.
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -57,35 +57,20 @@ impl RedisFlags {
     }
 }
 
-/// Each message is JSON.
-#[derive(Clone, Copy)]
-pub enum Channel {
-    /// The requests that wait or miss, for the autoscaler.
-    Demand,
-    /// What allocators tell each other of their requests.
-    Replicas,
+/// Where allocators tell the autoscaler of the requests that wait or miss, as JSON. Channels ignore the
+/// database number, so it is part of the name.
+pub fn demand_channel(client: &Client) -> String {
+    format!("muster:v1:demand:{}", client.get_connection_info().redis_settings().db())
 }
 
-impl Channel {
-    /// Channels ignore the database number, so it is part of the name.
-    pub fn name(self, client: &Client) -> String {
-        let topic = match self {
-            Self::Demand => "demand",
-            Self::Replicas => "replicas",
-        };
-        format!("muster:v1:{topic}:{}", client.get_connection_info().redis_settings().db())
-    }
-}
-
-/// Listens for good, and tells `is_up` whenever it starts or stops hearing.
+/// Listens to that for good, and tells `is_up` whenever it starts or stops hearing.
 pub fn subscribe<T: DeserializeOwned + Send + 'static>(
     client: Client,
-    channel: Channel,
     is_up: impl Fn(bool) + Send + Sync + 'static,
 ) -> mpsc::Receiver<T> {
     let (messages, received) = mpsc::channel(64);
     tokio::spawn(async move {
-        let (channel, mut has_warned) = (channel.name(&client), false);
+        let (channel, mut has_warned) = (demand_channel(&client), false);
         loop {
             let subscribed = || {
                 is_up(true);

@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use muster_desk::{Desk, KeyStatus};
-use muster_model::{Acknowledgement, KeyPhase, KeyReceipt, LabelSelector, Server, Text};
+use muster_desk::{KeyStatus, Order};
+use muster_model::{Acknowledgement, KeyPhase, KeyReceipt, LabelSelector, Server, Text, as_told};
 use muster_placement::Latencies;
 use muster_selection::Request;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    clients::Client,
+    clients::{Client, Scope},
     keys::{self, Key},
     outcome::Failure,
     spans::Span,
@@ -23,6 +24,7 @@ pub(crate) struct Call {
     /// `None` when there is no list of clients.
     pub client: Option<Arc<Client>>,
     pub key: Option<Key>,
+    pub arrived: Instant,
     pub wait_until: Option<Instant>,
     pub deadline: Option<Instant>,
     /// For a lookup, the state that its caller knows of.
@@ -31,8 +33,17 @@ pub(crate) struct Call {
     /// Whether a miss is demand.
     pub counts_miss: bool,
     /// What is to be recorded on the server, by annotation.
-    pub notes: Vec<(&'static str, Text)>,
+    pub notes: Vec<(Text, Text)>,
     pub span: Span,
+}
+
+/// A call to this cluster, on whichever replica.
+#[derive(Clone)]
+pub(crate) struct Question {
+    pub order: Order,
+    pub counts_miss: bool,
+    /// What a miss may tell of. `None` is everything.
+    pub scope: Option<Arc<Scope>>,
 }
 
 #[derive(Clone)]
@@ -43,21 +54,10 @@ pub(crate) struct MultiCluster {
     pub for_peers: Result<Bytes, Failure>,
 }
 
-/// A call's key, as servers store it.
-pub(crate) struct StoredKey<'a> {
-    pub own: KeyReceipt,
-    unowned: Option<UnownedKey<'a>>,
-}
-
-/// The form that a listed client's key had before there was a list.
-struct UnownedKey<'a> {
-    receipt: KeyReceipt,
-    client: &'a Client,
-}
-
 /// The server is made into a message only when that can be sent, since a message is a copy.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Granted {
+    #[serde(with = "as_told")]
     pub server: Arc<Server>,
     /// Only for a server of this cluster.
     pub fleet: Option<Text>,
@@ -67,6 +67,7 @@ pub(crate) struct Granted {
     pub is_replay: bool,
     pub unacknowledged: Option<Acknowledgement>,
     /// Only for a request for several clusters.
+    #[serde(skip)]
     pub placed: Option<Box<Placed>>,
 }
 
@@ -94,22 +95,6 @@ impl Granted {
     }
 }
 
-impl StoredKey<'_> {
-    /// The client's own, unless the same request was granted before there was a list.
-    pub fn resolve(&self, desk: &Desk) -> KeyReceipt {
-        let Some(UnownedKey { receipt: unowned, client }) = self.unowned else { return self.own };
-        let is_from_before = match desk.holder_of(unowned.hash) {
-            Some(server) => {
-                server.grant_of(unowned.hash).is_some_and(|grant| grant.key == unowned)
-                    && client.spec.may_use_fleet(server.fleet())
-            }
-            None => desk.has_released(unowned),
-        };
-        let is_own = desk.holder_of(self.own.hash).is_some() || desk.has_released(self.own);
-        if is_from_before && !is_own { unowned } else { self.own }
-    }
-}
-
 impl Call {
     pub fn copy(&self, span: Span) -> Self {
         Self {
@@ -127,12 +112,26 @@ impl Call {
         self.client.as_ref().map(|client| client.spec.name.as_str())
     }
 
-    pub fn stored_key(&self) -> Option<StoredKey<'_>> {
-        let (key, namespace) = (self.key.as_ref()?, &self.request.namespace);
-        let receipt = |client| key.receipt(namespace, client);
-        let unowned =
-            self.client.as_deref().map(|client| UnownedKey { receipt: receipt(None), client });
-        Some(StoredKey { own: receipt(self.client_name()), unowned })
+    /// As servers store it.
+    pub fn stored_key(&self) -> Option<KeyReceipt> {
+        Some(self.key.as_ref()?.receipt(&self.request.namespace, self.client_name()))
+    }
+
+    /// What the replica that decides needs to know of it.
+    pub fn question(&self) -> Question {
+        let order = Order {
+            request: self.request.clone(),
+            key: self.stored_key(),
+            arrived: Some(self.arrived),
+            wait_until: self.wait_until,
+            seen: self.seen,
+            deadline: self.deadline,
+            is_dry_run: self.is_dry_run,
+            notes: self.notes.clone(),
+            span: self.span.id(),
+        };
+        let scope = self.client.as_ref().map(|client| client.scope.clone());
+        Question { order, counts_miss: self.counts_miss, scope }
     }
 
     /// To another cluster all of this one's clients are a single client, so their keys must differ.

@@ -1,24 +1,24 @@
 //! Tells the autoscaler of the requests that are waiting, and of those that missed.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use muster_desk::Desk;
-use muster_model::{Demand, DemandReport, Fleet, Name, ReplicaId, RequestPriority, rule::RuleSpec};
+use muster_model::{Demand, DemandReport, Fleet, ReplicaId, rule::RuleSpec};
 use muster_selection::Request;
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep},
 };
 
-use crate::engine::{Claims, Engine, Misses, ReplicaNews};
+use crate::{
+    engine::{Engine, Misses},
+    redis::Redis,
+};
 
 /// The least time between two counts, so that a crowd of waiters costs few.
 const PACE: Duration = Duration::from_millis(10);
 /// The same after a report of misses, which can come in storms.
 const PACE_OF_MISSES: Duration = Duration::from_millis(50);
-
-/// Other replicas are told of so many of the first waiters.
-const MOST_RANKED: usize = 256;
 
 const NO_REDIS: &str = "give both services the same --redis-url";
 
@@ -26,7 +26,7 @@ const NO_REDIS: &str = "give both services the same --redis-url";
 pub(crate) enum Audience {
     /// An autoscaler in this process.
     Autoscaler(mpsc::Sender<DemandReport>),
-    Redis(Arc<Claims>),
+    Redis(Arc<Redis>),
     Nobody,
 }
 
@@ -47,18 +47,6 @@ fn count(engine: &Engine, fleets: &[Arc<Fleet>], requests: &[Arc<Request>]) -> D
     })
 }
 
-/// The highest priority that waits for each Fleet, if that is above the lowest.
-fn ranked(fleets: &[Arc<Fleet>], waiters: &[Arc<Request>]) -> BTreeMap<Name, RequestPriority> {
-    let above =
-        || waiters.iter().take_while(|r| r.priority > RequestPriority::LOWEST).take(MOST_RANKED);
-    let first_for = |fleet: &Arc<Fleet>| {
-        let new = above().next().map(|_| fleet.new_server())?;
-        let first = above().find(|r| r.namespace == new.meta.namespace && r.matches(&new))?;
-        Some((fleet.meta.full_name(), first.priority))
-    };
-    fleets.iter().filter_map(first_for).collect()
-}
-
 /// Of the Fleets that a request could use, the first that can grow does so for it.
 fn heaviest_first(engine: &Engine) -> Vec<Arc<Fleet>> {
     let (mut fleets, book) = (engine.fleets.all(), engine.rules.book().unwrap_or_default());
@@ -71,7 +59,6 @@ pub(crate) async fn report(engine: Arc<Engine>, replica: ReplicaId, audience: Au
     *engine.unheard.lock() = matches!(audience, Audience::Nobody).then_some(NO_REDIS);
     let mut fleets_changed = engine.fleets.changes();
     let (mut reported, mut repeat_at, mut has_warned) = (Demand::new(), Instant::now(), false);
-    let mut announced = BTreeMap::new();
     loop {
         let (waiters, misses) = (engine.peek(Desk::waiting_requests), engine.take_misses());
         fleets_changed.mark_unchanged();
@@ -80,15 +67,6 @@ pub(crate) async fn report(engine: Arc<Engine>, replica: ReplicaId, audience: Au
         let (waiting, missed) =
             (count(&engine, &fleets, &waiters), count_misses(&engine, &fleets, &misses));
         let is_repeat_due = !waiters.is_empty() && repeat_at <= Instant::now();
-        let ranked = ranked(&fleets, &waiters);
-        if let Some(claims) = engine
-            .claims
-            .as_ref()
-            .filter(|_| !ranked.is_empty() && (ranked != announced || is_repeat_due))
-        {
-            claims.announce(ReplicaNews::Waiting(Vec::from_iter(ranked.clone()))).await;
-        }
-        announced = ranked;
         if waiting != reported || !missed.is_empty() || is_repeat_due {
             let report = DemandReport {
                 replica,
@@ -118,7 +96,7 @@ async fn send(audience: &Audience, report: DemandReport) -> Result<(), &'static 
         Audience::Autoscaler(inbox) => {
             inbox.send(report).await.map_err(|_| "the autoscaler has stopped")
         }
-        Audience::Redis(claims) => match claims.report(&report).await {
+        Audience::Redis(redis) => match redis.report(&report).await {
             Some(1..) => Ok(()),
             Some(0) => Err("no autoscaler listens on this Redis and database"),
             None => Err("Redis is not working"),

@@ -81,7 +81,11 @@ pub struct Flags {
     #[arg(long)]
     pub(crate) hide_metrics: bool,
 
-    /// The Lease that picks the replica which acts on FleetRules [default: one for these namespaces]
+    /// The port on which other replicas pass requests to this one; 0 is any
+    #[arg(long, default_value_t = 0)]
+    pub(crate) replica_port: u16,
+
+    /// The Lease that picks the replica which decides [default: one for these namespaces]
     #[arg(long)]
     lease_name: Option<Text>,
 

@@ -1,8 +1,8 @@
 //! The allocator service. Its imports point one way, which a test checks.
 //!
 //! `run` is the process. A request enters in `front`, which asks `clients` who is calling.
-//! `service` sends it to `clusters` or to this cluster's
-//! `engine`, which runs the desk of `muster-desk`. `demand` tells the autoscaler,
+//! `service` sends it to `clusters` or to this cluster's `replicas`, of which the leader's
+//! `engine` runs the desk of `muster-desk`. `demand` tells the autoscaler,
 //! and `upkeep` does what FleetRules ask for.
 
 mod call;
@@ -16,6 +16,8 @@ mod keys;
 mod metrics;
 mod outcome;
 mod ports;
+mod redis;
+mod replicas;
 mod run;
 mod service;
 mod spans;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use muster_desk::Refusal;
 use muster_model::{Cause, Outcome, Problem, cut};
 use muster_wire::NO_SERVER;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
 pub(crate) enum Failure {
     #[error("{NO_SERVER}")]
     NoServer(Arc<[Explanation]>),
@@ -19,7 +20,7 @@ pub(crate) enum Failure {
     #[error("no server holds this Idempotency-Key: it was never granted, or its match has ended")]
     UnknownKey,
     #[error(
-        "this allocator does not know this Idempotency-Key: it was never granted, or this replica did not see its match end in the last 15 minutes"
+        "this allocator does not know this Idempotency-Key: it was never granted, or no replica saw its match end in the last 15 minutes"
     )]
     UnseenKey,
     #[error("this Idempotency-Key was released; a new request needs a new key")]
@@ -32,10 +33,13 @@ pub(crate) enum Failure {
     #[error("{0}")]
     Misconfigured(String),
     #[error("{0}; nothing was allocated, so try again")]
-    Contention(&'static str),
+    Contention(String),
     /// Nothing was written, and a retry may work.
     #[error("{0}")]
     Unavailable(String),
+    /// It must ask the replica that decides now. A caller hears this only from one that is stopping.
+    #[error("this allocator is shutting down; try again")]
+    Elsewhere,
     #[error("{0}")]
     Refused(String),
     #[error("a server may or may not have been allocated: {0}")]
@@ -43,7 +47,7 @@ pub(crate) enum Failure {
 }
 
 /// Why one Fleet had nothing to give.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Explanation {
     pub reason: String,
     /// Another cluster may give none, or one that is not known here.
@@ -74,7 +78,7 @@ impl Failure {
 
     /// Whether the caller is told to try again in a second.
     pub fn is_retryable(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Limited(_))
+        matches!(self, Self::Unavailable(_) | Self::Limited(_) | Self::Elsewhere)
     }
 
     /// Its message or, for a miss, which always has the same one, its explanations.
@@ -105,7 +109,7 @@ impl Failure {
             Self::Limited(_) => Outcome::Limited,
             Self::Misconfigured(_) => Outcome::Misconfigured,
             Self::Contention(_) => Outcome::Contention,
-            Self::Unavailable(_) => Outcome::Unavailable,
+            Self::Unavailable(_) | Self::Elsewhere => Outcome::Unavailable,
             Self::Refused(_) => Outcome::Refused,
             Self::InDoubt(_) => Outcome::InDoubt,
         }
@@ -117,6 +121,7 @@ impl From<Refusal> for Failure {
         match refusal {
             Refusal::NoServer => Self::NoServer(Arc::default()),
             Refusal::Invalid(problem) => Self::Invalid(problem),
+            Refusal::Elsewhere => Self::Elsewhere,
             Refusal::Released => Self::Released,
             Refusal::Unrecorded => Self::Misconfigured(
                 "this grant cannot be released, since its server has no record of what it added"

@@ -1,14 +1,20 @@
 //! The ports that requests come in on.
 
-use std::{error::Error, sync::Arc};
+use std::{
+    error::Error,
+    net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket},
+    sync::Arc,
+};
 
 use axum::Router;
 use futures_util::future::join_all;
+use http::Uri;
 use muster_cluster::Kube;
 use muster_serve::{
     listener::{Listener, Places},
     tls::Acceptor,
 };
+use tokio::net::lookup_host;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -96,6 +102,24 @@ impl Routed {
             tokio::spawn(listener.drain_from(draining.clone()).serve(routes, stop.clone()))
         }))
     }
+}
+
+/// Where other replicas reach this one: the address that it is bound to or, if that is all of them, the
+/// one from which it reaches the API server. In a pod that is the pod's own.
+pub(crate) async fn own_address(bind: Option<IpAddr>, port: u16, api_server: String) -> SocketAddr {
+    let by_route = async || {
+        let host = api_server.parse::<Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned();
+        // To connect such a socket sends nothing.
+        lookup_host((host, 443)).await.ok()?.find_map(|to| {
+            let socket = UdpSocket::bind(if to.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+            socket.connect(to).and_then(|()| socket.local_addr()).ok()
+        })
+    };
+    let ip = match bind.filter(|ip| !ip.is_unspecified()) {
+        Some(ip) => ip,
+        None => by_route().await.map_or(Ipv4Addr::LOCALHOST.into(), |own| own.ip()),
+    };
+    SocketAddr::new(ip, port)
 }
 
 fn tls(flags: &Flags) -> Result<Option<Arc<Acceptor>>, String> {

@@ -1,13 +1,13 @@
 //! The `muster-allocator` process, from its flags to its last answer.
 
-use muster_cluster::Choice;
 use std::{error::Error, io::Write, sync::Arc, time::Duration};
 
-use muster_cluster::Kube;
+use muster_cluster::{Choice, Kube};
 use muster_serve::{
     admin::{self, UsualPath},
     listener::Listener,
-    logs, metrics, panics, shutdown, tls,
+    logs, metrics, panics, shutdown,
+    tls::{self, OwnKey},
 };
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -17,13 +17,13 @@ use crate::{
     flags::{Command, Flags},
     front::Front,
     metrics::METRICS,
-    ports::Ports,
+    ports::{Ports, own_address},
+    replicas::Meeting,
     service::{Allocator, Parts},
 };
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 const _: () = assert!(DRAIN_TIMEOUT.as_secs() > muster_desk::LONGEST_ANSWER.as_secs());
-const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     if let Some(Command::Crd) = flags.command {
@@ -41,6 +41,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let clients = flags.clients_file.as_deref().map(Clients::start).transpose()?;
     let ports = Ports::bind(&flags)?;
     let admin_listener = Listener::bind(service.bind, service.admin_port, "--admin-port")?;
+    let replica_listener = Listener::bind(service.bind, flags.replica_port, "--replica-port")?;
 
     let redis = service.redis.client()?;
     let kube = Kube::connect(
@@ -51,9 +52,19 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         flags.settings.write_rate(),
     );
     let kube = Arc::new(kube.await?);
-    let mut lease =
+    let lease =
         kube.lease(service.pod_namespace.clone(), flags.lease_name(), service.lease_duration);
-    let parts = Parts { servers: kube.clone(), peers: kube.clone(), redis, autoscaler: None };
+    let (port, api_server) = (replica_listener.address().port(), kube.address().to_owned());
+    let address = Box::pin(own_address(service.bind, port, api_server));
+    let meeting =
+        Meeting { lease, listener: replica_listener.into_socket(), address, key: OwnKey::new()? };
+    let parts = Parts {
+        servers: kube.clone(),
+        peers: kube.clone(),
+        redis,
+        meeting: Some(meeting),
+        autoscaler: None,
+    };
     let allocator = Allocator::start(parts, flags.settings.clone()).await;
 
     let ports = ports.route(&Arc::new(Front::new(allocator.clone(), clients)), kube, &flags);
@@ -65,12 +76,8 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let stop = CancellationToken::new();
     let serving = ports.serve(&signalled, &stop);
 
-    signalled.run_until_cancelled(allocator.keep_rules(Some(&mut lease))).await;
-    allocator.stop_being_ready();
-    let _ = tokio::join!(
-        timeout(HANDOVER_TIMEOUT, lease.release()),
-        sleep(service.readiness_shutdown_duration)
-    );
+    signalled.run_until_cancelled(allocator.keep_rules()).await;
+    tokio::join!(allocator.step_down(), sleep(service.readiness_shutdown_duration));
     stop.cancel();
     let drained = async { tokio::join!(allocator.close(), serving) };
     if timeout(DRAIN_TIMEOUT, drained).await.is_err() {

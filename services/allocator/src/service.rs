@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use muster_cluster::{Lease, Peers, Servers};
+use futures_util::future::OptionFuture;
+use muster_cluster::{Peers, Servers};
 use muster_desk::Release;
 use muster_model::{DemandReport, Problem, Text};
 use tokio::sync::mpsc;
@@ -12,10 +13,12 @@ use crate::{
     call::{Call, Granted, LookedUp},
     clusters::Clusters,
     demand::{self, Audience},
-    engine::{Claims, Engine},
+    engine::Engine,
     flags::Settings,
     metrics,
     outcome::Failure,
+    redis::Redis,
+    replicas::{Meeting, Replicas},
     spans,
     upkeep::Upkeep,
 };
@@ -25,12 +28,15 @@ pub struct Parts {
     pub servers: Arc<dyn Servers>,
     pub peers: Arc<dyn Peers>,
     pub redis: Option<redis::Client>,
+    /// `None` where there are no other replicas.
+    pub meeting: Option<Meeting>,
     /// An autoscaler in this process, which is told of demand without Redis.
     pub autoscaler: Option<mpsc::Sender<DemandReport>>,
 }
 
 pub struct Allocator {
     engine: Arc<Engine>,
+    replicas: Arc<Replicas>,
     upkeep: Arc<Upkeep>,
     pub(crate) closed: CancellationToken,
     clusters: Arc<Clusters>,
@@ -39,25 +45,26 @@ pub struct Allocator {
 
 impl Allocator {
     pub async fn start(
-        Parts { servers, peers, redis, autoscaler }: Parts,
+        Parts { servers, peers, redis, meeting, autoscaler }: Parts,
         settings: Settings,
     ) -> Arc<Self> {
         metrics::start_at_zero();
         spans::start_export();
         let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
         let replica = (high ^ low).max(1);
-        let claims = match redis {
-            Some(client) => Some(Claims::start(client, replica).await),
-            None => None,
-        };
-        let engine = Engine::start(replica, servers.clone(), claims.clone(), settings);
-        let audience = autoscaler.map(Audience::Autoscaler).or(claims.map(Audience::Redis));
+        let redis = OptionFuture::from(redis.map(Redis::start)).await;
+        let engine = Engine::start(replica, servers.clone(), settings);
+        let audience = autoscaler.map(Audience::Autoscaler).or(redis.clone().map(Audience::Redis));
         tokio::spawn(demand::report(engine.clone(), replica, audience.unwrap_or(Audience::Nobody)));
+        let (closed, upkeep) = (CancellationToken::new(), Upkeep::new(engine.clone(), servers));
+        let (replicas, seer) = (Replicas::new(engine.clone(), closed.clone()), upkeep.clone());
+        replicas.start(meeting, move || seer.fitness());
         Arc::new(Self {
-            closed: CancellationToken::new(),
-            clusters: Clusters::start(peers, engine.clone()),
+            clusters: Clusters::start(peers, replicas.clone(), redis),
             draining: CancellationToken::new(),
-            upkeep: Upkeep::new(engine.clone(), servers),
+            closed,
+            upkeep,
+            replicas,
             engine,
         })
     }
@@ -76,7 +83,8 @@ impl Allocator {
             return Err("shutting down".into());
         }
         self.engine.watch.check()?;
-        self.engine.check_listed().map_err(|failure| failure.to_string())
+        self.engine.check_listed().map_err(|failure| failure.to_string())?;
+        self.replicas.ready()
     }
 
     /// Returns once the first rules are in force.
@@ -84,26 +92,21 @@ impl Allocator {
         self.engine.rules.settled().await;
     }
 
-    /// Retires and reclaims what FleetRules ask for, for as long as it is polled. Of several
-    /// replicas, the one that holds the Lease does. It is not touched until there is a rule.
-    pub async fn keep_rules(&self, lease: Option<&mut Lease>) {
-        self.upkeep.needed().await;
-        match lease {
-            Some(lease) => {
-                lease.campaign(|| self.upkeep.fitness(), async || self.upkeep.lead().await).await
-            }
-            None => self.upkeep.lead().await,
-        }
+    /// Retires and reclaims what FleetRules ask for whenever this replica leads, for as long as it is polled.
+    pub async fn keep_rules(&self) {
+        self.replicas.while_leading(async || self.upkeep.lead().await).await;
     }
 
-    pub(crate) fn stop_being_ready(&self) {
+    /// Stops being ready, and hands over to another replica if this one leads.
+    pub(crate) async fn step_down(&self) {
         self.draining.cancel();
+        self.replicas.step_down().await;
     }
 
     /// Releases the requests that are waiting, and lets the writes under way end.
     pub async fn close(&self) {
         self.closed.cancel();
-        self.engine.close().await;
+        tokio::join!(self.engine.close(), self.replicas.finish());
     }
 
     /// Sends the spans that are left. It comes last, after every request has been answered.
@@ -114,7 +117,7 @@ impl Allocator {
     pub(crate) async fn allocate(&self, call: &Call) -> Result<Granted, Failure> {
         self.engine.check_served(&call.request.namespace)?;
         if call.multi_cluster.is_none() {
-            return self.engine.allocate(call).await;
+            return self.replicas.allocate(call).await;
         }
         // Boxed, like the other rare paths, so that every request's future need not be as large.
         Box::pin(self.clusters.allocate(call, &self.closed)).await
@@ -131,7 +134,7 @@ impl Allocator {
         if call.multi_cluster.is_some() {
             return self.clusters.release(call).await;
         }
-        self.engine.release(call).await
+        self.replicas.release(call).await
     }
 
     pub(crate) async fn look_up(&self, call: &Call) -> Result<LookedUp, Failure> {
@@ -141,7 +144,7 @@ impl Allocator {
         if call.multi_cluster.is_some() {
             return Box::pin(self.clusters.look_up(call)).await;
         }
-        self.engine.look_up(call).await
+        self.replicas.look_up(call).await
     }
 
     pub(crate) async fn room(&self, call: &Call) -> Result<u32, Failure> {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use muster_model::{Demand, DemandReport, Now, ReplicaId};
-use muster_serve::{metrics::gauge, redis::Channel};
+use muster_serve::metrics::gauge;
 use parking_lot::Mutex;
 use redis::Client;
 use tokio::{
@@ -15,7 +15,7 @@ use crate::world::World;
 
 pub(crate) fn subscribe(client: Client) -> mpsc::Receiver<DemandReport> {
     let up = gauge!("muster_autoscaler_redis_up");
-    muster_serve::redis::subscribe(client, Channel::Demand, move |is_up| up.set(f64::from(is_up)))
+    muster_serve::redis::subscribe(client, move |is_up| up.set(f64::from(is_up)))
 }
 
 /// Tells the world of each miss, and of the sum of all live replicas' waiting requests.

@@ -56,6 +56,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         servers: store.clone(),
         peers: store.clone(),
         redis: None,
+        meeting: None,
         autoscaler: Some(reports),
     };
     let allocator = Allocator::start(parts, settings).await;
@@ -91,7 +92,7 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         tokio::join!(
             reconciler.run(edited),
             autoscaler.lead(),
-            allocator.keep_rules(None),
+            allocator.keep_rules(),
             follow(&flags, sources, edits, rejections),
             greet
         )

@@ -42,7 +42,7 @@ async fn a_write_whose_reply_is_lost_counts_once() {
             (reply.server(), &reply.body["counters"]["seats"]["count"]),
             ("g000", &json!(taken.to_string()))
         );
-        sleep_ms(150).await;
+        until("late writes to land", async || !relay.is_writing()).await;
         assert_eq!(seats_taken(&space.get(SERVERS, "g000").await), taken);
     }
     assert_eq!(space.servers_in("Allocated").await, ["g000"]);
@@ -115,8 +115,11 @@ async fn an_expired_watch_is_made_good_by_a_new_list() {
 #[tokio::test]
 async fn a_silent_watch_fails_readiness_and_turns_a_miss_into_503() {
     let (_space, relay, allocator) = relayed(1, json!({}), &["--max-watch-silence=3s"]).await;
-    sleep_ms(4000).await;
-    assert!(allocator.is_ready().await, "an idle cluster is not a silent one");
+    // The Lease is renewed once a second.
+    while relay.count("PUT", "/leases") < 5 {
+        assert!(allocator.is_ready().await, "an idle cluster is not a silent one");
+        sleep_ms(50).await;
+    }
     relay.freeze_watches(true);
     until("readiness to fail", async || !allocator.is_ready().await).await;
     assert_eq!(allocator.allocate(whole()).await.server(), "g000");

@@ -55,6 +55,13 @@ pub async fn until_size(space: &Space, fleet: &str, wanted: u64) {
         .await;
 }
 
+/// Waits until it has evaluated a scaler this many more times.
+pub async fn until_decided(autoscaler: &Service, times: u8) {
+    let decisions = async || autoscaler.metric("muster_autoscaler_decisions_total").await;
+    let enough = decisions().await + f64::from(times);
+    until("more decisions", async || decisions().await >= enough).await;
+}
+
 /// How often a Fleet's size has been written.
 async fn resizes(space: &Space, fleet: &str) -> u64 {
     space.get(FLEETS, fleet).await["metadata"]["generation"].as_u64().unwrap() - 1

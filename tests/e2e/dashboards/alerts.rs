@@ -49,6 +49,8 @@ async fn misses_a_cluster_that_is_down_and_stranded_grants_each_fire_only_when_t
         (r#"acknowledgements_total{namespace="games", fleet="once", outcome="silent"}"#, "0 2+0x9"),
         (r#"acknowledgements_total{namespace="games", fleet="hung", outcome="silent"}"#, "0+5x9"),
     ];
+    let alone =
+        [(r#"alone{namespace="cut"}"#, "0 1x9"), (r#"alone{namespace="blip"}"#, "0 1 0x4 1 1")];
     let eu = r#"{namespace="games", cluster="eu"}"#;
     let cases = [
         case("MusterFleetMissing", &misses, 3, &[r#"{namespace="games", fleet="half"}"#]),
@@ -58,6 +60,7 @@ async fn misses_a_cluster_that_is_down_and_stranded_grants_each_fire_only_when_t
             8,
             &[r#"{namespace="games", fleet="hung"}"#],
         ),
+        case("MusterReplicaAlone", &alone, 7, &[r#"{namespace="cut"}"#]),
         case("MusterClusterDown", &clusters, 4, &[eu]),
         case("MusterGrantsStranded", &stranded, 20, &[eu]),
         case("MusterGrantsStranded", &stranded, 80, &[]),

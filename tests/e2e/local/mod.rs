@@ -124,6 +124,7 @@ async fn lone_servers_live_once_and_a_development_server_is_only_listed() {
             ),
             lone(json!({"generateName": "brief-"}), containers(json!([script("game", "exit 0")]))),
             lone(json!({"name": "crashing"}), containers(json!([script("game", "exit 3")]))),
+            local_fleet("replaced", 1, containers(json!([script("game", "exit 3")]))),
         ],
         &[],
     )
@@ -135,8 +136,8 @@ async fn lone_servers_live_once_and_a_development_server_is_only_listed() {
     );
     local.until_status("crashing Unhealthy the game ended with exit status: 3").await;
     local.games::<1>("brief-").await;
-    // Longer than the pause before a Fleet's server would be replaced.
-    sleep_ms(2500).await;
+    until("a Fleet's server to be replaced twice", async || local.started("replaced").len() > 2)
+        .await;
     assert_eq!(["brief-", "crashing", "dev"].map(|name| local.started(name).len()), [1, 1, 0]);
 }
 

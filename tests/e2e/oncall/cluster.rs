@@ -85,8 +85,8 @@ impl TraceService for Collector {
 }
 
 #[tokio::test]
-async fn a_callers_trace_gets_the_wait_the_claim_the_write_and_each_other_cluster() {
-    let (space, redis, ca) = (Space::new().await, Redis::start().await, Certificate::ca("peers"));
+async fn a_callers_trace_gets_the_wait_the_write_and_each_other_cluster() {
+    let (space, ca) = (Space::new().await, Certificate::ca("peers"));
     let peer = Peer::start(&ca).await;
     space.create("/api/v1/namespaces/*/secrets", peer_secret(&ca, &ca.root)).await;
     space.create(POLICIES, cluster_policy("far", 1, "far", Some(peer.port))).await;
@@ -98,7 +98,7 @@ async fn a_callers_trace_gets_the_wait_the_claim_the_write_and_each_other_cluste
         let port = serve(routes.fallback_service(TraceServiceServer::new(collector.clone())), None);
         let mut command = Service::command("muster-allocator", &space, &space.cluster.kubeconfig());
         command.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}"));
-        command.env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol).args(["--disable-tls", &redis.flag()]);
+        command.env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol).arg("--disable-tls");
         let mut allocator = Service::start(&mut command, &space.name).await;
         allocator.until_metric("muster_allocator_cluster_up", 1.0).await;
         let parent = |flags: &str| format!("00-{}-{}-{flags}", "ab".repeat(16), "cd".repeat(8));
@@ -119,19 +119,13 @@ async fn a_callers_trace_gets_the_wait_the_claim_the_write_and_each_other_cluste
                 Some(parent) => format!("{}/{}", parent.name, span.name),
                 None => format!("{:x}/{}", span.parent_span_id[0], span.name),
             };
-        let paths = [
-            "allocate/wait",
-            "allocate/claim",
-            "allocate/write",
-            "cd/allocate",
-            "allocate/cluster",
-            "cd/allocate",
-        ];
+        let paths =
+            ["allocate/wait", "allocate/write", "cd/allocate", "allocate/cluster", "cd/allocate"];
         assert_eq!(Vec::from_iter(spans.iter().map(path)), paths, "{protocol}");
         let sent_on =
             peer.calls.lock().pop().unwrap().metadata().get("traceparent").cloned().unwrap();
         let cluster_span: String =
-            spans[4].span_id.iter().map(|byte| format!("{byte:02x}")).collect();
+            spans[3].span_id.iter().map(|byte| format!("{byte:02x}")).collect();
         assert_eq!(sent_on, format!("00-{}-{cluster_span}-01", "ab".repeat(16)));
     }
 }

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use muster_tests::*;
 use serde_json::json;
 
-use super::replicas;
+use super::{apart, replicas};
 
 const KEY: &[(&str, &str)] = &[("idempotency-key", "match-1")];
 
@@ -32,10 +32,10 @@ async fn until_allocated(space: &Space, wanted: &[&str]) {
 }
 
 #[tokio::test]
-async fn concurrent_calls_with_one_key_get_one_answer_from_any_replica_without_redis() {
+async fn concurrent_calls_with_one_key_get_one_answer_from_replicas_that_each_decide() {
     let space = Space::new().await;
     space.add_servers(30, json!({})).await;
-    let replicas = replicas::<3>(&space, None).await;
+    let replicas = apart::<3>(&space).await;
     let mut told = BTreeSet::new();
     for round in 1..=8 {
         let key = format!("key-{round}");
@@ -52,7 +52,7 @@ async fn concurrent_calls_with_one_key_get_one_answer_from_any_replica_without_r
 #[tokio::test]
 async fn a_replica_with_a_stalled_watch_answers_504_and_another_takes_its_duplicate_back() {
     let space = Space::new().await;
-    let [(_relay, first), (stale, second)] = replicas(&space, None).await;
+    let [(_relay, first), (stale, second)] = apart(&space).await;
     space.create(SERVERS, game_server("b", json!({}))).await;
     second.until_it_sees("1 Ready").await;
     stale.freeze_watches(true);
@@ -70,7 +70,7 @@ async fn a_replica_with_a_stalled_watch_answers_504_and_another_takes_its_duplic
 async fn the_late_write_of_a_dead_replica_is_taken_back() {
     let space = Space::new().await;
     space.create(SERVERS, game_server("b", json!({}))).await;
-    let [(slow, mut doomed), (_relay, survivor)] = replicas(&space, None).await;
+    let [(slow, mut doomed), (_relay, survivor)] = apart(&space).await;
     let gate = slow.hold_next_write();
     let _lost = doomed.send(whole(), KEY);
     until("the write", async || slow.count("PATCH", "") == 1).await;

@@ -1,4 +1,4 @@
-//! Acknowledgements, lookups and priorities, across replicas.
+//! Acknowledgements and lookups, across replicas.
 
 use muster_tests::*;
 use serde_json::json;
@@ -6,7 +6,6 @@ use serde_json::json;
 use super::replicas;
 
 const KEY: (&str, &str) = ("idempotency-key", "match-1");
-const WAITING: &str = "muster_allocator_waiting_requests";
 
 async fn acknowledge(space: &Space, name: &str) {
     until("the grant", async || space.get(SERVERS, name).await["status"]["state"] == "Allocated")
@@ -61,34 +60,6 @@ async fn a_retry_takes_over_the_wait_of_a_replica_that_died_and_a_lookup_follows
     );
     space.delete(SERVERS, "well").await;
     let late = Service::allocator(&space, &[]).await;
-    late.look_up(whole(), &[KEY]).await.unwrap().expect(404, "did not see its match end");
+    assert_eq!(late.look_up(whole(), &[KEY]).await.unwrap().body, end);
     other.look_up(seat(), &[KEY]).await.unwrap().expect(400, "different request");
-}
-
-#[tokio::test]
-async fn a_ranked_request_at_one_replica_goes_before_casual_ones_at_another() {
-    let (space, redis) = (Space::new().await, Redis::start().await);
-    space.create(FLEETS, fleet("arena", 0)).await;
-    let [(_first, one), (_second, other)] = replicas(&space, Some(&redis)).await;
-    let casual = [(); 2].map(|()| one.send(whole(), &[("prefer", "wait=60")]));
-    one.until_metric(WAITING, 2.0).await;
-    let ranked = other.send(whole(), &[KEY, ("prefer", "wait=60, priority=5")]);
-    assert_eq!(
-        eventually("the news", async || one
-            .look_up(whole(), &[KEY])
-            .await
-            .unwrap()
-            .body
-            .get("state")
-            .cloned())
-        .await,
-        "Waiting"
-    );
-    assert_eq!(
-        other.series("muster_allocator_priority_waiters", r#"priority="5""#).await,
-        Some(1.0)
-    );
-    space.add_servers(1, json!({})).await;
-    assert_eq!(ranked.await.unwrap().server(), "g000");
-    assert!(casual.iter().all(|waiter| !waiter.is_finished()));
 }

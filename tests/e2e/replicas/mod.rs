@@ -1,30 +1,48 @@
 //! Several allocators, Redis and the autoscaler together.
 
 mod chaos;
-mod claims;
 mod demand;
 mod keys;
+mod leader;
 mod leftovers;
 mod matches;
+mod one_answer;
+mod redis;
 mod regions;
 mod release;
-mod unfit_redis;
+
 mod waiting;
 
 use futures_util::future::join_all;
 use muster_tests::*;
 use serde_json::Value;
 
-/// Allocators that each reach the API server through a relay of their own.
+const LEADER: &str = "muster_allocator_leader";
+const ALONE: &str = "muster_allocator_alone";
+
+/// An allocator that reaches the API server through a relay of its own.
+async fn relayed(space: &Space, flags: &[&str]) -> (Relay, Service) {
+    let relay = Relay::start(&space.cluster).await;
+    let allocator = Service::allocator_via(space, &relay.kubeconfig, flags).await;
+    (relay, allocator)
+}
+
+/// The first one leads.
 async fn replicas<const N: usize>(space: &Space, redis: Option<&Redis>) -> [(Relay, Service); N] {
     let flag = redis.map(Redis::flag);
-    let start = async || {
-        let relay = Relay::start(&space.cluster).await;
-        let allocator =
-            Service::allocator_via(space, &relay.kubeconfig, flag.as_deref().as_slice()).await;
-        (relay, allocator)
-    };
-    join_all((0..N).map(|_| start())).await.try_into().ok().unwrap()
+    let mut replicas = Vec::new();
+    for _ in 0..N {
+        let (relay, allocator) = relayed(space, flag.as_deref().as_slice()).await;
+        allocator.until_metric(ALONE, 0.0).await;
+        replicas.push((relay, allocator));
+    }
+    replicas.try_into().ok().unwrap()
+}
+
+/// Each one decides, as replicas do that cannot reach each other.
+async fn apart<const N: usize>(space: &Space) -> [(Relay, Service); N] {
+    let start = async |n| relayed(space, &[&format!("--lease-name=lease-{n}")]).await;
+    join_all((0..N).map(start)).await.try_into().ok().unwrap()
 }
 
 /// The servers granted to `callers` callers a replica, who each ask `times` times.

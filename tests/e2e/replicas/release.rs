@@ -5,21 +5,20 @@ use std::time::Duration;
 use muster_tests::*;
 use serde_json::json;
 
-use super::replicas;
+use super::{apart, replicas};
 
 #[tokio::test]
 async fn any_replica_releases_a_grant_once_even_with_a_stalled_watch_or_a_lost_reply() {
-    let (space, redis) = (Space::new().await, Redis::start().await);
+    let space = Space::new().await;
     space.add_servers(1, seats(10)).await;
-    let [(first_relay, first), (second_relay, second)] = replicas(&space, Some(&redis)).await;
+    let [(first_relay, first), (second_relay, second)] = apart(&space).await;
     let taken = async || seats_taken(&space.get(SERVERS, "g000").await);
-    second_relay.freeze_watches(true);
+
     for key in ["a", "b", "c"] {
         first.allocate_with(seat(), &[("idempotency-key", key)]).await.server();
     }
     first_relay.freeze_watches(true);
-    second.release(seat(), "b").await.expect(503, "too far behind");
-    second_relay.freeze_watches(false);
+
     second_relay.next_writes([Fault::CommitThenDrop]);
 
     let released =
@@ -57,24 +56,24 @@ async fn the_command_line_releases_over_rest_and_grpc() {
 #[tokio::test]
 async fn a_caller_with_no_key_who_leaves_during_its_write_strands_nothing() {
     let space = Space::new().await;
-    space.add_servers(1, json!({})).await;
-    let [(relay, allocator)] = replicas(&space, None).await;
-    relay.next_writes([Fault::Delay(Duration::from_secs(2))]);
-    let caller = allocator.send(whole(), &[]);
-    until("the write", async || relay.count("PATCH", "gameservers") == 1).await;
-    caller.abort();
-    allocator.until_metric("muster_allocator_undone_grants_total", 1.0).await;
-    assert_eq!(space.servers_in("Shutdown").await, ["g000"]);
+    space.add_servers(2, json!({})).await;
+    let [(relay, leader), (_other, follower)] = replicas(&space, None).await;
+    for (undone, asked) in (0..).zip([&leader, &follower]) {
+        relay.next_writes([Fault::Delay(Duration::from_secs(2))]);
+        let caller = asked.send(whole(), &[]);
+        until("the write", async || relay.count("PATCH", "gameservers") == undone * 2 + 1).await;
+        caller.abort();
+        leader.until_metric("muster_allocator_undone_grants_total", undone as f64 + 1.0).await;
+    }
+    assert_eq!(space.servers_in("Shutdown").await, ["g000", "g001"]);
 }
 
 #[tokio::test]
 async fn a_release_ends_a_wait_at_another_replica() {
-    let (space, redis) = (Space::new().await, Redis::start().await);
-    let [(_one, first), (_other, second)] = replicas(&space, Some(&redis)).await;
-    let listeners = async || redis.call(&["pubsub", "numsub", "muster:v1:replicas:0"]).await;
-    until("both to listen", async || listeners().await.contains('2')).await;
-    let waiter = first.send(whole(), &[("idempotency-key", "k"), ("prefer", "wait=60")]);
-    first.until_metric("muster_allocator_waiting_requests", 1.0).await;
-    assert_eq!(second.release(whole(), "k").await.server(), "");
+    let space = Space::new().await;
+    let [(_a, leader), (_b, one), (_c, other)] = replicas(&space, None).await;
+    let waiter = one.send(whole(), &[("idempotency-key", "k"), ("prefer", "wait=60")]);
+    leader.until_metric("muster_allocator_waiting_requests", 1.0).await;
+    assert_eq!(other.release(whole(), "k").await.server(), "");
     waiter.await.unwrap().expect(400, "was released");
 }

@@ -144,13 +144,13 @@ impl<T: Object + DeserializeOwned> Feed<T> {
     async fn list(&mut self) -> Result<(), Error> {
         let (mut listed, mut next) = (HashSet::default(), String::new());
         loop {
+            if next.is_empty() || self.restored {
+                (self.on_list)(Listing::Begun);
+            }
             if std::mem::take(&mut self.restored) {
                 self.pulse.reset();
                 self.known.drain().for_each(|(uid, _)| (self.sink)(Change::Gone(uid)));
                 next.clear();
-            }
-            if next.is_empty() {
-                (self.on_list)(Listing::Begun);
             }
             let path = format!("{}?limit={PAGE}&continue={}", self.path, escape(&next));
             let bytes = self.api.fetch(Method::GET, &path, None, PAGE_TIMEOUT).await?;

@@ -3,7 +3,7 @@
 //! A candidate times the holder by its own clock, from when it last saw the Lease change, so
 //! clocks need not agree. A leader stops a third of the duration before anyone may take over.
 //!
-//! A leader whose watches hang gives way to a replica that can see. If none can, old knowledge is
+//! In a [`Lease::campaign`], a leader whose watches hang gives way to a replica that can see. If none can, old knowledge is
 //! better than none, if only to say what is wrong. So a stale replica takes a Lease that nobody else
 //! wants, and offers it again after each duration.
 
@@ -12,6 +12,7 @@ use std::time::Duration;
 use http::Method;
 use jiff::Timestamp;
 use muster_model::Name;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -40,9 +41,36 @@ pub struct Lease {
     renewed: Instant,
 }
 
-/// The Lease's version as last read, and since when it has been that.
+/// The Lease as it was read. A write of it is conditional on that.
+pub struct Held {
+    object: Value,
+    /// For how long it is known not to have been renewed.
+    pub unrenewed_for: Duration,
+}
+
+impl Held {
+    pub fn holder(&self) -> Option<&str> {
+        self.object["spec"]["holderIdentity"].as_str().filter(|holder| !holder.is_empty())
+    }
+
+    /// For how long its holder keeps it after a renewal.
+    pub fn duration(&self) -> Duration {
+        let seconds = self.holder().and(self.object["spec"]["leaseDurationSeconds"].as_u64());
+        Duration::from_secs(seconds.unwrap_or(0).min(86_400))
+    }
+
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.object["metadata"]["annotations"][name].as_str()
+    }
+
+    pub fn annotate(&mut self, name: &str, value: String) {
+        self.object["metadata"]["annotations"][name] = value.into();
+    }
+}
+
+/// The Lease's `spec` as last read, and since when it has been that.
 struct Seen {
-    version: Value,
+    spec: Value,
     since: Instant,
 }
 
@@ -53,6 +81,19 @@ impl Lease {
 
     pub fn name(&self) -> &Name {
         &self.name
+    }
+
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// After this, its holder may no longer act on the strength of it.
+    pub fn is_lapsed(&self) -> bool {
+        self.renewed.elapsed() >= self.duration * 2 / 3
     }
 
     /// Runs `lead` during each of this replica's terms, for as long as it is polled.
@@ -133,24 +174,34 @@ impl Lease {
 
     /// Takes or renews the Lease, unless another holds it or has within `delay`.
     async fn take(&mut self, delay: Duration) -> Result<bool, Error> {
-        let (started, path) = (Instant::now(), api::object(Kind::LEASE, &self.name));
-        let found = self.api.find::<Value>(&path).await?;
-        let (method, path) = match found {
-            Some(_) => (Method::PUT, path),
-            None => (Method::POST, api::collection(Kind::LEASE, Some(&self.name.namespace))),
-        };
-        let mut lease = found.unwrap_or_else(|| json!({"metadata": {"name": self.name.name}}));
-        let version = lease["metadata"]["resourceVersion"].clone();
-        self.seen.take_if(|seen| seen.version != version);
-        let since = self.seen.get_or_insert(Seen { version, since: Instant::now() }).since;
+        let held = self.read().await?;
+        if held.holder() != Some(&self.identity) && held.unrenewed_for < held.duration() + delay {
+            return Ok(false);
+        }
+        self.renew(held).await.map(|()| true)
+    }
 
-        let (spec, now) = (&mut lease["spec"], format!("{:.6}", Timestamp::now()));
+    /// One that does not exist yet has no holder.
+    pub async fn read(&mut self) -> Result<Held, Error> {
+        let started = Instant::now();
+        let found = self.api.find::<Value>(&api::object(Kind::LEASE, &self.name)).await;
+        // While it cannot be read, its holder probably cannot renew it either.
+        if let Some(seen) = self.seen.as_mut().filter(|_| found.is_err()) {
+            seen.since = Instant::now();
+        }
+        let object = found?.unwrap_or_else(|| json!({"metadata": {"name": self.name.name}}));
+        self.seen.take_if(|seen| seen.spec != object["spec"]);
+        let seen = self
+            .seen
+            .get_or_insert_with(|| Seen { spec: object["spec"].clone(), since: Instant::now() });
+        Ok(Held { unrenewed_for: started.saturating_duration_since(seen.since), object })
+    }
+
+    /// Stores it with this process as its holder, whoever that was.
+    pub async fn renew(&mut self, mut held: Held) -> Result<(), Error> {
+        let (spec, started) = (&mut held.object["spec"], Instant::now());
+        let now = format!("{:.6}", Timestamp::now());
         if spec["holderIdentity"] != self.identity {
-            let is_held = spec["holderIdentity"].as_str().is_some_and(|holder| !holder.is_empty());
-            let seconds = spec["leaseDurationSeconds"].as_u64().filter(|_| is_held).unwrap_or(0);
-            if since.elapsed() < Duration::from_secs(seconds).saturating_add(delay) {
-                return Ok(false);
-            }
             spec["holderIdentity"] = self.identity.as_str().into();
             spec["acquireTime"] = now.as_str().into();
             spec["leaseTransitions"] =
@@ -158,9 +209,17 @@ impl Lease {
         }
         spec["renewTime"] = now.into();
         spec["leaseDurationSeconds"] = (self.duration.as_secs_f64().ceil() as u64).into();
-        self.api.call::<Value>(method, &path, Some(&lease)).await?;
+        self.store(&held).await?;
         self.renewed = started;
-        Ok(true)
+        Ok(())
+    }
+
+    pub async fn store(&self, Held { object, .. }: &Held) -> Result<(), Error> {
+        let (method, path) = match object["metadata"]["resourceVersion"] {
+            Value::Null => (Method::POST, api::collection(Kind::LEASE, Some(&self.name.namespace))),
+            _ => (Method::PUT, api::object(Kind::LEASE, &self.name)),
+        };
+        self.api.call::<IgnoredAny>(method, &path, Some(object)).await.map(drop)
     }
 }
 

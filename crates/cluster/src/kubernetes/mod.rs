@@ -20,7 +20,7 @@ use feed::Feed;
 use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-pub use lease::{Fitness, Lease};
+pub use lease::{Fitness, Held, Lease};
 use muster_fleet::StartTimes;
 use muster_model::{
     ClusterPolicy, Fleet, Map, Meta, Name, Node, Object, Pod, Server, ServerSet, State, Text,

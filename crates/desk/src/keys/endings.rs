@@ -2,10 +2,13 @@
 
 use std::time::Instant;
 
-use muster_model::{EndReason, KeyHash, KeyReceipt, KeyedGrant, Now, Server, Text};
+use muster_model::{EndReason, KeyReceipt, KeyedGrant, Now, Server, State, Text};
 
-use super::{KeyState, Keys, entry::Ended};
-use crate::{KeyStatus, Refusal, lanes::Lanes, limits::RELEASE_LIFE};
+use super::{
+    KeyState, Keys,
+    entry::{Ended, Released},
+};
+use crate::{Ending, KeyStatus, Refusal, acknowledged, lanes::Lanes, limits::RELEASE_LIFE};
 
 /// Past this many, the oldest are forgotten early.
 const MOST: usize = 250_000;
@@ -38,7 +41,8 @@ impl Keys {
                 else {
                     return self.asking(key.hash).map(|_| Ok(KeyStatus::Waiting));
                 };
-                let is_told = !lanes.awaits(server, grant, now);
+                let is_told =
+                    !acknowledged::is_awaited(lanes.acknowledge_for(server), server, grant, now);
                 let status =
                     if is_told { KeyStatus::Allocated(server.clone()) } else { KeyStatus::Waiting };
                 if_same(grant.key.fingerprint, status)
@@ -46,7 +50,9 @@ impl Keys {
             _ if self.asking(key.hash).is_some() => Some(Ok(KeyStatus::Waiting)),
             KeyState::Unsettled | KeyState::Unconfirmable | KeyState::Disputed => None,
             KeyState::Free => {
-                match self.entries.get(&{ key.hash }).and_then(|entry| entry.ended.as_deref()) {
+                let ended =
+                    self.entries.get(&{ key.hash }).and_then(|entry| entry.ended.as_deref());
+                match ended.filter(|ended| now.instant - ended.at <= RELEASE_LIFE) {
                     Some(Ended { fingerprint, reason, server, .. }) => if_same(
                         *fingerprint,
                         KeyStatus::Ended { reason: *reason, server: server.clone() },
@@ -57,25 +63,50 @@ impl Keys {
         }
     }
 
-    pub fn follow(&mut self, key: KeyHash, is_followed: bool) {
-        if is_followed {
-            self.followed.insert(key)
-        } else {
-            self.followed.remove(&key)
-        };
-    }
-
     /// The game may have acknowledged some of them.
     pub(super) fn touch_awaited(&mut self, server: &Server) {
         let awaited = server.keyed_grants().iter().filter(|grant| grant.needs_acknowledgement);
-        self.changed.extend(awaited.filter_map(|grant| self.followed.get(&{ grant.key.hash })));
+        self.changed.extend(awaited.map(|grant| grant.key.hash));
+    }
+
+    pub fn endings(&self, now: Instant) -> impl Iterator<Item = Ending> {
+        let ended = self.endings.iter().filter_map(move |(noted, hash)| {
+            let Ended { fingerprint, reason, server, at } =
+                self.entries.get(hash)?.ended.as_deref()?;
+            let key = KeyReceipt { hash: *hash, fingerprint: *fingerprint };
+            let server = Some((server.clone(), State::Shutdown));
+            (at == noted).then_some(Ending { key, reason: *reason, server, age: now - *at })
+        });
+        let released = self.releases.iter().filter_map(move |(noted, hash)| {
+            let Released { receipt: key, server, at } =
+                self.entries.get(hash)?.released.as_deref()?.clone();
+            (at == Some(*noted)).then_some(Ending {
+                key,
+                reason: EndReason::Released,
+                server,
+                age: now - *noted,
+            })
+        });
+        ended.chain(released).filter(|ending| ending.age <= RELEASE_LIFE)
+    }
+
+    /// What is known here already counts for more.
+    pub fn hear_of(&mut self, Ending { key, reason, server, age }: Ending, now: Instant) {
+        let (at, entry) = (now.checked_sub(age).unwrap_or(now), self.entries.get(&{ key.hash }));
+        if reason == EndReason::Released && self.released(key.hash).is_none() {
+            self.note_release(Released { receipt: key, server, at: Some(at) }, now);
+        } else if reason != EndReason::Released && entry.is_none_or(|entry| entry.ended.is_none()) {
+            self.note_end(key, reason, server.map(|(name, _)| name).unwrap_or_default(), at, now);
+            self.touch(key.hash);
+        }
     }
 
     pub(super) fn note_end(
         &mut self,
-        grant: &KeyedGrant,
+        key: KeyReceipt,
         reason: EndReason,
         server: Text,
+        at: Instant,
         now: Instant,
     ) {
         for _ in 0..SWEPT_PER_KEY {
@@ -85,9 +116,9 @@ impl Keys {
             self.entries.entry(key).and_modify(|entry| _ = entry.ended.take_if(|end| end.at == at));
             self.touch(key);
         }
-        let ended = Ended { fingerprint: grant.key.fingerprint, reason, server, at: now };
-        self.entries.entry(grant.key.hash).or_default().ended = Some(Box::new(ended));
-        self.endings.push_back((now, grant.key.hash));
+        let ended = Ended { fingerprint: key.fingerprint, reason, server, at };
+        self.entries.entry(key.hash).or_default().ended = Some(Box::new(ended));
+        self.endings.push_back((at, key.hash));
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Instant};
 use muster_model::{EndReason, KeyReceipt, State, Text, Version};
 
 use crate::{
-    IoId, TicketId,
+    TicketId,
     ticket::{GrantId, Ticket},
 };
 
@@ -56,9 +56,9 @@ pub(super) struct Turn {
 }
 
 /// A ticket that waits for news of its key.
-pub(crate) struct Paused {
+pub(super) struct Paused {
     pub ticket: Ticket,
     pub until: Instant,
-    /// If it waits for this instead.
-    pub read: Option<IoId>,
+    /// If it waits for this read instead.
+    pub read: Option<u64>,
 }

@@ -37,7 +37,8 @@ impl Keys {
         for grant in new {
             let key = grant.key.hash;
             if !self.entries.contains_key(&key) && self.shown.grants(key).count() == 1 {
-                self.touch(key);
+                // Whoever cares about the keys of a list looks at its end.
+                self.changed.extend((!self.is_listing(namespace)).then_some(key));
                 continue;
             }
             // One that may be of an earlier match is not as new as it looks.
@@ -49,7 +50,8 @@ impl Keys {
 
     /// The watch says that a server is gone. A list does not say how it ended.
     pub fn forget(&mut self, server: &Uid, now: Instant) {
-        let reason = (!self.watches.is_any_listing()).then_some(EndReason::Deleted);
+        let reason =
+            (!self.watches.all().any(|watch| watch.is_listing())).then_some(EndReason::Deleted);
         let difference = self.shown.replace(server, None);
         self.end_grants(difference, None, |_| reason, now);
     }
@@ -97,7 +99,6 @@ impl Keys {
         self.watches.named(namespace).end_list(version);
         self.settle(namespace, now);
         self.changed.extend(self.paused_keys(|_| true));
-        self.changed.extend(&self.followed);
     }
 
     /// All that may be live, with duplicates last.
@@ -176,7 +177,7 @@ impl Keys {
             let may_be_told = holding.is_none_or(|holding| holding.take_back_at.is_none())
                 && (!old.needs_acknowledgement || acknowledged_until >= old.time);
             if let Some(reason) = why(old).filter(|_| may_be_told) {
-                self.note_end(old, reason, server.meta.name.clone(), now);
+                self.note_end(old.key, reason, server.meta.name.clone(), now, now);
             }
             self.touch(id.key);
         }

@@ -1,6 +1,6 @@
 //! `Idempotency-Key`: one key is told of one server.
 //!
-//! Two replicas can each commit a grant of one key. But the watch shows commits in their order, so a
+//! When two replicas decide at once, each can commit a grant of one key. But the watch shows commits in their order, so a
 //! grant is told only once the watch has reached it. The earliest stands, and a later one is a
 //! *duplicate*, which is taken back.
 
@@ -20,12 +20,12 @@ use std::{
 };
 
 use entry::{Holding, KeyEntry};
-use foldhash::{HashMap, HashSet};
-use muster_model::{KeyHash, Text, Version};
+use foldhash::HashMap;
+use muster_model::{KeyHash, Text, Uid, Version};
 use progress::Watches;
 use shown::Shown;
 
-use crate::ticket::GrantId;
+use crate::{alarms::Alarms, ticket::GrantId};
 
 #[derive(Default)]
 pub(crate) struct Keys {
@@ -39,9 +39,12 @@ pub(crate) struct Keys {
     releases: VecDeque<(Instant, KeyHash)>,
     /// The keys whose match has ended, oldest first.
     endings: VecDeque<(Instant, KeyHash)>,
-    /// The keys that lookups wait for.
-    followed: HashSet<KeyHash>,
     changed: Vec<KeyHash>,
+    alarms: Alarms<KeyHash>,
+    /// The reads under way, each of the server that holds a key.
+    reads: HashMap<u64, (KeyHash, Uid)>,
+    last_read: u64,
+    is_dry_run: bool,
 }
 
 enum KeyState {
@@ -57,6 +60,18 @@ enum KeyState {
 }
 
 impl Keys {
+    pub fn new(is_dry_run: bool) -> Self {
+        Self { is_dry_run, ..Self::default() }
+    }
+
+    pub fn is_listing(&self, namespace: &Text) -> bool {
+        self.watches.of(namespace).is_listing()
+    }
+
+    pub fn is_watch_behind(&self, now: Instant) -> bool {
+        self.watches.all().any(|watch| watch.is_behind(now))
+    }
+
     fn state(&self, namespace: &Text, key: KeyHash, now: Instant) -> KeyState {
         let (watch, holdings) = (self.watches.of(namespace), self.holdings(key));
         let is_settled = |holding: &Holding| holding.by <= watch.reached();
@@ -70,7 +85,7 @@ impl Keys {
         }
     }
 
-    /// A key whose state may have changed, and that has a ticket, a duplicate or a lookup.
+    /// A key whose state may have changed.
     pub fn take_changed(&mut self) -> Option<KeyHash> {
         self.changed.pop()
     }
@@ -91,11 +106,10 @@ impl Keys {
 
     /// Follows every change to an entry.
     fn touch(&mut self, key: KeyHash) {
-        self.changed.extend(self.followed.get(&key));
+        self.changed.push(key);
         let hash_map::Entry::Occupied(mut entry) = self.entries.entry(key) else { return };
         let KeyEntry { holdings, released, ended, turn } = entry.get_mut();
         if turn.is_some() || holdings.iter().any(|holding| holding.take_back_at.is_some()) {
-            self.changed.push(key);
             return;
         }
         if matches!(&holdings[..], [only] if holdings::seen(&self.shown, &only.id).is_some()) {

@@ -31,8 +31,8 @@ impl Watches {
         self.by_namespace.get_mut(namespace).unwrap_or(&mut self.of_all)
     }
 
-    pub fn is_any_listing(&self) -> bool {
-        self.of_all.is_listing || self.by_namespace.values().any(Progress::is_listing)
+    pub fn all(&self) -> impl Iterator<Item = &Progress> {
+        self.by_namespace.values().chain([&self.of_all])
     }
 
     /// The watch of one namespace or, if that is empty, of all.

@@ -19,16 +19,17 @@ impl Released {
 }
 
 impl Keys {
-    pub fn has_released(&self, key: KeyReceipt) -> bool {
-        self.released(key.hash).is_some_and(|released| released.receipt == key)
-    }
-
     pub(super) fn released(&self, key: KeyHash) -> Option<Released> {
         let recent = self.entries.get(&key).and_then(|entry| entry.released.as_deref()).cloned();
         recent.or_else(|| self.shown.release(key).map(|(key, by)| Released::from(key, Some(by))))
     }
 
     pub fn release(&mut self, key: KeyReceipt, from: Option<&Server>, now: Instant) {
+        self.note_release(Released { at: Some(now), ..Released::from(key, from) }, now);
+    }
+
+    /// A key that is known keeps what it was released from, and is remembered for longer.
+    pub(super) fn note_release(&mut self, new: Released, now: Instant) {
         for _ in 0..SWEPT_PER_KEY {
             let is_full = self.releases.len() > MOST;
             let is_due = |(at, _): &mut (Instant, _)| is_full || now - *at > RELEASE_LIFE;
@@ -38,9 +39,10 @@ impl Keys {
                 .and_modify(|entry| _ = entry.released.take_if(|r| r.at == Some(at)));
             self.touch(old);
         }
-        let released = &mut self.entries.entry(key.hash).or_default().released;
-        released.get_or_insert_with(|| Box::new(Released::from(key, from))).at = Some(now);
-        self.releases.push_back((now, key.hash));
-        self.touch(key.hash);
+        let (key, at) = (new.receipt.hash, new.at.unwrap_or(now));
+        self.entries.entry(key).or_default().released.get_or_insert_with(|| Box::new(new)).at =
+            Some(at);
+        self.releases.push_back((at, key));
+        self.touch(key);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Instant};
 
-use muster_model::{KeyHash, KeyReceipt};
+use muster_model::{KeyHash, KeyReceipt, Uid};
 
 use super::{
     Keys,
@@ -10,8 +10,9 @@ use super::{
 };
 use crate::{
     TicketId,
+    moment::Moment,
+    next::{News, Next},
     ticket::Ticket,
-    work::{News, Owner, Work},
 };
 
 impl Keys {
@@ -20,38 +21,40 @@ impl Keys {
     }
 
     /// Takes in a new ticket, which is placed once it is its turn.
-    pub fn admit(&mut self, ticket: Ticket, work: &mut Work) {
-        let Some(key) = ticket.key_hash() else { return work.unplaced.push_back(ticket) };
-        // A release ends the wait of the request that it is for.
-        work.news.extend(self.asking(key).filter(|_| !ticket.allocates()).map(News::Wake));
-        let entry = self.entries.entry(key).or_default();
-        if let Some(turn) = &mut entry.turn {
-            return turn.next.push_back(ticket);
+    pub fn admit(&mut self, ticket: Ticket) -> Option<Next> {
+        let Some(key) = ticket.key_hash() else { return Some(Next::Pick(ticket)) };
+        let (id, allocates) = (ticket.id(), ticket.allocates());
+        if let Some(turn) = self.turn_mut(key) {
+            turn.next.push_back(ticket);
+            // A release ends the wait of the request that it is for.
+            return (turn.allocates && !allocates).then_some(Next::News(News::Wake(turn.ticket)));
         }
-        let (allocates, next) = (ticket.allocates(), VecDeque::new());
-        entry.turn = Some(Box::new(Turn {
-            ticket: ticket.id,
+        let turn = Turn {
+            ticket: id,
             allocates,
             paused: None,
-            next,
+            next: VecDeque::new(),
             line_lasts_until: None,
-        }));
+        };
+        self.entries.entry(key).or_default().turn = Some(Box::new(turn));
         self.busy.insert(key);
-        self.changed.extend(self.followed.get(&key));
-        work.unplaced.push_back(ticket);
+        self.changed.push(key);
+        Some(Next::Pick(ticket))
     }
 
-    /// A ticket has ended. If it was its turn, the next is placed.
-    pub fn pass_turn(&mut self, key: KeyHash, ended: TicketId, work: &mut Work) {
-        let Some(turn) = self.turn_mut(key).filter(|turn| turn.ticket == ended) else { return };
+    /// A ticket has ended. If it was its turn, the next has it.
+    pub fn pass_turn(&mut self, ended: &Ticket, now: Instant) -> Option<Next> {
+        let key = ended.key_hash()?;
+        let turn = self.turn_mut(key).filter(|turn| turn.ticket == ended.id())?;
         if let Some(mut next) = turn.next.pop_front() {
-            (turn.ticket, turn.allocates) = (next.id, next.allocates());
-            next.start_afresh(work.now.instant);
-            return work.unplaced.push_back(next);
+            (turn.ticket, turn.allocates) = (next.id(), next.allocates());
+            next.start_afresh(now);
+            return Some(Next::Pick(next));
         }
         self.entries.entry(key).and_modify(|entry| entry.turn = None);
         self.busy.remove(&key);
         self.touch(key);
+        None
     }
 
     /// The ticket whose turn it is, if it asks for a server.
@@ -61,35 +64,39 @@ impl Keys {
 
     /// Whether a release of this very request is waiting for its turn.
     pub fn has_release_in_line(&self, key: KeyReceipt) -> bool {
-        let is_release = |next: &Ticket| !next.allocates() && next.receipt() == Some(key);
+        let is_release = |next: &Ticket| !next.allocates() && next.key() == Some(key);
         self.turn(key.hash).is_some_and(|turn| turn.next.iter().any(is_release))
     }
 
     pub fn keep_line_until(&mut self, key: KeyHash, until: Instant) {
-        self.turn_mut(key).into_iter().for_each(|turn| turn.line_lasts_until = Some(until));
+        if let Some(turn) = self.turn_mut(key) {
+            turn.line_lasts_until = Some(until);
+        }
     }
 
     /// It must be the ticket's turn.
-    pub(super) fn pause(&mut self, paused: Paused, work: &mut Work) {
-        let Some(key) = paused.ticket.key_hash() else { return };
-        work.set_alarm(paused.until, Owner::Key(key));
+    pub(super) fn pause(&mut self, key: KeyHash, paused: Paused) {
+        self.alarms.set(paused.until, key);
         if let Some(turn) = self.turn_mut(key) {
             turn.paused = Some(paused);
         }
     }
 
-    /// Places the key's paused ticket again, if its pause `is_over`.
-    pub fn resume(
+    /// Takes out the key's paused ticket, if its pause `is_over`.
+    pub(super) fn resume(
         &mut self,
         key: KeyHash,
         is_over: impl FnOnce(&mut Paused) -> bool,
-        work: &mut Work,
-    ) {
-        let paused = self.turn_mut(key).and_then(|turn| turn.paused.take_if(is_over));
-        if let Some(Paused { ticket, read, .. }) = paused {
-            read.map(|read| work.end_call(read));
-            work.unplaced.push_back(ticket);
-        }
+    ) -> Option<Ticket> {
+        let Paused { ticket, read, .. } = self.turn_mut(key)?.paused.take_if(is_over)?;
+        read.and_then(|read| self.reads.remove(&read));
+        Some(ticket)
+    }
+
+    /// The server that was read, and the ticket that waited for that, unless it has gone on.
+    pub fn take_read(&mut self, read: u64) -> Option<(Uid, Ticket)> {
+        let (key, server) = self.reads.remove(&read)?;
+        Some((server, self.resume(key, |_| true)?))
     }
 
     pub(super) fn paused_keys(&self, is_wanted: impl Fn(&Paused) -> bool) -> Vec<KeyHash> {
@@ -98,15 +105,14 @@ impl Keys {
     }
 
     /// Takes out of line the tickets that have left, or have waited for too long.
-    pub(super) fn take_from_line(&mut self, work: &Work) -> Vec<Ticket> {
-        let (mut over, now) = (Vec::new(), work.now.instant);
+    pub(super) fn take_from_line(&mut self, at: Moment) -> Vec<Ticket> {
+        let (mut over, now) = (Vec::new(), at.instant());
         for key in &self.busy {
             let turn = self.entries.get_mut(key).and_then(|entry| entry.turn.as_mut());
             let Some(turn) = turn else { continue };
             let is_kept = turn.line_lasts_until > Some(now);
-            let is_late =
-                |ticket: &Ticket| ticket.key.as_ref().is_some_and(|key| key.deadline <= now);
-            let is_over = |ticket: &Ticket| work.has_left(ticket) || (!is_kept && is_late(ticket));
+            let is_late = |ticket: &Ticket| ticket.other_attempts_have_until() <= now;
+            let is_over = |ticket: &Ticket| at.has_left(ticket) || (!is_kept && is_late(ticket));
             if turn.next.iter().any(is_over) {
                 let (gone, kept): (VecDeque<_>, _) = turn.next.drain(..).partition(is_over);
                 turn.next = kept;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use muster_model::{Server, State, Uid};
 
-use super::Lanes;
+use super::{Lanes, Nexts};
 use crate::{
     Reply,
-    work::{News, Work},
+    moment::Moment,
+    next::{News, Next},
 };
 
 impl Lanes {
@@ -19,104 +20,105 @@ impl Lanes {
         }
     }
 
-    /// News from the watch. Returns the server as it counts.
-    pub fn see(&mut self, server: Arc<Server>, work: &mut Work) -> Arc<Server> {
+    /// News from the watch. Also returns the server as it counts.
+    pub fn see(&mut self, server: Arc<Server>, at: Moment) -> (Arc<Server>, Nexts<'_>) {
         let old = self.confirmed(&server.meta.uid).cloned();
         let server = without_ended_keys(server, old.as_deref());
-        self.take_in(server.clone(), old, work);
-        server
+        self.take_in(server.clone(), old, at);
+        (server, self.next.drain(..))
     }
 
-    fn take_in(&mut self, server: Arc<Server>, old: Option<Arc<Server>>, work: &mut Work) {
+    fn take_in(&mut self, server: Arc<Server>, old: Option<Arc<Server>>, at: Moment) {
         let uid = server.meta.uid.clone();
         let old_version = old.as_ref().map(|old| old.meta.version);
         if self.deleted.contains(&uid) || old_version > Some(server.meta.version) {
             return;
         }
-        if let Some(old) = &old {
-            self.replicas.notice(old, &server, work.now.instant);
-            self.note_change(old, &server, work);
-        }
-        note_released(old.as_deref(), &server, work);
-        self.note_acknowledgement(old.as_deref(), &server, work);
-        work.note_change(&uid);
+        self.note_change(old, &server, at);
         let is_newer = old_version < Some(server.meta.version);
-        let Some(lane) = self.lanes.get_mut(&uid) else { return self.show(server, work) };
+        let Some(lane) = self.lanes.get_mut(&uid) else { return self.show(server) };
         if !server.is(State::Allocated) {
             self.reopened.insert(uid.clone(), server.meta.version);
             lane.abandoned = None;
         }
         lane.base = Some(server);
         // While a write is in flight, its outcome decides what the queue stands on.
-        if is_newer && lane.batch_mut().is_none() {
-            self.project_soon(&uid, work);
-            self.end_hold(&uid, work);
+        if is_newer && !lane.is_writing() {
+            self.project_soon(&uid, at);
+            self.end_hold(&uid);
         }
     }
 
-    pub(super) fn note_change(&mut self, old: &Server, new: &Server, work: &mut Work) {
-        if work.config.rests && old.meta.version < new.meta.version {
-            self.rests.see(old, new, work.now.instant);
+    /// A server's committed state has changed.
+    pub(super) fn note_change(&mut self, old: Option<Arc<Server>>, new: &Arc<Server>, at: Moment) {
+        if let Some(old) =
+            old.as_ref().filter(|old| self.config.rests && old.meta.version < new.meta.version)
+        {
+            self.rests.see(old, new, at.instant());
         }
-    }
-
-    /// News from a call, which the watch may have overtaken, even with the server's deletion.
-    pub(super) fn refresh(&mut self, server: Arc<Server>, work: &mut Work) {
-        let known = self.confirmed(&server.meta.uid).cloned();
-        if known.as_ref().is_some_and(|known| known.meta.version < server.meta.version) {
-            let server = without_ended_keys(server, known.as_deref());
-            work.news.push_back(News::Foreseen(server.clone()));
-            self.take_in(server, known, work);
+        let known = old.as_deref().map_or(&[][..], Server::released_keys);
+        if known != new.released_keys() {
+            let added = new.released_keys().iter().filter(|key| !known.contains(key));
+            self.next.extend(added.map(|key| Next::News(News::Released(*key, new.clone()))));
+        }
+        if self.has_acknowledgements {
+            self.next.push(Next::News(News::Changed(new.meta.uid.clone(), old)));
         }
     }
 
     /// Takes in the reply to a read of this server.
-    pub fn learn_from(&mut self, uid: &Uid, reply: Reply, work: &mut Work) {
-        match reply {
-            Reply::Read(Some(server)) if server.meta.uid == *uid => self.refresh(server, work),
-            Reply::Read(_) => self.note_deleted(uid, work),
-            _ => {}
+    pub fn learn_from(&mut self, uid: &Uid, reply: Reply, at: Moment) -> Nexts<'_> {
+        self.take_in_read(uid, reply, at);
+        self.next.drain(..)
+    }
+
+    /// The watch may have overtaken it, even with the server's deletion.
+    pub(super) fn take_in_read(&mut self, uid: &Uid, reply: Reply, at: Moment) {
+        let Reply::Read(read) = reply else { return };
+        let Some(server) = read.filter(|server| server.meta.uid == *uid) else {
+            return self.note_deleted(uid);
+        };
+        let known = self.confirmed(uid).cloned();
+        if known.as_ref().is_some_and(|known| known.meta.version < server.meta.version) {
+            let server = without_ended_keys(server, known.as_deref());
+            self.next.push(Next::News(News::Foreseen(server.clone())));
+            self.take_in(server, known, at);
         }
     }
 
     /// The watch says that a server is gone.
-    pub fn forget(&mut self, uid: &Uid, work: &mut Work) {
-        self.remove(uid, work);
+    pub fn forget(&mut self, uid: &Uid) -> Nexts<'_> {
+        self.remove(uid);
         self.deleted.remove(uid);
+        self.next.drain(..)
     }
 
     /// A call found a server gone. The watch may still have older news of it to come.
-    pub(super) fn note_deleted(&mut self, uid: &Uid, work: &mut Work) {
+    pub(super) fn note_deleted(&mut self, uid: &Uid) {
         if self.confirmed(uid).is_some() {
-            self.remove(uid, work);
+            self.remove(uid);
             self.deleted.insert(uid.clone());
         }
     }
 
-    fn remove(&mut self, uid: &Uid, work: &mut Work) {
+    fn remove(&mut self, uid: &Uid) {
         self.index.remove(uid);
-        work.note_change(uid);
+        self.next.extend(
+            self.has_acknowledgements.then(|| Next::News(News::Changed(uid.clone(), None))),
+        );
         let Some(lane) = self.lanes.get_mut(uid) else { return };
         lane.base = None;
         if let Some(batch) = lane.batch_mut() {
             batch.is_orphaned = true;
         }
-        work.unplaced.extend(lane.queue.drain(..).map(|queued| queued.ticket));
-        self.end_hold(uid, work);
+        self.next.extend(lane.queue.drain(..).map(|queued| Next::Pick(queued.ticket)));
+        self.end_hold(uid);
     }
 
     /// Puts a server's latest look in the index.
-    pub(super) fn show(&mut self, server: Arc<Server>, work: &mut Work) {
-        work.changed.insert(server.meta.uid.clone());
+    pub(super) fn show(&mut self, server: Arc<Server>) {
+        self.next.push(Next::Offer(server.meta.uid.clone()));
         self.index.insert(server);
-    }
-}
-
-pub(super) fn note_released(old: Option<&Server>, new: &Arc<Server>, work: &mut Work) {
-    let known = old.map_or(&[][..], Server::released_keys);
-    if known != new.released_keys() {
-        let added = new.released_keys().iter().filter(|key| !known.contains(key));
-        work.news.extend(added.map(|key| News::Released(*key, new.clone())));
     }
 }
 

@@ -11,7 +11,7 @@ use muster_model::{Backoff, Server, Text, WriteReceipt};
 use muster_selection::Seated;
 
 use crate::{
-    Io, IoId,
+    Io,
     limits::{BACKOFF, STALL},
     ticket::Ticket,
 };
@@ -27,6 +27,8 @@ pub(super) struct Lane {
     /// Since when the index has shown the server as something that the queue may not make of it.
     pub outdated_since: Option<Instant>,
     pub abandoned: Option<Abandoned>,
+    /// How long writes were thought to take when its tickets joined.
+    pub expected_write_time: Duration,
 }
 
 /// Every grant of a server since it was Ready has been abandoned by its caller.
@@ -46,7 +48,6 @@ pub(super) enum LaneState {
     /// In line for a slot. The batch is formed only when its turn comes, so that it has all who
     /// came meanwhile and none who left.
     InLine,
-    Claiming(Batch),
     Writing(Batch),
     /// The write's reply was lost.
     Settling(Batch, Settling),
@@ -54,12 +55,11 @@ pub(super) enum LaneState {
     BackingOff {
         until: Instant,
     },
-    /// A writer hears of its own commit before other replicas do, and would always beat them to the
-    /// next. Pausing also gathers more callers for each write. The turn may be the game's: a rest.
-    GivingTurn {
+    /// It is left to its game.
+    Resting {
         until: Instant,
     },
-    /// Someone else has changed the server, or is about to, and the result has not been seen yet.
+    /// Someone else has changed the server, and the result has not been seen yet.
     Held(Hold),
 }
 
@@ -96,22 +96,21 @@ pub(super) enum SettleStep {
 /// What something that retries is waiting for.
 #[derive(Clone, Copy)]
 pub(super) enum Pending {
-    Reply(IoId),
+    Reply(u64),
     Pause { until: Instant },
 }
 
 pub(super) struct Hold {
     /// Tickets that have nowhere better to go.
     pub parked: Vec<Ticket>,
-    pub check_every: Duration,
     pub check_at: Instant,
     /// When the server is read, even for nobody.
     pub ends: Instant,
-    pub read: Option<IoId>,
+    pub read: Option<u64>,
 }
 
 impl Lane {
-    pub fn new(base: Arc<Server>, now: Instant) -> Self {
+    pub fn new(base: Arc<Server>, expected_write_time: Duration, now: Instant) -> Self {
         Self {
             base: Some(base),
             queue: VecDeque::new(),
@@ -120,6 +119,7 @@ impl Lane {
             stalls_at: now + STALL,
             outdated_since: None,
             abandoned: None,
+            expected_write_time,
         }
     }
 
@@ -130,14 +130,14 @@ impl Lane {
             return 0;
         }
         let is_lower = |ahead: &&Queued| {
-            ahead.ticket.allocates() && ahead.ticket.request.priority < ticket.request.priority
+            ahead.ticket.allocates() && ahead.ticket.request().priority < ticket.request().priority
         };
         let lower = self.queue.iter().rev().take_while(is_lower).count();
-        let picked_by = selector.and_then(|position| ticket.request.selectors.get(position));
+        let picked_by = selector.and_then(|position| ticket.request().selectors.get(position));
         let fits_now = || {
-            picked_by
-                .zip(self.base.as_ref())
-                .is_some_and(|(selector, base)| selector.matches(base) && ticket.request.fits(base))
+            picked_by.zip(self.base.as_ref()).is_some_and(|(selector, base)| {
+                selector.matches(base) && ticket.request().fits(base)
+            })
         };
         self.queue.len() - if lower > 0 && fits_now() { lower } else { 0 }
     }
@@ -150,12 +150,14 @@ impl Lane {
         matches!(&self.state, LaneState::Held(hold) if !hold.parked.is_empty())
     }
 
+    pub fn is_writing(&self) -> bool {
+        matches!(self.state, LaneState::Writing(_) | LaneState::Settling(..))
+    }
+
     /// The write that is in flight.
     pub fn batch_mut(&mut self) -> Option<&mut Batch> {
         match &mut self.state {
-            LaneState::Claiming(batch)
-            | LaneState::Writing(batch)
-            | LaneState::Settling(batch, _) => Some(batch),
+            LaneState::Writing(batch) | LaneState::Settling(batch, _) => Some(batch),
             _ => None,
         }
     }
@@ -168,9 +170,9 @@ impl Lane {
     /// When the state has something to do, if no reply comes first.
     pub fn due(&self) -> Option<Instant> {
         match &self.state {
-            LaneState::InLine | LaneState::Claiming(_) | LaneState::Writing(_) => None,
+            LaneState::InLine | LaneState::Writing(_) => None,
             LaneState::Settling(_, settling) => Some(settling.pending.due(settling.ends)),
-            LaneState::BackingOff { until } | LaneState::GivingTurn { until } => Some(*until),
+            LaneState::BackingOff { until } | LaneState::Resting { until } => Some(*until),
             LaneState::Held(hold) => Some(hold.check_at),
         }
     }

@@ -3,7 +3,6 @@
 //! Agones' sidecar writes conditionally, and tries again twice a second. It loses whenever a grant
 //! lands between its last news of the server and its own write. So a server whose grants have
 //! filled much of the last second is left alone until the sidecar must have had a clear try.
-//! Every replica sees every grant, so they rest a server together.
 
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,8 @@ use crate::limits::LONGEST_REST;
 const WINDOW: Duration = Duration::from_secs(1);
 /// With less writing than this in a window, the sidecar wins about four tries in five.
 const CROWDED: Duration = Duration::from_millis(100);
+/// Fewer than these leave it gaps that are longer than a write, however slow writes are.
+const MANY_WRITES: u32 = 5;
 /// The sidecar's pause between two tries, and a margin.
 const RETRY: Duration = Duration::from_millis(550);
 /// The sidecar's news and its two tries each take about as long as a write.
@@ -29,6 +30,7 @@ pub(super) struct Rests {
 /// One window of a server's grants, and the rest after it.
 struct Stretch {
     window_ends: Instant,
+    writes: u32,
     writing: Duration,
     /// When the server will have been unchanged for long enough.
     clear_at: Instant,
@@ -36,7 +38,7 @@ struct Stretch {
 
 impl Stretch {
     fn ends(&self) -> Instant {
-        match self.writing < CROWDED {
+        match self.writing < CROWDED || self.writes < MANY_WRITES {
             true => self.window_ends,
             false => self.clear_at.clamp(self.window_ends, self.window_ends + LONGEST_REST),
         }
@@ -50,6 +52,10 @@ impl Default for Rests {
 }
 
 impl Rests {
+    pub fn write_time(&self) -> Duration {
+        self.write_time
+    }
+
     pub fn time_write(&mut self, took: Duration) {
         // It rises sooner than it falls, since a replica that underrates it rests too little.
         let past = if took > self.write_time { 1 } else { 7 };
@@ -66,6 +72,7 @@ impl Rests {
         let clear_at = now + RETRY + self.write_time * WRITES_PER_RETRY;
         match self.servers.get_mut(&new.meta.uid).filter(|stretch| now < stretch.ends()) {
             Some(stretch) => {
+                stretch.writes += u32::from(is_allocators);
                 stretch.writing += writing;
                 stretch.clear_at = clear_at;
             }
@@ -74,7 +81,7 @@ impl Rests {
                     self.servers.retain(|_, stretch| now < stretch.ends());
                     self.servers.reserve(self.servers.len());
                 }
-                let stretch = Stretch { window_ends: now + WINDOW, writing, clear_at };
+                let stretch = Stretch { window_ends: now + WINDOW, writes: 1, writing, clear_at };
                 self.servers.insert(new.meta.uid.clone(), stretch);
             }
             None => {}

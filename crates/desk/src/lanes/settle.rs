@@ -6,26 +6,29 @@
 
 use super::{
     Lanes,
-    finish::Ending,
+    finish::Written,
     lane::{Batch, LaneState, Pending, SettleStep, Settling},
 };
 use crate::{
     Effect, Io, Reply, WriteError,
     limits::{BACKOFF, SETTLE_LIMIT},
-    work::{Owner, Work},
+    moment::Moment,
+    next::Next,
 };
 
 enum Evidence {
-    Ended(Ending),
+    Ended(Written),
     CannotLand,
     TryAgain,
 }
 
 impl Lanes {
-    pub(super) fn begin_settling(&mut self, batch: Batch, why: String, work: &mut Work) {
-        let now = work.now.instant;
-        work.effects
-            .push(Effect::LostReply { server: batch.before.meta.full_name(), why: why.clone() });
+    pub(super) fn begin_settling(&mut self, batch: Batch, why: String, at: Moment) {
+        let now = at.instant();
+        self.next.push(Next::Effect(Effect::LostReply {
+            server: batch.before.meta.full_name(),
+            why: why.clone(),
+        }));
         let settling = Settling {
             why,
             step: SettleStep::Resend,
@@ -33,17 +36,17 @@ impl Lanes {
             backoff: BACKOFF,
             ends: now + SETTLE_LIMIT,
         };
-        self.ask(batch, settling, work);
+        self.ask(batch, settling);
     }
 
-    fn ask(&mut self, batch: Batch, settling: Settling, work: &mut Work) {
+    fn ask(&mut self, batch: Batch, settling: Settling) {
         let uid = batch.before.meta.uid.clone();
         let call = match settling.step {
             SettleStep::Resend => batch.write(),
             SettleStep::Read => Io::Read(batch.before.meta.full_name()),
         };
-        let pending = Pending::Reply(work.call(Owner::Lane(uid.clone()), call));
-        self.set_state(&uid, LaneState::Settling(batch, Settling { pending, ..settling }), work);
+        let pending = Pending::Reply(self.call(&uid, call));
+        self.set_state(&uid, LaneState::Settling(batch, Settling { pending, ..settling }));
     }
 
     pub(super) fn settle_reply(
@@ -51,44 +54,44 @@ impl Lanes {
         batch: Batch,
         mut settling: Settling,
         reply: Reply,
-        work: &mut Work,
+        at: Moment,
     ) {
         match evidence(&batch, reply) {
-            Evidence::Ended(ending) => self.finish(batch, ending, work),
+            Evidence::Ended(result) => self.finish(batch, result, at),
             Evidence::CannotLand => {
-                self.ask(batch, Settling { step: SettleStep::Read, ..settling }, work)
+                self.ask(batch, Settling { step: SettleStep::Read, ..settling })
             }
             Evidence::TryAgain => {
                 let uid = batch.before.meta.uid.clone();
-                let until = work.in_about(settling.backoff.fail());
+                let until = self.in_about(settling.backoff.fail(), at.instant());
                 settling.pending = Pending::Pause { until };
-                self.set_state(&uid, LaneState::Settling(batch, settling), work);
+                self.set_state(&uid, LaneState::Settling(batch, settling));
             }
         }
     }
 
-    pub(super) fn settle_alarm(&mut self, batch: Batch, settling: Settling, work: &mut Work) {
-        if work.now.instant < settling.ends {
-            return self.ask(batch, settling, work);
+    pub(super) fn settle_alarm(&mut self, batch: Batch, settling: Settling, at: Moment) {
+        if at.instant() < settling.ends {
+            return self.ask(batch, settling);
         }
         if let Pending::Reply(call) = settling.pending {
-            work.end_call(call);
+            self.calls.remove(&call);
         }
         let why = format!("the API server's reply was lost ({})", settling.why);
-        self.finish(batch, Ending::InDoubt(why), work);
+        self.finish(batch, Written::InDoubt(why), at);
     }
 }
 
 fn evidence(batch: &Batch, reply: Reply) -> Evidence {
-    let in_doubt = |why: &str| Evidence::Ended(Ending::InDoubt(why.to_owned()));
+    let in_doubt = |why: &str| Evidence::Ended(Written::InDoubt(why.to_owned()));
     match reply {
-        Reply::Written(Ok(version)) => Evidence::Ended(Ending::Committed(version)),
+        Reply::Written(Ok(version)) => Evidence::Ended(Written::Committed(version)),
         Reply::Written(Err(WriteError::Conflict)) => Evidence::CannotLand,
         Reply::Read(Some(server)) if server.meta.uid == batch.before.meta.uid => {
             match server.receipts.landed(batch.receipt) {
-                Some(true) => Evidence::Ended(Ending::Found(server)),
+                Some(true) => Evidence::Ended(Written::Found(server)),
                 Some(false) if server.meta.version > batch.before.meta.version => {
-                    Evidence::Ended(Ending::Conflict)
+                    Evidence::Ended(Written::Conflict)
                 }
                 Some(false) => Evidence::TryAgain,
                 None => in_doubt("the write's receipt was crowded out"),

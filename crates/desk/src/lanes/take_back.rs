@@ -11,64 +11,78 @@ use muster_model::{Added, Mark, Now, Server, State, Uid, WriteReceipt};
 use muster_selection::{Actions, Request, Seated, TakenBack};
 
 use super::{
-    Lanes,
+    Lanes, Nexts,
     lane::{Abandoned, Batch, LaneState, Member, Queued},
 };
 use crate::{
-    Refusal,
+    Refusal, acknowledged,
+    moment::Moment,
     ticket::{Purpose, Ticket, Undo},
-    work::Work,
 };
 
 impl Lanes {
-    pub fn take_back(&mut self, uid: &Uid, ticket: Ticket, work: &mut Work) {
+    pub fn take_back(&mut self, uid: &Uid, ticket: Ticket, at: Moment) -> Nexts<'_> {
+        self.queue_taking_back(uid, ticket, at);
+        self.next.drain(..)
+    }
+
+    fn queue_taking_back(&mut self, uid: &Uid, ticket: Ticket, at: Moment) {
         // A server that came back while a write to it was in flight is not in the index yet.
         let Some(shown) = self.index.get(uid).or(self.confirmed(uid)).cloned() else {
-            return work.refuse(ticket, Refusal::NoServer);
+            return self.refuse(ticket, Refusal::NoServer);
         };
         if self.is_held(uid) {
-            return self.park(uid, ticket, work);
+            return self.park(uid, ticket);
         }
         // A rule's write goes first in line, so it is not made of the server as it is shown.
         let is_rule = ticket.is_rule();
-        let seated = self.taken_back(&ticket, &shown, work.now).filter(|_| !is_rule);
-        let abandoned = match &ticket.purpose {
+        let seated = self.taken_back(&ticket, &shown, at.now).filter(|_| !is_rule);
+        let abandoned = match ticket.purpose() {
             Purpose::Undo(undo) => {
                 undo.ready.clone().map(|ready| Abandoned { ready, stamp: undo.stamp.clone() })
             }
             _ => None,
         };
-        self.enqueue(&shown, Queued::taking_back(ticket), work);
+        self.enqueue(&shown, Queued::taking_back(ticket), at);
         let Some(lane) = self.lanes.get_mut(uid) else { return };
         // A conflict closed the lane that knew of this, and those ahead may yet be abandoned too.
         lane.abandoned = abandoned.or(lane.abandoned.take());
         if let Some(seated) = seated {
-            self.show(Arc::new(seated.after), work);
+            self.show(Arc::new(seated.after));
         } else if is_rule {
-            lane.outdated_since.get_or_insert(work.now.instant);
-            if matches!(lane.state, LaneState::GivingTurn { .. }) {
-                self.get_in_line(uid, work);
+            lane.outdated_since.get_or_insert(at.instant());
+            if matches!(lane.state, LaneState::Resting { .. }) {
+                self.get_in_line(uid);
             }
         }
     }
 
     /// The server as such a ticket leaves it; `None` if there is nothing to take back.
     pub(super) fn taken_back(&self, ticket: &Ticket, server: &Server, now: Now) -> Option<Seated> {
-        if let Purpose::Rule(write) = &ticket.purpose {
+        if let Purpose::Rule(write) = ticket.purpose() {
             return write.applied_to(server).map(|after| Seated { after, ..Seated::default() });
         }
         let mut after = server.is(State::Allocated).then(|| server.clone())?;
-        let TakenBack { is_unused, counters_left } = match &ticket.purpose {
+        let TakenBack { is_unused, counters_left } = match ticket.purpose() {
             Purpose::Undo(undo) if self.still_stands(undo, server) => {
                 take_back_abandoned(undo, &mut after)
             }
             Purpose::Release => {
-                let key = ticket.receipt()?;
+                let key = ticket.key()?;
                 server.grant_of(key.hash).filter(|grant| grant.key == key)?;
-                ticket.request.actions.take_back_key(key.hash, true, &mut after)?
+                ticket.request().actions.take_back_key(key.hash, true, &mut after)?
             }
-            Purpose::Silent(grant) if !self.is_still_silent(server, grant, now) => return None,
-            Purpose::Duplicate(grant) | Purpose::Silent(grant) | Purpose::Untold(grant)
+            Purpose::Silent(grant)
+                if !acknowledged::is_still_silent(
+                    self.acknowledge_for(server),
+                    server,
+                    grant,
+                    now,
+                ) =>
+            {
+                return None;
+            }
+            Purpose::Duplicate(grant) | Purpose::Silent(grant) | Purpose::Unclaimed(grant)
                 if grant.is_on(server) =>
             {
                 // Its request is not at hand, so its labels and annotations go whatever their values.
@@ -101,14 +115,9 @@ impl Lanes {
 
     /// Queues the undoing of a committed write's grants to callers who left and have no key. It goes
     /// first, since a retry of the same request may be next. Returns whether there were any.
-    pub(super) fn undo_abandoned(
-        &mut self,
-        batch: &Batch,
-        stored: &Server,
-        work: &mut Work,
-    ) -> bool {
+    pub(super) fn undo_abandoned(&mut self, batch: &Batch, stored: &Server, at: Moment) -> bool {
         let is_abandoned = |ticket: &Ticket| {
-            ticket.allocates() && ticket.recorded_key().is_none() && work.has_left(ticket)
+            ticket.allocates() && ticket.recorded_key().is_none() && at.has_left(ticket)
         };
         if batch.is_orphaned || !batch.tickets().any(is_abandoned) {
             return false;
@@ -126,7 +135,7 @@ impl Lanes {
         // Those who are in line for seats on it should have them, and then it stays.
         let has_followers = !lane.queue.is_empty();
         let left = batch.members.last().map(|last| last.seated.after.status.counters.clone());
-        let mut undo = |grants, ready| {
+        let undo = |grants, ready| {
             let undo = Undo {
                 server: uid.clone(),
                 version: batch.before.meta.version,
@@ -136,7 +145,7 @@ impl Lanes {
                 counters: left.clone().unwrap_or_default(),
                 ready,
             };
-            Queued::taking_back(work.own_ticket(Purpose::Undo(Box::new(undo))))
+            Queued::taking_back(Ticket::own(Purpose::Undo(Box::new(undo)), at.instant()))
         };
         let first = undo(grants, ready.clone().filter(|_| !has_followers));
         let last = ready.filter(|_| has_followers).map(|ready| undo(Vec::new(), Some(ready)));
@@ -154,16 +163,19 @@ fn abandoned_grants(
     is_abandoned: impl Fn(&Ticket) -> bool,
 ) -> Vec<(Arc<Request>, Added)> {
     let told = batch.tickets().filter(|ticket| !is_abandoned(ticket));
-    let kept: HashSet<Mark> = told.flat_map(|ticket| ticket.request.actions.marks()).collect();
+    let kept: HashSet<Mark> = told.flat_map(|ticket| ticket.request().actions.marks()).collect();
     let mut grants = Vec::new();
     let mut previous = &*batch.before;
     for Member { queued: Queued { ticket, .. }, seated: Seated { after: server, .. } } in
         &batch.members
     {
         if is_abandoned(ticket) {
-            let added =
-                ticket.request.actions.added(previous, server).keeping(|mark| !kept.contains(mark));
-            grants.push((ticket.request.clone(), added));
+            let added = ticket
+                .request()
+                .actions
+                .added(previous, server)
+                .keeping(|mark| !kept.contains(mark));
+            grants.push((ticket.request().clone(), added));
         }
         previous = server;
     }

@@ -1,66 +1,80 @@
-//! One write: which tickets share it, its claim, and its reply.
+//! One write: which tickets share it, and its reply.
 
 use std::{cmp::Reverse, sync::Arc, time::Instant};
 
-use muster_model::{KeyReceipt, Meta, Server, Text, Uid, WriteReceipt};
+use muster_model::{KeyReceipt, Meta, Server, Text, Uid, Version, WriteReceipt, rule::Acknowledge};
 use muster_selection::{Actions, Stamp};
 
 use super::{
-    Habit, Lanes,
-    finish::Ending,
+    Lanes, Nexts, Record,
+    finish::Written,
     lane::{Batch, LaneState, Member, Queued},
     queue::Judged,
 };
 use crate::{
-    Claimed, Effect, Io, Reply, StageKind, WriteError,
+    Reply, WriteError,
+    moment::Moment,
+    next::Next,
     ticket::{Refusals, Ticket},
-    work::{Owner, Work},
 };
 
 /// The most requests in one write.
-const MOST_SHARING: usize = 256;
+pub(super) const MOST_SHARING: usize = 256;
 
 impl Lanes {
-    /// Gives the first lane in line its turn, if a slot is free. Returns whether it did.
-    /// `is_free` says whether a ticket's key still needs a server.
-    pub fn start_next_write(&mut self, is_free: &dyn Fn(&Ticket) -> bool, work: &mut Work) -> bool {
+    /// Gives the first lane in line its turn, if there is one and a slot is free. `is_free` says
+    /// whether a ticket's key still needs a server.
+    pub fn start_next_write(
+        &mut self,
+        is_free: &dyn Fn(&Ticket) -> bool,
+        record_of: &dyn Fn(&Server, &Acknowledge) -> Record,
+        at: Moment,
+    ) -> Option<Nexts<'_>> {
         let is_in_line = |uid: &Uid| {
             self.lanes.get(uid).is_some_and(|lane| matches!(lane.state, LaneState::InLine))
         };
         while self.line.peek().is_some_and(|Reverse((_, uid))| !is_in_line(uid)) {
             self.line.pop();
         }
-        let now = work.now.instant;
-        let is_open = self.free_slots > 0;
-        let Some(Reverse((_, uid))) = is_open.then(|| self.line.pop()).flatten() else {
-            return false;
-        };
+        let Reverse((_, uid)) = (self.free_slots > 0).then(|| self.line.pop())??;
         // A rule decides from the latest state, which stays so only during a rest.
         let is_rule = |queued: &Queued| queued.ticket.is_rule();
         let is_for_rule =
             self.lanes.get(&uid).is_some_and(|lane| lane.queue.front().is_some_and(is_rule));
-        if let Some(until) = self.rests.until(&uid, now).filter(|_| !is_for_rule) {
-            self.rest(&uid, until, work);
-            return true;
+        if let Some(until) = self.rests.until(&uid, at.instant()).filter(|_| !is_for_rule) {
+            self.rest(&uid, until, at);
+        } else if let Some(mut batch) = self.gather(&uid, is_free, record_of, at) {
+            self.free_slots -= 1;
+            batch.tickets_mut().for_each(Ticket::note_write);
+            self.call(&uid, batch.write());
+            self.set_state(&uid, LaneState::Writing(batch));
+        } else {
+            self.get_in_line(&uid);
         }
-        match self.gather(&uid, is_free, work) {
-            Some(batch) => {
-                self.free_slots -= 1;
-                if work.config.claims { self.claim(batch, work) } else { self.send(batch, work) }
-            }
-            None => self.get_in_line(&uid, work),
-        }
-        true
+        Some(self.next.drain(..))
+    }
+
+    /// Whether the ticket would share its write with those before it on this server.
+    pub(super) fn would_share(&self, ticket: &Ticket, server: &Server, ahead: &Ticket) -> bool {
+        self.shares_writes(server)
+            && can_share(ticket)
+            && can_share(ahead)
+            && !ticket.request().actions.clash(&ahead.request().actions)
+    }
+
+    fn shares_writes(&self, server: &Server) -> bool {
+        let by_rule = self.index.terms_for(server).and_then(|terms| terms.shared_writes);
+        by_rule.unwrap_or(self.config.share_writes)
     }
 
     /// Those in the lane pick again, and come back if nothing else is as good. A grant that is being
     /// taken back keeps the line as it is, since the order decides whether the server stays.
-    fn rest(&mut self, uid: &Uid, until: Instant, work: &mut Work) {
-        self.set_state(uid, LaneState::GivingTurn { until }, work);
+    fn rest(&mut self, uid: &Uid, until: Instant, at: Moment) {
+        self.set_state(uid, LaneState::Resting { until });
         let Some(lane) = self.lanes.get_mut(uid) else { return };
         if lane.queue.iter().all(|queued| queued.ticket.allocates()) {
-            work.unplaced.extend(lane.queue.drain(..).map(|queued| queued.ticket));
-            self.project_soon(uid, work);
+            self.next.extend(lane.queue.drain(..).map(|queued| Next::Pick(queued.ticket)));
+            self.project_soon(uid, at);
         }
     }
 
@@ -69,17 +83,17 @@ impl Lanes {
         &mut self,
         uid: &Uid,
         is_free: &dyn Fn(&Ticket) -> bool,
-        work: &mut Work,
+        record_of: &dyn Fn(&Server, &Acknowledge) -> Record,
+        at: Moment,
     ) -> Option<Batch> {
         let before = self.lanes.get(uid)?.base.clone()?;
-        let by_rule = self.index.terms_for(&before).and_then(|terms| terms.shared_writes);
-        let mut sharing = Sharing::new(by_rule.unwrap_or(work.config.share_writes));
-        let habit = self.acknowledge_for(&before).map(|_| self.habit_of(&before));
-        let mut stamp = match habit {
-            Some(_) => Stamp::to_acknowledge(&before, work.now.time),
-            None => Stamp::after(&before, work.now.time),
+        let mut sharing = Sharing::new(self.shares_writes(&before));
+        let record = self.acknowledge_for(&before).map(|rule| record_of(&before, rule));
+        let mut stamp = match record {
+            Some(_) => Stamp::to_acknowledge(&before, at.now.time),
+            None => Stamp::after(&before, at.now.time),
         };
-        stamp.needs_acknowledgement = habit == Some(Habit::Acknowledges);
+        stamp.needs_acknowledgement = record == Some(Record::Acknowledges);
         let mut members = Vec::<Member>::new();
         let mut any_ended = false;
         let mut any_displaced = false;
@@ -87,23 +101,24 @@ impl Lanes {
             self.lanes.get_mut(uid)?.queue.pop_front_if(|q| sharing.admits(&q.ticket))
         {
             if queued.ticket.allocates() && !is_free(&queued.ticket) {
-                work.unplaced.push_back(queued.ticket);
+                self.next.push(Next::Pick(queued.ticket));
                 any_displaced = true;
                 continue;
             }
             let will_wait =
-                queued.ticket.allocates() && habit.is_some_and(|habit| habit != Habit::Mute);
-            queued.ticket.stand_in_key = (will_wait && queued.ticket.key.is_none())
-                .then(|| KeyReceipt { hash: work.rng.u128(..) >> 32, fingerprint: 0 });
+                queued.ticket.allocates() && record.is_some_and(|record| record != Record::Mute);
+            let stand_in = || KeyReceipt { hash: self.rng.u128(..) >> 32, fingerprint: 0 };
+            let stand_in = (will_wait && queued.ticket.key().is_none()).then(stand_in);
+            queued.ticket.set_stand_in_key(stand_in);
             match self.judge(
                 queued,
                 members.last().map_or(&before, |last| &last.seated.after),
                 &stamp,
-                work,
+                at,
             ) {
                 Judged::Fits(queued, mut seated) => {
                     sharing.add(&queued.ticket);
-                    for (annotation, note) in &queued.ticket.notes {
+                    for (annotation, note) in queued.ticket.notes() {
                         add_note(&mut seated.after, annotation, format!("{} {note}", stamp.text));
                     }
                     members.push(Member { queued, seated });
@@ -112,7 +127,8 @@ impl Lanes {
                 Judged::Displaced => any_displaced = true,
             }
         }
-        let receipt = WriteReceipt { replica: work.config.replica, sequence: work.next_number() };
+        self.sequence += 1;
+        let receipt = WriteReceipt { replica: self.config.replica, sequence: self.sequence };
         let after = members.last().map_or(before.clone(), |last| {
             let mut after = last.seated.after.clone();
             after.receipts.add_write(receipt);
@@ -120,11 +136,11 @@ impl Lanes {
         });
         // A displaced ticket would pick this server again, if the index still showed it as fitting.
         if any_displaced {
-            self.project_from(uid, after.clone(), work);
+            self.project_from(uid, after.clone(), at);
         } else if any_ended || self.lanes.get(uid)?.outdated_since.is_some() {
-            self.project_soon_from(uid, after.clone(), work);
+            self.project_soon_from(uid, after.clone(), at);
         }
-        let started = work.now.instant;
+        let started = at.instant();
         (!members.is_empty()).then_some(Batch {
             before,
             after,
@@ -135,63 +151,37 @@ impl Lanes {
         })
     }
 
-    fn claim(&mut self, batch: Batch, work: &mut Work) {
-        let uid = batch.before.meta.uid.clone();
-        // The two would race, and this claim renews the one that was to be given up.
-        let is_same = |server: &Server| {
-            server.meta.uid == uid && server.meta.version == batch.before.meta.version
-        };
-        work.effects.retain(|effect| !matches!(effect, Effect::Unclaim(server) if is_same(server)));
-        work.call(Owner::Lane(uid.clone()), Io::Claim(batch.before.clone()));
-        self.set_state(&uid, LaneState::Claiming(batch), work);
-    }
-
-    fn send(&mut self, mut batch: Batch, work: &mut Work) {
-        let uid = batch.before.meta.uid.clone();
-        batch.started = work.now.instant;
-        batch.tickets_mut().for_each(|ticket| ticket.writes += 1);
-        work.call(Owner::Lane(uid.clone()), batch.write());
-        self.set_state(&uid, LaneState::Writing(batch), work);
-    }
-
-    pub fn take_reply(&mut self, uid: &Uid, reply: Reply, work: &mut Work) {
-        let Some(lane) = self.lanes.get_mut(uid) else { return };
-        match (lane.take_state(), reply) {
-            (LaneState::Claiming(batch), Reply::Claimed(claimed)) => {
-                self.claimed(batch, claimed, work)
-            }
-            (LaneState::Writing(batch), Reply::Written(written)) => match written {
-                Ok(version) => self.finish(batch, Ending::Committed(version), work),
-                Err(WriteError::Conflict) => self.finish(batch, Ending::Conflict, work),
-                Err(WriteError::Gone) => self.finish(batch, Ending::Gone, work),
-                Err(WriteError::Busy { why, retry_after }) => {
-                    self.finish(batch, Ending::Busy { why, retry_after }, work)
+    pub fn take_reply(&mut self, call: u64, reply: Reply, at: Moment) -> Nexts<'_> {
+        if let Some(uid) = self.calls.remove(&call)
+            && let Some(lane) = self.lanes.get_mut(&uid)
+        {
+            match (lane.take_state(), reply) {
+                (LaneState::Writing(batch), Reply::Written(written)) => {
+                    self.written(batch, written, at)
                 }
-                Err(WriteError::Refused(why)) => self.finish(batch, Ending::Refused(why), work),
-                Err(WriteError::Unknown(why)) => self.begin_settling(batch, why, work),
-            },
-            (LaneState::Settling(batch, settling), reply) => {
-                self.settle_reply(batch, settling, reply, work)
-            }
-            (state, reply) => {
-                lane.state = state;
-                self.held_server_read(uid, reply, work);
+                (LaneState::Settling(batch, settling), reply) => {
+                    self.settle_reply(batch, settling, reply, at)
+                }
+                (state, reply) => {
+                    lane.state = state;
+                    self.take_in_read(&uid, reply, at);
+                    self.end_hold(&uid);
+                }
             }
         }
+        self.next.drain(..)
     }
 
-    fn claimed(&mut self, batch: Batch, claimed: Claimed, work: &mut Work) {
-        let is_won = matches!(claimed, Claimed::Yes);
-        let kind = || StageKind::Claim { server: batch.before.meta.name.clone(), is_won };
-        let took = work.now.instant - batch.started;
-        work.effects.extend(batch.tickets().filter_map(|ticket| ticket.stage(took, kind)));
-        if let Claimed::ByAnother(holder) = claimed {
-            self.finish(batch, Ending::Claimed(holder), work);
-        } else if batch.is_orphaned || batch.tickets().any(|ticket| work.has_left(ticket)) {
-            self.finish(batch, Ending::Withdrawn, work);
-        } else {
-            self.send(batch, work);
-        }
+    fn written(&mut self, batch: Batch, written: Result<Version, WriteError>, at: Moment) {
+        let result = match written {
+            Ok(version) => Written::Committed(version),
+            Err(WriteError::Conflict) => Written::Conflict,
+            Err(WriteError::Gone) => Written::Gone,
+            Err(WriteError::Busy { why, retry_after }) => Written::Busy { why, retry_after },
+            Err(WriteError::Refused(why)) => Written::Refused(why),
+            Err(WriteError::Unknown(why)) => return self.begin_settling(batch, why, at),
+        };
+        self.finish(batch, result, at);
     }
 }
 
@@ -211,26 +201,26 @@ impl Sharing {
     fn admits(&self, ticket: &Ticket) -> bool {
         let has_room = self.is_allowed && self.members < MOST_SHARING;
         self.members == 0
-            || (has_room && can_share(ticket) && !ticket.request.actions.clash(&self.set))
+            || (has_room && can_share(ticket) && !ticket.request().actions.clash(&self.set))
     }
 
     fn add(&mut self, ticket: &Ticket) {
         self.members += 1;
         self.is_allowed &= can_share(ticket);
-        self.set.labels.merge(&ticket.request.actions.labels);
-        self.set.annotations.merge(&ticket.request.actions.annotations);
+        self.set.labels.merge(&ticket.request().actions.labels);
+        self.set.annotations.merge(&ticket.request().actions.annotations);
     }
 }
 
 fn can_share(ticket: &Ticket) -> bool {
     ticket.allocates()
-        && ticket.refusals == Refusals::None
-        && ticket.request.actions.change_tallies()
+        && ticket.refusals() == Refusals::None
+        && ticket.request().actions.change_tallies()
 }
 
 /// It is left out where there is no room for it, since no grant should fail for its sake.
-fn add_note(server: &mut Server, annotation: &'static str, note: String) {
+fn add_note(server: &mut Server, annotation: &Text, note: String) {
     if server.annotation_bytes() + annotation.len() + note.len() <= Meta::MAX_ANNOTATION_BYTES {
-        server.meta.annotations.insert(Text::new_static(annotation), note.into());
+        server.meta.annotations.insert(annotation.clone(), note.into());
     }
 }

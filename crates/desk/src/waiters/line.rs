@@ -94,16 +94,16 @@ impl Line {
     /// Its first `hooked` selectors will be offered servers.
     pub fn insert(&mut self, ticket: Ticket, until: Instant, hooked: usize) {
         let mut hooks = Vec::new();
-        for selector in ticket.request.selectors.iter().take(hooked) {
-            let hook = self.emptiest_hook(&ticket.request.namespace, selector);
+        for selector in ticket.request().selectors.iter().take(hooked) {
+            let hook = self.emptiest_hook(&ticket.request().namespace, selector);
             self.on_values += usize::from(hook.is_value);
             let selectors = self.hooks.entry(hook.hash).or_default();
-            selectors.entry(selector.clone()).or_default().insert(ticket.place);
+            selectors.entry(selector.clone()).or_default().insert(ticket.place());
             hooks.push(hook);
         }
-        self.deadlines.insert((until, ticket.id));
-        self.places.insert(ticket.id, ticket.place);
-        self.tickets.insert(ticket.place, Waiter { ticket, until, hooks });
+        self.deadlines.insert((until, ticket.id()));
+        self.places.insert(ticket.id(), ticket.place());
+        self.tickets.insert(ticket.place(), Waiter { ticket, until, hooks });
     }
 
     fn emptiest_hook(&self, namespace: &Text, selector: &Selector) -> Hook {
@@ -121,13 +121,14 @@ impl Line {
     pub fn remove(&mut self, id: TicketId) -> Option<Ticket> {
         let Waiter { ticket, until, hooks } = self.tickets.remove(&self.places.remove(&id)?)?;
         self.deadlines.remove(&(until, id));
-        for (selector, Hook { hash: hook, is_value }) in ticket.request.selectors.iter().zip(hooks)
+        for (selector, Hook { hash: hook, is_value }) in
+            ticket.request().selectors.iter().zip(hooks)
         {
             self.on_values -= usize::from(is_value);
             let Some(selectors) = self.hooks.get_mut(&hook) else { continue };
             if selectors
                 .get_mut(selector)
-                .is_some_and(|all| all.remove(&ticket.place) && all.is_empty())
+                .is_some_and(|all| all.remove(&ticket.place()) && all.is_empty())
             {
                 selectors.remove(selector);
             }
@@ -141,12 +142,13 @@ impl Line {
     /// The first ticket `after` this place that the server fits.
     pub fn first_for(&self, server: &Server, after: Option<Place>) -> Option<&Ticket> {
         let fitting = |place| {
-            let ticket @ Ticket { request, .. } = &self.tickets.get(place)?.ticket;
+            let ticket = &self.tickets.get(place)?.ticket;
+            let request = ticket.request();
             (request.namespace == server.meta.namespace && request.fits(server)).then_some(ticket)
         };
         let rest = (after.map_or(Unbounded, Excluded), Unbounded);
         let matching = self.hooked_by(server).filter(|(selector, _)| selector.matches(server));
-        matching.filter_map(|(_, all)| all.range(rest).find_map(fitting)).min_by_key(|t| t.place)
+        matching.filter_map(|(_, all)| all.range(rest).find_map(fitting)).min_by_key(|t| t.place())
     }
 
     /// The selectors on the hooks that a server reaches.
@@ -176,7 +178,7 @@ mod tests {
     use muster_selection::Request;
 
     use super::*;
-    use crate::Order;
+    use crate::{Order, ticket::Purpose};
 
     #[test]
     fn a_server_meets_few_of_the_waiters_for_other_lobbies_of_its_fleet() {
@@ -189,13 +191,13 @@ mod tests {
             selector.labels.match_labels = labels(lobby);
             let request = Arc::new(Request { selectors: vec![selector], ..Request::default() });
             let order = Order { request, ..Order::default() };
-            line.insert(Ticket::new(TicketId(lobby), order, lobby, 0, now), now, 1);
+            line.insert(Ticket::new(TicketId(lobby), Purpose::Allocate, order, 0, now), now, 1);
         }
         let mut server = Server::default();
         server.status.state = State::Ready;
         server.meta.labels = labels(500);
         assert_eq!(line.hooked_by(&server).count(), 3);
-        assert_eq!(line.first_for(&server, None).unwrap().id, TicketId(500));
+        assert_eq!(line.first_for(&server, None).unwrap().id(), TicketId(500));
         (0..1000).for_each(|lobby| _ = line.remove(TicketId(lobby)));
         assert!(line.hooks.is_empty());
     }

@@ -9,20 +9,22 @@ use std::{
     time::Instant,
 };
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use line::Line;
-use muster_model::{KeyReceipt, Name, RequestPriority, Server, Uid};
+use muster_model::Uid;
 use muster_selection::Index;
 
 use crate::{
     Effect, Refusal, StageKind, TicketId,
-    limits::{KEY_ROOM_CHECK, QUEUE_LIMIT, WAIT_NEWS_LIFE},
+    limits::{KEY_ROOM_CHECK, QUEUE_LIMIT},
+    next::Next,
     ticket::{Lack, Place, Ticket},
-    work::Work,
 };
 
 #[derive(Default)]
 pub(crate) struct Waiters {
+    most: usize,
+    door: Door,
     waiting: Line,
     /// Those of them that fit a server which they may not have for now.
     shut_out: BTreeSet<TicketId>,
@@ -33,11 +35,29 @@ pub(crate) struct Waiters {
     has_turn: HashSet<TicketId>,
     /// The searcher that the index is building a view for.
     builder: Option<TicketId>,
-    /// The highest priority that waits for a Fleet at other replicas, and until when that counts.
-    elsewhere: HashMap<Name, (RequestPriority, Instant)>,
+}
+
+/// Who may wait here.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Door {
+    #[default]
+    Open,
+    /// Only dry runs, which take no server. Another replica decides.
+    Shut,
+    Locked,
+}
+
+impl Door {
+    fn admits(self, ticket: &Ticket) -> bool {
+        self == Self::Open || (self == Self::Shut && ticket.is_dry_run())
+    }
 }
 
 impl Waiters {
+    pub fn new(most: usize) -> Self {
+        Self { most, ..Self::default() }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty() && self.searching.is_empty()
     }
@@ -47,63 +67,47 @@ impl Waiters {
         self.waiting.tickets()
     }
 
-    pub fn key_of(&self, waiter: TicketId) -> Option<KeyReceipt> {
-        self.waiting.get(waiter)?.receipt()
-    }
-
-    pub fn wait(&mut self, mut ticket: Ticket, lack: Lack, work: &mut Work) {
-        let (now, most) = (work.now.instant, work.config.max_waiters);
-        if work.is_closed {
-            return work.refuse(ticket, Refusal::shutting_down());
-        } else if self.tickets().len() >= most {
-            let why = format!("overloaded: {most} requests are already waiting");
-            let last =
-                self.waiting.last().filter(|last| last.request.priority < ticket.request.priority);
-            match last.map(|last| last.id) {
-                Some(last) => self.refuse(last, Refusal::Unavailable(why), work),
-                None => return work.refuse(ticket, Refusal::Unavailable(why)),
+    pub fn wait(&mut self, mut ticket: Ticket, lack: Lack, now: Instant) -> Vec<Next> {
+        let mut next = Vec::new();
+        if !self.door.admits(&ticket) {
+            return vec![Next::refuse(ticket, Refusal::Elsewhere)];
+        } else if self.tickets().len() >= self.most {
+            let full = Refusal::Unavailable(format!(
+                "overloaded: {} requests are already waiting",
+                self.most
+            ));
+            match self
+                .waiting
+                .last()
+                .filter(|last| last.request().priority < ticket.request().priority)
+            {
+                Some(last) => next = self.refuse(last.id(), full, now),
+                None => return vec![Next::refuse(ticket, full)],
             }
         }
         if lack != Lack::Server {
-            self.shut_out.insert(ticket.id);
+            self.shut_out.insert(ticket.id());
         }
         if lack == Lack::RoomForKey {
             self.wake_shut_out_at.get_or_insert(now + KEY_ROOM_CHECK);
         }
-        ticket.trace.iter_mut().for_each(|trace| trace.waiting_since = now);
-        let (until, selectors) = (ticket.wait_until.unwrap_or(now), ticket.request.selectors.len());
+        ticket.start_afresh(now);
+        let (until, selectors) =
+            (ticket.wait_until().unwrap_or(now), ticket.request().selectors.len());
         self.waiting.insert(ticket, until, selectors);
-        note_change(work);
-    }
-
-    pub fn hear(&mut self, waiting: Vec<(Name, RequestPriority)>, now: Instant) {
-        self.elsewhere.retain(|_, (_, until)| *until > now);
-        for (fleet, priority) in waiting {
-            let known = self.elsewhere.entry(fleet).or_insert((priority, now));
-            *known = (*known).max((priority, now + WAIT_NEWS_LIFE));
-        }
-    }
-
-    /// Whether a request at another replica has a better claim to the server than any here.
-    pub fn is_outranked(&self, server: &Server, now: Instant) -> bool {
-        self.elsewhere.get(&server.group()).is_some_and(|(priority, until)| {
-            *until > now
-                && self
-                    .waiting
-                    .first_for(server, None)
-                    .is_none_or(|own| own.request.priority < *priority)
-        })
+        next.push(Next::Effect(Effect::WaitersChanged));
+        next
     }
 
     /// A server is offered to it only for the selectors that it will not search again.
     pub fn search_later(&mut self, ticket: Ticket, has_begun_view: bool) {
         if has_begun_view {
-            self.builder = Some(ticket.id);
+            self.builder = Some(ticket.id());
         }
-        if self.has_turn.insert(ticket.id) {
-            self.turns.push_back(ticket.id);
+        if self.has_turn.insert(ticket.id()) {
+            self.turns.push_back(ticket.id());
         }
-        let (until, searched) = (ticket.since + QUEUE_LIMIT, ticket.searched);
+        let (until, searched) = (ticket.since() + QUEUE_LIMIT, ticket.searched().selectors);
         self.searching.insert(ticket, until, searched);
     }
 
@@ -125,46 +129,61 @@ impl Waiters {
         uid: &Uid,
         mut after: Option<Place>,
         index: &Index,
-        work: &mut Work,
-    ) -> Option<Ticket> {
+        now: Instant,
+    ) -> Option<(Ticket, Vec<Next>)> {
         let server = index.get(uid)?;
         let (id, was_shut_out) = loop {
             let firsts = [&self.waiting, &self.searching].map(|line| line.first_for(server, after));
-            let first = firsts.into_iter().flatten().min_by_key(|ticket| ticket.place)?;
-            let was_shut_out = self.shut_out.contains(&first.id);
-            if !was_shut_out || !index.is_closed_to(uid, &first.request) {
-                break (first.id, was_shut_out);
+            let first = firsts.into_iter().flatten().min_by_key(|ticket| ticket.place())?;
+            let was_shut_out = self.shut_out.contains(&first.id());
+            if !was_shut_out || !index.is_closed_to(uid, first.request()) {
+                break (first.id(), was_shut_out);
             }
-            after = Some(first.place);
+            after = Some(first.place());
         };
-        let Some(mut waiter) = self.take(id, work) else { return self.searching.remove(id) };
+        let Some((mut waiter, next)) = self.take(id, now) else {
+            return Some((self.searching.remove(id)?, Vec::new()));
+        };
         // What shut it out is in no view, perhaps, and must be searched for again.
-        waiter.searched = if was_shut_out { 0 } else { waiter.request.selectors.len() };
-        Some(waiter)
+        waiter.searched_mut().selectors =
+            if was_shut_out { 0 } else { waiter.request().selectors.len() };
+        Some((waiter, next))
     }
 
-    pub fn wake(&mut self, id: TicketId, work: &mut Work) {
-        let waiter = self.take(id, work);
-        work.unplaced.extend(waiter);
+    pub fn wake(&mut self, id: TicketId, now: Instant) -> Vec<Next> {
+        let Some((waiter, mut next)) = self.take(id, now) else { return Vec::new() };
+        next.push(Next::Pick(waiter));
+        next
     }
 
-    pub fn wake_shut_out(&mut self, work: &mut Work) {
+    pub fn wake_shut_out(&mut self, now: Instant) -> Vec<Next> {
         let mut all = Vec::from_iter(mem::take(&mut self.shut_out));
-        all.sort_by_cached_key(|id| self.waiting.get(*id).map(|ticket| ticket.place));
-        all.into_iter().for_each(|id| self.wake(id, work));
+        all.sort_by_cached_key(|id| self.waiting.get(*id).map(Ticket::place));
+        all.into_iter().flat_map(|id| self.wake(id, now)).collect()
     }
 
-    /// Its caller has gone. If it is elsewhere, it ends at its next step there.
-    pub fn withdraw(&mut self, id: TicketId, work: &mut Work) {
-        work.leave(id);
-        self.refuse(id, Refusal::NoServer, work);
+    pub fn is_closed(&self) -> bool {
+        self.door == Door::Locked
     }
 
-    pub fn close(&mut self, work: &mut Work) {
-        work.is_closed = true;
-        for id in Vec::from_iter(self.tickets().map(|ticket| ticket.id)) {
-            self.refuse(id, Refusal::shutting_down(), work);
+    pub fn open(&mut self) {
+        self.door = Door::Open;
+    }
+
+    pub fn send_away(&mut self, now: Instant) -> Vec<Next> {
+        if self.door == Door::Open {
+            self.door = Door::Shut;
         }
+        let unwanted = self.tickets().filter(|ticket| !self.door.admits(ticket)).map(Ticket::id);
+        Vec::from_iter(unwanted)
+            .into_iter()
+            .flat_map(|id| self.refuse(id, Refusal::Elsewhere, now))
+            .collect()
+    }
+
+    pub fn close(&mut self, now: Instant) -> Vec<Next> {
+        self.door = Door::Locked;
+        self.send_away(now)
     }
 
     pub fn next_tick(&self, now: Instant) -> Option<Instant> {
@@ -172,40 +191,34 @@ impl Waiters {
         [turn, self.waiting.first_deadline(), self.wake_shut_out_at].into_iter().flatten().min()
     }
 
-    pub fn tick(&mut self, work: &mut Work) {
-        let now = work.now.instant;
+    pub fn tick(&mut self, now: Instant) -> Vec<Next> {
+        let mut next = Vec::new();
         while let Some(id) = self.waiting.due_by(now) {
-            self.refuse(id, Refusal::NoServer, work);
+            next.extend(self.refuse(id, Refusal::NoServer, now));
         }
         while let Some(id) = self.searching.due_by(now) {
             let why = "overloaded: too many requests need a search of every server";
-            self.refuse(id, Refusal::Unavailable(why.into()), work);
+            next.extend(self.refuse(id, Refusal::Unavailable(why.into()), now));
         }
         if self.wake_shut_out_at.take_if(|at| *at <= now).is_some() {
-            self.wake_shut_out(work);
+            next.extend(self.wake_shut_out(now));
         }
+        next
     }
 
-    fn refuse(&mut self, id: TicketId, refusal: Refusal, work: &mut Work) {
-        if let Some(ticket) = self.take(id, work).or_else(|| self.searching.remove(id)) {
-            work.refuse(ticket, refusal);
-        }
+    /// Does nothing to a ticket that is not here.
+    pub fn refuse(&mut self, id: TicketId, refusal: Refusal, now: Instant) -> Vec<Next> {
+        let taken = self.take(id, now).or_else(|| Some((self.searching.remove(id)?, Vec::new())));
+        let Some((ticket, mut next)) = taken else { return Vec::new() };
+        next.push(Next::refuse(ticket, refusal));
+        next
     }
 
-    fn take(&mut self, id: TicketId, work: &mut Work) -> Option<Ticket> {
-        let (mut ticket, now) = (self.waiting.remove(id)?, work.now.instant);
+    fn take(&mut self, id: TicketId, now: Instant) -> Option<(Ticket, Vec<Next>)> {
+        let mut ticket = self.waiting.remove(id)?;
         self.shut_out.remove(&id);
-        if let Some(trace) = &ticket.trace {
-            work.effects.extend(ticket.stage(now - trace.waiting_since, || StageKind::Wait));
-        }
-        note_change(work);
+        let waited = ticket.stage(ticket.age(now), || StageKind::Wait);
         ticket.start_afresh(now);
-        Some(ticket)
-    }
-}
-
-fn note_change(work: &mut Work) {
-    if !matches!(work.effects.last(), Some(Effect::WaitersChanged)) {
-        work.effects.push(Effect::WaitersChanged);
+        Some((ticket, waited.into_iter().chain([Next::Effect(Effect::WaitersChanged)]).collect()))
     }
 }

@@ -1,6 +1,6 @@
 //! The invariants. Each write is checked as it is committed, and each answer as it is given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_desk::{Answer, Grant, KeyStatus, Refusal};
 use muster_model::{EndReason, Name, Server, State, Text, Uid, Version};
@@ -10,7 +10,6 @@ use crate::{
     callers::{Party, PartyId, party_of},
     store::{SEATS, Store, has_acknowledged, joins, players, present},
     tally::Tally,
-    weather::Time,
 };
 
 #[derive(Debug)]
@@ -32,8 +31,8 @@ pub struct Audit {
     refused: BTreeMap<PartyId, Refusal>,
     /// The version at which a replica last listed the servers.
     pub listed_at: Version,
-    /// Until when a cache may have shown a past that a restore undid.
-    pub restored_until: Option<Time>,
+    /// The parties whose grant, or its end, a restore has undone.
+    rolled_back: BTreeSet<PartyId>,
     /// Whether a rule says where games report their players.
     pub knows_occupancy: bool,
     pub acknowledges: bool,
@@ -85,14 +84,7 @@ impl Audit {
         let joined = players(after).strip_prefix(players(stored));
         let joined =
             joined.ok_or_else(|| Violation(format!("the players of {name} were overwritten")))?;
-        // To a request that waits for its game, a restore looks like the server's end, so it goes on.
-        // With no key of its own, it cannot recognise its seat. Its stand-in key has no fingerprint.
-        let is_keyless =
-            after.keyed_grants().last().is_some_and(|grant| grant.key.fingerprint == 0);
-        let mut seated = players(stored).iter().map(|player| &parties[party_of(player)]);
-        let may_be_back =
-            is_keyless && seated.any(|party| party.key.is_none() && self.was_restored(party));
-        ensure(after.is(State::Allocated) && (!joined.is_empty() || may_be_back), || {
+        ensure(after.is(State::Allocated) && !joined.is_empty(), || {
             format!("{name} was written twice, or for nobody")
         })?;
         ensure(players(after).len() <= SEATS, || format!("{name} is overfilled"))?;
@@ -154,10 +146,7 @@ impl Audit {
             let is_given_up = commit.is_some_and(|c| {
                 c.is_silenced || (self.acknowledges && parties[id].key.is_none() && !c.is_told)
             });
-            parties[id].has_cancelled
-                || is_duplicate
-                || is_given_up
-                || self.was_restored(&parties[id])
+            parties[id].has_cancelled || is_duplicate || is_given_up || self.was_restored(id)
         };
         let removed = Vec::from_iter(
             players(stored).iter().filter(|p| !players(after).contains(p)).map(party_of),
@@ -221,8 +210,8 @@ impl Audit {
         self.commits.get(&id).map_or(&[], Vec::as_slice)
     }
 
-    fn was_restored(&self, party: &Party) -> bool {
-        self.restored_until.is_some_and(|until| until >= party.began)
+    fn was_restored(&self, id: PartyId) -> bool {
+        self.rolled_back.contains(&id)
     }
 
     /// Whether the key's first match has ended, and a list may have hidden that the two overlapped.
@@ -237,7 +226,7 @@ impl Audit {
             let server = store.servers.get(&commit.server).filter(|s| s.is(State::Allocated));
             server.is_some_and(|server| players(server).iter().any(|player| party_of(player) == id))
         };
-        let may_be_restored = self.restored_until.is_some();
+        let may_be_restored = self.was_restored(id);
         self.commits_of(id)
             .iter()
             .any(|c| !c.is_undone && (!self.acknowledges || (is_there(c) && !may_be_restored)))
@@ -263,7 +252,7 @@ impl Audit {
                     .any(|c| c.server.as_str() == server && !c.is_held(store, id));
                 let is_true =
                     if *reason == EndReason::Released { party.has_cancelled } else { has_ended };
-                ensure(is_true || self.was_restored(party), || {
+                ensure(is_true || self.was_restored(id), || {
                     format!("party {id} was told of an end ({reason}) that never was")
                 })
             }
@@ -283,17 +272,12 @@ impl Audit {
     }
 
     /// Once all is quiet. Some replica's watch has shown each change since `followed_from`.
-    pub fn check_duplicates(
-        &self,
-        store: &Store,
-        parties: &[Party],
-        followed_from: Version,
-    ) -> Checked {
+    pub fn check_duplicates(&self, store: &Store, followed_from: Version) -> Checked {
         self.commits.iter().try_for_each(|(id, commits)| {
             let is_left = |c: &&Commit| {
                 c.duplicate_of.is_some() && c.version > followed_from && c.is_held(store, *id)
             };
-            let left = commits.iter().find(is_left).filter(|_| !self.was_restored(&parties[*id]));
+            let left = commits.iter().find(is_left).filter(|_| !self.was_restored(*id));
             left.map_or(Ok(()), |left| {
                 Err(Violation(format!("party {id} kept a second server, {}", left.server)))
             })
@@ -316,14 +300,14 @@ impl Audit {
         let is_loaded =
             store.servers.get(&server.meta.uid).is_none_or(|s| has_acknowledged(s, stamp.as_ref()));
         let is_due = !needs_acknowledgement || is_loaded || (is_flagged && party.key.is_none());
-        ensure((is_due && !is_silenced) || self.was_restored(party), || {
+        ensure((is_due && !is_silenced) || self.was_restored(id), || {
             format!("party {id} was told of {name}, which is silent")
         })?;
         if commits[position].duplicate_of.is_some() {
             let is_excused =
-                self.was_restored(party) || self.was_hidden(store, id, &commits[position]);
+                self.was_restored(id) || self.was_hidden(store, id, &commits[position]);
             ensure(is_excused, || format!("party {id} was told of a second server, {name}"))?;
-            self.tally.count(match self.was_restored(party) {
+            self.tally.count(match self.was_restored(id) {
                 true => "second servers told after a restore",
                 false => "second servers told after the first had ended",
             });
@@ -361,11 +345,21 @@ impl Audit {
         }
     }
 
-    /// A restore has taken back the writes after `version`.
-    pub fn undo_after(&mut self, version: Version) {
-        for commit in self.commits.values_mut().flatten().filter(|commit| commit.version > version)
-        {
-            commit.is_undone = true;
+    /// The store is about to go back to the backup.
+    pub fn restore(&mut self, store: &Store, backup: &Store) {
+        for (id, commits) in &mut self.commits {
+            for commit in commits {
+                let is_in = |store: &Store| {
+                    let server =
+                        store.servers.get(&commit.server).filter(|s| s.is(State::Allocated));
+                    server.is_some_and(|server| players(server).iter().any(|p| party_of(p) == *id))
+                };
+                let is_newer = commit.version > backup.version;
+                if (is_newer && !commit.is_undone) || is_in(store) != is_in(backup) {
+                    self.rolled_back.insert(*id);
+                }
+                commit.is_undone |= is_newer;
+            }
         }
     }
 }

@@ -18,7 +18,6 @@ pub struct Party {
     pub wants_whole_server: bool,
     pub wait: Option<Time>,
     pub attempts_left: u32,
-    pub began: Time,
     /// Whether it has asked for a release or, having no key, hung up.
     pub has_cancelled: bool,
     /// When it was first told that this server was released.
@@ -30,7 +29,7 @@ pub fn party_of(player: &Text) -> PartyId {
 }
 
 impl Party {
-    pub fn new(id: PartyId, now: Time, rng: &mut Rng) -> Self {
+    pub fn new(id: PartyId, rng: &mut Rng) -> Self {
         let (wants_whole_server, names_no_room) = (rng.u8(..4) == 0, rng.bool());
         let selector = |fleet: &str, state| {
             let mut selector = Selector { state, ..Selector::default() };
@@ -60,7 +59,6 @@ impl Party {
             wants_whole_server,
             wait: (rng.u8(..4) == 0).then(|| rng.u64(..5 * SECOND)),
             attempts_left: if key.is_some() { 6 } else { 1 },
-            began: now,
             has_cancelled: false,
             released: None,
         }

@@ -1,4 +1,4 @@
-//! Several desks over a fake API server and Redis, on a virtual clock, with everything going wrong.
+//! Several desks over a fake API server, on a virtual clock, with everything going wrong.
 //!
 //! One seed decides a whole run, so a failure replays: `SIM_SEED=17 tests/run no_invariant`.
 //! `SIM_GRANTS` sets how many grants the seeds must add up to.
@@ -7,7 +7,6 @@
 
 mod audit;
 mod callers;
-mod redis;
 mod sidecar;
 mod store;
 mod tally;
@@ -24,12 +23,15 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// What the runs must have had, or they prove too little.
-const EXPECTED: [&str; 26] = [
+const EXPECTED: [&str; 29] = [
     "waiters served",
     "replays",
     "shared writes",
     "duplicates taken back",
-    "waits ended from afar",
+    "hand-overs",
+    "partitions",
+    "waits moved",
+    "writes checked for order",
     "conflicts",
     "lost replies",
     "answers in doubt",
@@ -52,13 +54,6 @@ const EXPECTED: [&str; 26] = [
     "Released",
     "Deleted",
 ];
-
-#[test]
-fn a_waiter_whose_key_held_it_up_finds_the_servers_that_came_meanwhile() {
-    for seed in [315, 637] {
-        World::new(seed, None).run().unwrap();
-    }
-}
 
 #[test]
 fn no_invariant_is_broken() {
@@ -95,6 +90,8 @@ fn faults_that_are_put_in_on_purpose_are_caught() {
         (Sabotage::LostRepliesPassForRefusals, &["twice", "was told no"]),
         (Sabotage::ReceiptsAreNotStored, &["twice", "was told no"]),
         (Sabotage::WatchesInventAcknowledgements, &["which is silent"]),
+        (Sabotage::EveryReplicaDecides, &["overtook", "held back"]),
+        (Sabotage::NewLeadersDoNotGather, &["overtook"]),
         (Sabotage::WatchesHideOthersGrants, &["a second server"]),
         (
             Sabotage::ReclaimsLoseTheirCondition,

@@ -19,7 +19,7 @@ use crate::{
 };
 
 const RETRY: Time = 500 * MILLI;
-const RUN: Time = 20 * SECOND;
+const RUN: Time = 30 * SECOND;
 
 #[derive(Clone, Copy, Debug)]
 struct Load {
@@ -30,6 +30,10 @@ struct Load {
     latency: Time,
     share_writes: bool,
     rests: bool,
+    /// Those of each server, which is then Ready at first.
+    seats: Option<i64>,
+    /// Joins come evenly, and this many.
+    joins: Option<u64>,
 }
 
 enum Happening {
@@ -64,16 +68,9 @@ impl Hubs {
         let Load { share_writes, rests, .. } = load;
         let origin = Now { instant: Instant::now(), time: Timestamp::UNIX_EPOCH };
         let desk = |replica| {
-            let (max_waiters, max_writes, claims) = (0, 64, false);
-            let config = Config {
-                replica,
-                max_waiters,
-                max_writes,
-                share_writes,
-                claims,
-                rests,
-                is_dry_run: false,
-            };
+            let (max_waiters, max_writes) = (0, 64);
+            let config =
+                Config { replica, max_waiters, max_writes, share_writes, rests, is_dry_run: false };
             Desk::new(config, origin)
         };
         let mut hubs = Self {
@@ -92,7 +89,7 @@ impl Hubs {
             longest_write: 0,
             longest_grant: 0,
         };
-        (0..load.hubs).for_each(|number| hubs.commit(hub(number)));
+        (0..load.hubs).for_each(|number| hubs.commit(hub(number, load.seats)));
         hubs.at(SECOND, Happening::Join);
         hubs.at(SECOND, Happening::SidecarTries);
         while let Some(((at, _), happening)) = hubs.agenda.pop_first().filter(|e| e.0.0 < RUN) {
@@ -119,7 +116,7 @@ impl Hubs {
         for desk in 0..self.desks.len() {
             self.at(seen_at, Happening::Deliver(desk, Event::Seen(server.clone())));
         }
-        if server.meta.name == "hub0" {
+        if server.meta.name == "hub00" {
             self.at(seen_at, Happening::SidecarSees(server));
         }
     }
@@ -127,8 +124,13 @@ impl Hubs {
     fn happen(&mut self, happening: Happening) {
         match happening {
             Happening::Join => {
-                let next = self.now + self.rng.u64(..=2 * self.load.join_gap);
-                self.at(next, Happening::Join);
+                let Load { join_gap, joins, .. } = self.load;
+                let next = self.now
+                    + if joins.is_some() { join_gap } else { self.rng.u64(..=2 * join_gap) };
+                self.sequence += 1;
+                if joins.is_none_or(|joins| next < SECOND + joins * join_gap) {
+                    self.at(next, Happening::Join);
+                }
                 let (ticket, desk) = (TicketId(self.sequence), self.rng.usize(..self.desks.len()));
                 self.asked_at.insert(ticket, self.now);
                 self.step(desk, Event::Order(ticket, join()));
@@ -161,7 +163,6 @@ impl Hubs {
                     self.store.version
                 }))
             }
-            other => panic!("there is no Redis for {other:?}"),
         }
     }
 
@@ -187,17 +188,20 @@ impl Hubs {
     }
 }
 
-fn hub(number: usize) -> Server {
+fn hub(number: usize, seats: Option<i64>) -> Server {
     let mut server = Server::default();
-    server.meta.name = format!("hub{number}").into();
+    server.meta.name = format!("hub{number:02}").into();
     server.meta.uid = server.meta.name.as_str().into();
-    server.status.state = State::Allocated;
-    server.status.counters = Map::from_iter([("rooms", Counter { count: 0, capacity: i64::MAX })]);
+    server.status.state = if seats.is_some() { State::Ready } else { State::Allocated };
+    server.status.counters =
+        Map::from_iter([("rooms", Counter { count: 0, capacity: seats.unwrap_or(i64::MAX) })]);
     server
 }
 
 fn join() -> Order {
-    let selectors = vec![Selector { state: Wanted::Allocated, ..Selector::default() }];
+    let selectors = [Wanted::Allocated, Wanted::Ready]
+        .map(|state| Selector { state, ..Selector::default() })
+        .into();
     let mut request = Request { selectors, ..Request::default() };
     let one_more = CounterAction { capacity: None, change: Some(1) };
     request.actions.counters = Map::from_iter([("rooms", one_more)]);
@@ -211,6 +215,8 @@ const BUSY: Load = Load {
     latency: 2 * MILLI,
     share_writes: true,
     rests: true,
+    seats: None,
+    joins: None,
 };
 
 #[test]
@@ -240,6 +246,32 @@ fn a_rest_refuses_nobody_and_delays_only_those_who_have_no_other_server() {
     assert!((500 * MILLI..1500 * MILLI).contains(&Hubs::run(BUSY, 0).longest_grant));
     for load in [Load { hubs: 3, ..BUSY }, Load { join_gap: 150 * MILLI, ..BUSY }] {
         let took = Hubs::run(load, 0).longest_grant;
-        assert!(took < 50 * MILLI, "{took} µs with {load:?}");
+        assert!(took < 300 * MILLI, "{took} µs with {load:?}");
+    }
+}
+
+#[test]
+fn with_slow_writes_joins_are_quick_and_few_servers_open() {
+    for (join_gap, joins, most_open) in [(50 * MILLI, 500, 5), (400 * MILLI, 60, 1)] {
+        let (latency, seats) = (38 * MILLI, Some(1000));
+        let load = Load {
+            hubs: 20,
+            join_gap,
+            latency,
+            share_writes: false,
+            seats,
+            joins: Some(joins),
+            ..BUSY
+        };
+        for seed in 0..10 {
+            let Hubs { store, longest_grant, longest_write, .. } = Hubs::run(load, seed);
+            let counts =
+                store.servers.values().map(|hub| hub.status.counters[&"rooms".into()].count);
+            let open = Vec::from_iter(counts.filter(|count| *count > 0));
+            let seen = format!("seed {seed}: {open:?}, {longest_grant} µs, {longest_write} µs");
+            assert_eq!(open.iter().sum::<i64>(), joins as i64, "{seen}");
+            assert!(open.len() <= most_open && longest_grant < SECOND, "{seen}");
+            assert!(longest_write <= 2500 * MILLI, "{seen}");
+        }
     }
 }

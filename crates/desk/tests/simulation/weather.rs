@@ -18,6 +18,8 @@ pub enum Sabotage {
     WatchesHideOthersGrants,
     ReclaimsLoseTheirCondition,
     WatchesInventAcknowledgements,
+    EveryReplicaDecides,
+    NewLeadersDoNotGather,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +28,9 @@ pub enum Mishap {
     WatchStalls,
     WatchRelists,
     ApiOutage,
-    RedisOutage,
-    RedisEmptied,
+    HandOver,
+    /// One replica cannot reach the leader, and so two decide at once.
+    Partition,
     Restore,
 }
 
@@ -44,6 +47,10 @@ pub struct Weather {
     pub has_rules: bool,
     /// Whether those rules ask for acknowledgements.
     pub acknowledges: bool,
+    /// Without one, every replica decides alone.
+    pub has_leader: bool,
+    /// Nothing goes wrong and others only add servers, so that priority and hold-back must be exact.
+    pub is_orderly: bool,
     pub sabotage: Option<Sabotage>,
 }
 
@@ -55,13 +62,14 @@ impl Weather {
             max_waiters: *rng.choice(&[3, 1000]).unwrap(),
             max_writes: *rng.choice(&[1, 4, 64]).unwrap(),
             share_writes: rng.u8(..4) > 0,
-            claims: rng.u8(..4) > 0,
             rests: true,
             is_dry_run: false,
         };
-        let all = [Kill, WatchStalls, WatchRelists, ApiOutage, RedisOutage, RedisEmptied, Restore];
+        let all = [Kill, WatchStalls, WatchRelists, ApiOutage, HandOver, Partition, Restore];
         let (is_calm, has_rules) = (rng.u8(..4) == 0, rng.bool());
-        Self {
+        let stormy = Self {
+            has_leader: rng.bool(),
+            is_orderly: false,
             replicas: rng.usize(1..=4),
             servers: *rng.choice(&[3, 12, 50]).unwrap(),
             config,
@@ -72,6 +80,26 @@ impl Weather {
             has_rules,
             acknowledges: has_rules && rng.bool(),
             sabotage,
+        };
+        let needs_order = matches!(
+            sabotage,
+            Some(Sabotage::EveryReplicaDecides | Sabotage::NewLeadersDoNotGather)
+        );
+        if !needs_order && rng.u8(..6) > 0 {
+            return stormy;
+        }
+        Self {
+            has_leader: sabotage != Some(Sabotage::EveryReplicaDecides),
+            is_orderly: true,
+            replicas: 3,
+            config: Config { max_waiters: 1000, max_writes: 64, ..config },
+            party_gap: 15 * MILLI,
+            outside_gap: 80 * MILLI,
+            fault_rate: 0.0,
+            mishaps: vec![HandOver],
+            has_rules: true,
+            acknowledges: false,
+            ..stormy
         }
     }
 

@@ -17,7 +17,6 @@ pub const CONFIG: Config = Config {
     max_writes: 64,
 
     share_writes: true,
-    claims: false,
     rests: true,
     is_dry_run: false,
 };
@@ -28,7 +27,6 @@ pub struct Bench {
     pub tickets: u64,
     /// The highest that it has seen.
     pub version: u64,
-    pub announced: Vec<KeyNews>,
     pub answers: BTreeMap<TicketId, String>,
     /// The call that is in flight for each server.
     pub calls: BTreeMap<Text, (IoId, Io)>,
@@ -86,7 +84,6 @@ impl Bench {
             now,
             tickets: 0,
             version: 0,
-            announced: Vec::new(),
             answers: BTreeMap::new(),
             calls: BTreeMap::new(),
         };
@@ -140,12 +137,11 @@ impl Bench {
                 }
                 Effect::Io(id, call) => {
                     let name = match &call {
-                        Io::Write { before: server, .. } | Io::Claim(server) => &server.meta.name,
+                        Io::Write { before: server, .. } => &server.meta.name,
                         Io::Read(name) => &name.name,
                     };
                     self.calls.insert(name.clone(), (id, call));
                 }
-                Effect::Announce(news) => self.announced.push(news),
                 _ => {}
             }
         }
@@ -198,7 +194,10 @@ impl Bench {
     pub fn release(&mut self, request: &Request, key: u128) -> TicketId {
         let (request, key) = (Arc::new(request.clone()), KeyReceipt { hash: key, fingerprint: 1 });
         self.tickets += 1;
-        self.step(Event::Release(TicketId(self.tickets), request, key));
+        self.step(Event::Release(
+            TicketId(self.tickets),
+            Order { request, key: Some(key), ..Order::default() },
+        ));
         TicketId(self.tickets)
     }
 
@@ -209,7 +208,7 @@ impl Bench {
         self.tickets += 1;
         self.step(Event::Lookup(
             TicketId(self.tickets),
-            Lookup { namespace: "".into(), key, wait_until, seen: None },
+            Order { key: Some(key), wait_until, ..Order::default() },
         ));
         TicketId(self.tickets)
     }

@@ -122,28 +122,6 @@ fn a_server_with_no_room_for_a_key_fits_again_when_its_keys_have_lasted() {
 }
 
 #[test]
-fn a_release_at_another_replica_ends_a_wait_and_is_not_refused_for_a_grant_that_it_has_not_seen() {
-    for (is_granted, wanted) in
-        [(false, ["Released", "Released(Cancelled)"]), (true, ["a:0", "Unavailable"])]
-    {
-        let [mut here, mut there] =
-            [(); 2].map(|()| Bench::new(Config { claims: true, ..CONFIG }, &[]));
-        let waiter =
-            here.ask_with_key(&whole(), 1, Some(here.now.instant + Duration::from_secs(60)));
-        if is_granted {
-            here.see(rival("a", 2));
-            here.reply("a", Reply::ReadFailed);
-        }
-        let release = there.release(&whole(), 1);
-        assert_eq!(there.announced, [KeyNews::ReleaseWanted(KEY)]);
-        here.step(Event::Heard(there.announced[0]));
-        there.step(Event::Heard(here.announced[0]));
-        there.pass(4000);
-        assert_eq!([here.told([waiter])[0], there.told([release])[0]], wanted);
-    }
-}
-
-#[test]
 fn a_release_is_remembered_while_its_server_lists_it_and_for_a_whole_life_after() {
     let mut bench = Bench::with(&["a"]);
     bench.ask_with_key(&whole(), 1, None);
@@ -163,4 +141,26 @@ fn a_release_is_remembered_while_its_server_lists_it_and_for_a_whole_life_after(
         bench.told([lookup])[0].to_owned()
     });
     assert_eq!(remembered, ["Released a", "Released a", "Unknown"]);
+}
+
+#[test]
+fn a_waiter_whose_key_held_it_up_finds_the_servers_that_came_meanwhile() {
+    // So many that to look at them all takes more than one step.
+    let mut bench = Bench::with(&[]);
+    (0..17_000).for_each(|n| bench.see(server(&format!("busy{n}"), State::Allocated, 1)));
+    let mut request = whole();
+    request.selectors[0].counters = seat().selectors[0].counters.clone();
+    let waiter = bench.ask_with_key(&request, 1, Some(bench.now.instant + Duration::from_secs(60)));
+    let search = |bench: &mut Bench| (0..10).for_each(|_| bench.pass(1));
+    search(&mut bench);
+    // Another selector's search takes the place of this one's.
+    bench.ask(whole());
+    search(&mut bench);
+    assert_eq!(bench.desk.waiting(), 1);
+    bench.step(Event::Listing(Text::default()));
+    bench.see(server("a", State::Ready, 2));
+    bench.step(Event::Listed(Text::default(), Version(2)));
+    search(&mut bench);
+    bench.commit_all();
+    assert_eq!(bench.told([waiter]), ["a:0"]);
 }

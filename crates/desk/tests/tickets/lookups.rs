@@ -1,7 +1,5 @@
-use std::time::Duration;
-
-use muster_desk::{Config, Event, KeyNews};
-use muster_model::{KeyReceipt, RECLAIMED, State, Version};
+use muster_desk::Event;
+use muster_model::{RECLAIMED, State, Version};
 
 use crate::bench::*;
 
@@ -53,17 +51,4 @@ fn an_end_that_a_list_hid_is_not_known() {
     let ticket = bench.look_up(1, None);
     bench.pass(250);
     assert_eq!(bench.told([ticket]), ["Unknown"]);
-}
-
-#[test]
-fn a_request_that_waits_here_or_at_another_replica_is_waiting() {
-    let [mut here, mut there] =
-        [(); 2].map(|()| Bench::new(Config { claims: true, ..CONFIG }, &[]));
-    here.ask_with_key(&whole(), 1, Some(here.now.instant + Duration::from_secs(60)));
-    let (near, far) = (here.look_up(1, None), there.look_up(1, None));
-    let key = KeyReceipt { hash: 1, fingerprint: 1 };
-    assert_eq!(there.announced, [KeyNews::LookupWanted(key)]);
-    here.step(Event::Heard(there.announced[0]));
-    there.step(Event::Heard(here.announced[0]));
-    assert_eq!((here.told([near]), there.told([far])), (["Waiting"], ["Waiting"]));
 }

@@ -4,9 +4,11 @@
 
 mod acknowledgements;
 mod bench;
+mod handover;
 mod keys;
 mod lookups;
 mod priority;
+mod queues;
 mod release;
 mod rules;
 mod searches;
@@ -135,18 +137,6 @@ fn a_relist_keeps_pending_writes() {
 }
 
 #[test]
-fn a_server_that_another_replica_holds_is_waited_for_and_not_reported_missing() {
-    let mut bench = Bench::new(Config { claims: true, ..CONFIG }, &["a"]);
-    let ticket = bench.ask(seat());
-    bench.reply("a", Reply::Claimed(Claimed::ByAnother(Some(9))));
-    assert_eq!(bench.told([ticket]), ["pending"]);
-    bench.see(server("a", State::Allocated, 2));
-    bench.reply("a", Reply::Claimed(Claimed::Yes));
-    bench.commit("a", 3);
-    assert_eq!(bench.told([ticket]), ["a:1"]);
-}
-
-#[test]
 fn a_request_that_keeps_losing_ends_in_contention() {
     let mut bench = Bench::with(&["a"]);
     let ticket = bench.ask(whole());
@@ -170,7 +160,7 @@ fn waiters_are_bounded_and_served_oldest_first() {
         ["a:0", "pending", "Unavailable", "NoServer"]
     );
     bench.step(Event::Close);
-    assert_eq!(bench.told([second]), ["Unavailable"]);
+    assert_eq!(bench.told([second]), ["Elsewhere"]);
 }
 
 #[test]
@@ -221,30 +211,6 @@ fn a_long_queue_is_written_in_order_and_leaves_when_its_server_does() {
 }
 
 #[test]
-fn replicas_spread_only_after_a_conflict_with_another_and_then_stay_apart() {
-    let names = Vec::from_iter((10..90).map(|n| format!("g{n}")));
-    let picks = |replica, other: Option<u64>| {
-        let mut bench = Bench::new(
-            Config { replica, ..CONFIG },
-            &Vec::from_iter(names.iter().map(String::as_str)),
-        );
-        bench.ask(whole());
-        let mut taken = server("g10", State::Allocated, 2);
-        if let Some(replica) = other {
-            taken.receipts.add_write(WriteReceipt { replica, sequence: 1 });
-        }
-        bench.see(taken);
-        bench.end_write("g10", Err(WriteError::Conflict));
-        (0..9).for_each(|_| _ = bench.ask(whole()));
-        Vec::from_iter(bench.calls.keys().map(Text::to_string))
-    };
-    assert_eq!(picks(1, None), names[1..11]);
-    let (one, other) = (picks(1, Some(2)), picks(2, Some(1)));
-    assert_eq!((one.len(), other.len()), (10, 10));
-    assert!(one.iter().all(|name| !other.contains(name)));
-}
-
-#[test]
 fn a_caller_who_leaves_is_let_go_of_while_the_write_before_it_hangs() {
     let mut bench = Bench::with(&["a"]);
     bench.ask(seat());
@@ -260,14 +226,4 @@ fn a_caller_who_leaves_is_let_go_of_while_the_write_before_it_hangs() {
         bench.desk.index().get(&"a".into()).unwrap().status.counters[&"seats".into()].count,
         1
     );
-}
-
-#[test]
-fn a_claim_that_is_needed_again_is_not_given_up() {
-    let mut bench = Bench::new(Config { claims: true, ..CONFIG }, &["a"]);
-    let [leaver, _] = [(); 2].map(|()| bench.ask(seat()));
-    bench.step(Event::Left(leaver));
-    let (claim, _) = bench.calls.remove("a").unwrap();
-    let effects = bench.desk.step(Event::Reply(claim, Reply::Claimed(Claimed::Yes)), bench.now);
-    assert!(matches!(effects[..], [Effect::Io(_, Io::Claim(_))]), "{effects:?}");
 }

@@ -1,8 +1,5 @@
-use muster_desk::{Config, Event};
-use muster_model::{
-    Name,
-    rule::{FleetTerms, HoldBack},
-};
+use muster_desk::Config;
+use muster_model::rule::{FleetTerms, HoldBack};
 use muster_selection::Request;
 
 use crate::bench::*;
@@ -55,17 +52,4 @@ fn the_last_ready_servers_are_held_back_until_more_come() {
         bench.commit_all();
         assert_eq!(bench.told([waiter]), [wanted]);
     }
-}
-
-#[test]
-fn another_replicas_higher_waiter_has_the_first_try_at_a_new_server() {
-    let mut bench = Bench::with(&[]);
-    let waiter = bench.wait(whole());
-    bench.step(Event::WaitingElsewhere(vec![(Name::new("", "arena"), 5.try_into().unwrap())]));
-    bench.add("a", "n");
-    assert!(bench.calls.is_empty());
-    bench.pass(200);
-    bench.reply("a", muster_desk::Reply::ReadFailed);
-    bench.commit_all();
-    assert_eq!(bench.told([waiter]), ["a:0"]);
 }

@@ -78,6 +78,11 @@ impl Listener {
         self.address
     }
 
+    /// For a protocol other than HTTP.
+    pub fn into_socket(self) -> TcpListener {
+        self.socket
+    }
+
     pub fn tls(self, tls: Option<Arc<Acceptor>>) -> Self {
         Self { tls, ..self }
     }

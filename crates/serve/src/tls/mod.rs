@@ -5,6 +5,7 @@ mod caller;
 mod expiries;
 mod folders;
 mod identities;
+mod own_key;
 mod pem;
 mod trust;
 mod verifier;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub use acceptor::Acceptor;
 pub use caller::Caller;
+pub use own_key::OwnKey;
 pub use pem::{Error, Pem};
 use rustls::{
     ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier,

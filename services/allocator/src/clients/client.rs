@@ -3,17 +3,33 @@
 use std::sync::Arc;
 
 use governor::{DefaultDirectRateLimiter, Quota};
-use muster_model::{FLEET_LABEL, Text, clients::ClientSpec};
+use muster_model::{FLEET_LABEL, Meta, Text, clients::ClientSpec};
 use muster_selection::Request;
+use serde::{Deserialize, Serialize};
 
 use super::{Held, HeldBytes};
 use crate::outcome::Failure;
 
 pub(crate) struct Client {
     pub spec: ClientSpec,
+    pub scope: Arc<Scope>,
     pub bytes: HeldBytes,
     pub waiters: Arc<Held>,
     rates: Option<Arc<Rates>>,
+}
+
+/// The namespaces and Fleets that a client may use. `None` is all.
+#[derive(Hash, Serialize, Deserialize)]
+pub(crate) struct Scope {
+    namespaces: Option<Vec<Text>>,
+    fleets: Option<Vec<Text>>,
+}
+
+impl Scope {
+    pub fn has(&self, fleet: &Meta) -> bool {
+        self.namespaces.as_ref().is_none_or(|all| all.contains(&fleet.namespace))
+            && self.fleets.as_ref().is_none_or(|all| all.contains(&fleet.name))
+    }
 }
 
 /// A client that is at its rate can still give servers back, and ask about them.
@@ -48,6 +64,10 @@ impl Client {
         Self {
             bytes: before.map(|before| before.bytes.clone()).unwrap_or_default(),
             waiters: before.map(|before| before.waiters.clone()).unwrap_or_default(),
+            scope: Arc::new(Scope {
+                namespaces: spec.namespaces.clone(),
+                fleets: spec.fleets.clone(),
+            }),
             spec,
             rates,
         }

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-pub(crate) use client::{Client, Operation};
+pub(crate) use client::{Client, Operation, Scope};
 use muster_model::clients::{Admission, ClientList};
 use muster_serve::{metrics::gauge, yaml};
 use parking_lot::RwLock;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use muster_desk::{KeyStatus, Refusal};
+use muster_desk::KeyStatus;
 use muster_model::{EndReason, SPILLED_FROM, Text};
 use muster_placement::{
     Ask, Cluster, Effect, Event, Found, Plan, Record, Said, StopId, Takes, Trip, Verdict, route,
@@ -91,7 +91,7 @@ impl Clusters {
             is_closed |= event == Event::Close;
         };
         match journey.answer(verdict, &clusters) {
-            Err(Failure::NoServer(_)) if is_closed => Err(Refusal::shutting_down().into()),
+            Err(Failure::NoServer(_)) if is_closed => Err(Failure::Elsewhere),
             answer => answer,
         }
     }
@@ -195,7 +195,7 @@ impl<'a> Journey<'a> {
     }
 
     fn record(&mut self, change: Option<(Record, Text)>) {
-        let (redis, key) = (self.clusters.engine.claims.clone(), self.key);
+        let (redis, key) = (self.clusters.redis.clone(), self.key);
         let connection = redis.as_ref().map(|redis| redis.connections_made());
         let is_same = std::mem::replace(&mut self.recalled_on, connection) == connection;
         let record = async move { redis?.record(key, change.filter(|_| is_same)).await };
@@ -207,7 +207,9 @@ impl<'a> Journey<'a> {
         Ask { stop, wait_until, counts_miss, spilled_from, is_rejoin_only }: Ask,
         mut call: Call,
     ) {
-        call.notes.extend(spilled_from.map(|from| (SPILLED_FROM, self.name(from).clone())));
+        call.notes.extend(
+            spilled_from.map(|from| (Text::new_static(SPILLED_FROM), self.name(from).clone())),
+        );
         let call = Call {
             wait_until,
             counts_miss: counts_miss && call.counts_miss,
@@ -250,9 +252,9 @@ impl<'a> Journey<'a> {
                 _ => summary(&mut [stop].into_iter()),
             }),
             Verdict::Released => Err(Failure::Released),
-            Verdict::Raced => {
-                Err(Failure::Contention("another call with this Idempotency-Key was served first"))
-            }
+            Verdict::Raced => Err(Failure::Contention(
+                "another call with this Idempotency-Key was served first".into(),
+            )),
             Verdict::Disputed(one, other) => {
                 Err(refusal::disputed(self.name(one), self.name(other)))
             }

@@ -33,7 +33,10 @@ enum Rank {
 
 fn rank_of(failure: &Failure) -> Rank {
     match failure {
-        Failure::Unavailable(_) | Failure::InDoubt(_) | Failure::Contention(_) => Rank::Unanswered,
+        Failure::Unavailable(_)
+        | Failure::InDoubt(_)
+        | Failure::Contention(_)
+        | Failure::Elsewhere => Rank::Unanswered,
         Failure::UnknownKey => Rank::Unknown,
         _ => Rank::Refused,
     }
@@ -83,7 +86,7 @@ impl Clusters {
     /// The position of the cluster that the key is known to have been told of.
     async fn told_of(&self, call: &Call, clusters: &[Cluster]) -> Option<usize> {
         let key = memory::hash_of(call);
-        let recorded = async { self.engine.claims.as_ref()?.cluster_of(key).await };
+        let recorded = async { self.redis.as_ref()?.cluster_of(key).await };
         let name = recorded.await.or_else(|| self.memory.get(key))?;
         clusters.iter().position(|cluster| cluster.is_named(&name))
     }

@@ -62,9 +62,12 @@ async fn release(reach: &Reach, call: &Call) -> Released {
     match reach.release(Call { wait_until: None, ..call.copy(Span::default()) }).await {
         Ok(_) => Released::Yes,
         Err(Failure::UnknownKey) => Released::UnknownKey,
-        Err(Failure::Unavailable(_) | Failure::InDoubt(_) | Failure::Contention(_)) => {
-            Released::Unanswered
-        }
+        Err(
+            Failure::Unavailable(_)
+            | Failure::InDoubt(_)
+            | Failure::Contention(_)
+            | Failure::Elsewhere,
+        ) => Released::Unanswered,
         Err(_) => Released::Refused,
     }
 }

@@ -33,11 +33,12 @@ use remote::Remote;
 use rooms::Rooms;
 use tokio::sync::Semaphore;
 
-use crate::{call::Call, engine::Engine, outcome::Failure};
+use crate::{call::Call, outcome::Failure, redis::Redis, replicas::Replicas};
 
 pub(crate) struct Clusters {
     peers: Arc<dyn Peers>,
-    engine: Arc<Engine>,
+    replicas: Arc<Replicas>,
+    redis: Option<Arc<Redis>>,
     policies: Mirror<ClusterPolicy>,
     remotes: Mutex<HashMap<Uid, Arc<Remote>>>,
     memory: Memory,
@@ -46,15 +47,20 @@ pub(crate) struct Clusters {
 }
 
 impl Clusters {
-    pub fn start(peers: Arc<dyn Peers>, engine: Arc<Engine>) -> Arc<Self> {
+    pub fn start(
+        peers: Arc<dyn Peers>,
+        replicas: Arc<Replicas>,
+        redis: Option<Arc<Redis>>,
+    ) -> Arc<Self> {
         let clusters = Arc::new(Self {
             policies: Mirror::start(|sink| peers.watch_policies(sink)),
             remotes: Mutex::default(),
             memory: Memory::default(),
             rooms: Arc::default(),
-            waiters: Semaphore::new(engine.settings.max_waiting_requests as usize),
+            waiters: Semaphore::new(replicas.engine.settings.max_waiting_requests as usize),
             peers,
-            engine,
+            replicas,
+            redis,
         });
         let scraped = clusters.clone();
         on_scrape(move || {
@@ -93,7 +99,7 @@ impl Clusters {
 
     fn reach(&self, cluster: &Cluster) -> Reach {
         let remote = (!cluster.is_local()).then(|| self.remote(cluster.policy()));
-        Reach { policy: cluster.policy().clone(), engine: self.engine.clone(), remote }
+        Reach { policy: cluster.policy().clone(), replicas: self.replicas.clone(), remote }
     }
 
     fn clusters_for(&self, call: &Call) -> Result<Vec<Cluster>, Failure> {

@@ -9,14 +9,14 @@ use muster_selection::Request;
 use super::remote::Remote;
 use crate::{
     call::{Call, Granted, LookedUp},
-    engine::Engine,
     outcome::Failure,
+    replicas::Replicas,
 };
 
 #[derive(Clone)]
 pub(super) struct Reach {
     pub policy: Arc<ClusterPolicy>,
-    pub engine: Arc<Engine>,
+    pub replicas: Arc<Replicas>,
     pub remote: Option<Arc<Remote>>,
 }
 
@@ -36,30 +36,31 @@ impl Reach {
                     .selectors
                     .retain(|selector| whole.is_rejoin(selector));
             }
-            return self.engine.allocate(&call).await;
+            return self.replicas.allocate(&call).await;
         };
         if call.is_dry_run {
             return Err(Failure::Unavailable("a dry run is not forwarded".into()));
         }
-        let _admitted = call.wait_until.is_none().then(|| self.engine.admit()).transpose()?;
-        remote.allocate(&call, is_rejoin_only, &self.engine.settings, is_unsure).await
+        let _admitted =
+            call.wait_until.is_none().then(|| self.replicas.engine.admit()).transpose()?;
+        remote.allocate(&call, is_rejoin_only, &self.replicas.engine.settings, is_unsure).await
     }
 
     pub async fn release(&self, call: Call) -> Result<Release, Failure> {
         match self.remote.as_ref().filter(|_| !call.is_dry_run) {
             Some(remote) => {
-                let _admitted = self.engine.admit()?;
-                remote.release(&call, &self.engine.settings).await
+                let _admitted = self.replicas.engine.admit()?;
+                remote.release(&call, &self.replicas.engine.settings).await
             }
-            None => self.engine.release(&self.here(call)?).await,
+            None => self.replicas.release(&self.here(call)?).await,
         }
     }
 
     /// `None` from a cluster that has no lookup.
     pub async fn look_up(&self, call: Call) -> Result<Option<LookedUp>, Failure> {
         let found = match &self.remote {
-            Some(remote) => remote.look_up(&call, &self.engine.settings).await?,
-            None => Some(self.engine.look_up(&self.here(call)?).await?),
+            Some(remote) => remote.look_up(&call, &self.replicas.engine.settings).await?,
+            None => Some(self.replicas.look_up(&self.here(call)?).await?),
         };
         Ok(found.map(|found| LookedUp { cluster: Some(self.policy.cluster().clone()), ..found }))
     }
@@ -67,14 +68,14 @@ impl Reach {
     /// `None` from a cluster that cannot say.
     pub async fn room(&self, call: Call) -> Result<Option<u32>, Failure> {
         match &self.remote {
-            Some(remote) => remote.room(&call, &self.engine.settings).await,
-            None => self.engine.room(&self.here(call)?).await.map(Some),
+            Some(remote) => remote.room(&call, &self.replicas.engine.settings).await,
+            None => self.replicas.engine.room(&self.here(call)?).await.map(Some),
         }
     }
 
     fn here(&self, call: Call) -> Result<Call, Failure> {
         let namespace = self.policy.connection.namespace.clone();
-        self.engine.check_served(&namespace)?;
+        self.replicas.engine.check_served(&namespace)?;
         Ok(Call {
             request: Arc::new(Request { namespace, ..Request::clone(&call.request) }),
             ..call

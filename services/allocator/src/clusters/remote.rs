@@ -234,7 +234,7 @@ impl Remote {
             is_quiet: !call.counts_miss,
             ..Preferences::default()
         };
-        let spilled = call.notes.iter().filter(|(annotation, _)| *annotation == SPILLED_FROM);
+        let spilled = call.notes.iter().filter(|(annotation, _)| annotation == SPILLED_FROM);
         let mut metadata = call.span.headers();
         metadata.extend([
             ("prefer", preferences.to_string()),

@@ -4,17 +4,16 @@ use std::{future, sync::Arc, time::Instant};
 
 use foldhash::HashMap;
 use muster_desk::{Answer, Config, Desk, Effect, Event, Grant, Order, Refusal, Release, TicketId};
-use muster_model::{KeyReceipt, Now};
-use muster_selection::Request;
+use muster_model::Now;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     sync::{Notify, oneshot},
     task::yield_now,
     time::sleep_until,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::sync::CancellationToken;
 
-use super::{ReplicaNews, outside::Outside};
+use super::outside::Outside;
 
 type Caller = oneshot::Sender<Result<Answer, Refusal>>;
 
@@ -25,7 +24,6 @@ pub(super) struct Driver {
     sooner: Notify,
     /// Cancelled once the desk has been closed, and has nothing left to do.
     drained: CancellationToken,
-    notices: TaskTracker,
     pub demand_changed: Notify,
 }
 
@@ -51,7 +49,6 @@ impl Driver {
             outside,
             sooner: Notify::new(),
             drained: CancellationToken::new(),
-            notices: TaskTracker::new(),
             demand_changed: Notify::new(),
         });
         tokio::spawn(driver.clone().keep_time());
@@ -71,12 +68,8 @@ impl Driver {
         if let Answer::Granted(grant) = answer { Ok(grant) } else { Err(lost()) }
     }
 
-    pub async fn release(
-        self: &Arc<Self>,
-        request: Arc<Request>,
-        key: KeyReceipt,
-    ) -> Result<Release, Refusal> {
-        let answer = self.submit(|ticket| Event::Release(ticket, request, key)).await?;
+    pub async fn release(self: &Arc<Self>, order: Order) -> Result<Release, Refusal> {
+        let answer = self.submit(|ticket| Event::Release(ticket, order)).await?;
         if let Answer::Released(release) = answer { Ok(release) } else { Err(lost()) }
     }
 
@@ -109,8 +102,6 @@ impl Driver {
         self.shared.lock().is_closed = true;
         self.tell(Event::Close);
         self.drained.cancelled().await;
-        self.notices.close();
-        self.notices.wait().await;
     }
 
     fn enter(self: &Arc<Self>, ask: impl FnOnce(TicketId) -> Event, caller: Caller) -> TicketId {
@@ -156,16 +147,6 @@ impl Driver {
                     tokio::spawn(async move {
                         driver.tell(Event::Reply(id, driver.outside.call(call).await));
                     });
-                }
-                Effect::Unclaim(server) => {
-                    let driver = self.clone();
-                    self.notices.spawn(async move { driver.outside.unclaim(&server).await });
-                }
-                Effect::Announce(news) => {
-                    if let Some(claims) = self.outside.claims.clone() {
-                        self.notices
-                            .spawn(async move { claims.announce(ReplicaNews::Key(news)).await });
-                    }
                 }
                 Effect::Wrote(report) => self.outside.report(&report),
                 Effect::LostReply { server, why } => self.outside.report_lost_reply(&server, &why),

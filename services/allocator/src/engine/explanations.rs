@@ -10,11 +10,11 @@ use std::{
 
 use foldhash::{HashMap, fast::RandomState};
 use governor::{DefaultDirectRateLimiter, Quota};
-use muster_model::{Text, clients::ClientSpec};
+use muster_model::Text;
 use muster_selection::{Census, Request};
 use parking_lot::Mutex;
 
-use crate::outcome::Explanation;
+use crate::{clients::Scope, outcome::Explanation};
 
 const KEPT_FOR: Duration = Duration::from_millis(500);
 const MOST_KEPT: usize = 256;
@@ -47,10 +47,10 @@ impl Default for Explanations {
 
 impl Explanations {
     /// Equal for requests that have the same explanation.
-    pub fn key(&self, request: &Request, client: Option<&ClientSpec>, subjects: &Subjects) -> u64 {
+    pub fn key(&self, request: &Request, scope: Option<&Scope>, subjects: &Subjects) -> u64 {
         let mut hasher = self.hasher.build_hasher();
         request.hash_shape(&mut hasher);
-        (client.map(|c| &c.name), subjects).hash(&mut hasher);
+        (scope, subjects).hash(&mut hasher);
         hasher.finish()
     }
 

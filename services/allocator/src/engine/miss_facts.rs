@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_fleet::Diagnosis;
-use muster_model::{
-    FLEET_LABEL, Fleet, Name, Server, State, Text, clients::ClientSpec, scaler::Ceiling,
-};
+use muster_model::{FLEET_LABEL, Fleet, Name, Server, State, Text, scaler::Ceiling};
 use muster_selection::{Census, Request, Sample};
 
 use super::{
@@ -14,7 +12,7 @@ use super::{
     explain::{MissFacts, why_too_large},
     explanations::{MOST_SERVERS, Subjects},
 };
-use crate::outcome::Explanation;
+use crate::{clients::Scope, outcome::Explanation};
 
 impl Engine {
     pub(super) fn subjects<'a>(&self, request: &'a Request, most: usize) -> Subjects<'a> {
@@ -29,10 +27,10 @@ impl Engine {
     pub(super) fn explain(
         &self,
         request: &Request,
-        client: Option<&ClientSpec>,
+        scope: Option<&Scope>,
         subjects: Subjects,
     ) -> Arc<[Explanation]> {
-        let key = self.explanations.key(request, client, &subjects);
+        let key = self.explanations.key(request, scope, &subjects);
         if let Some(kept) = self.explanations.get(key) {
             return kept;
         }
@@ -40,7 +38,7 @@ impl Engine {
         let explanations = Arc::from_iter(subjects.into_iter().map(|(name, census)| {
             let may_look = self.explanations.may_look_at(&census);
             is_worth_keeping &= may_look;
-            self.facts(request, client, name, census, may_look).explain()
+            self.facts(request, scope, name, census, may_look).explain()
         }));
         if is_worth_keeping {
             self.explanations.keep(key, Arc::clone(&explanations));
@@ -99,7 +97,7 @@ impl Engine {
     fn facts<'a>(
         &self,
         request: &'a Request,
-        client: Option<&ClientSpec>,
+        scope: Option<&Scope>,
         name: Option<&'a Text>,
         census: Census,
         may_look: bool,
@@ -118,8 +116,11 @@ impl Engine {
         }
         let starts = Vec::from_iter(names.iter().map(|fleet| self.starts.diagnose(fleet)));
         let is_unknown = may_look && fleets.is_empty() && census.is_empty();
-        let others =
-            if is_unknown { self.fleets.filter(|f| may_know(client, f)) } else { Vec::new() };
+        let others = if is_unknown {
+            self.fleets.filter(|f| scope.is_none_or(|scope| scope.has(&f.meta)))
+        } else {
+            Vec::new()
+        };
         let sample = may_look.then(|| self.sample(namespace, name));
         let fitting = sample.iter().flat_map(|sample| &sample.servers).find(|s| request.matches(s));
         let is_closed = |server: &Arc<Server>| {
@@ -155,11 +156,4 @@ impl Engine {
             slow_start: starts.iter().find_map(Diagnosis::why_slow),
         }
     }
-}
-
-fn may_know(client: Option<&ClientSpec>, Fleet { meta, .. }: &Fleet) -> bool {
-    client.is_none_or(|client| {
-        client.may_use_fleet(Some(&meta.name))
-            && client.namespaces.as_ref().is_none_or(|all| all.contains(&meta.namespace))
-    })
 }

@@ -1,11 +1,9 @@
 //! Allocation in this cluster: the desk, with the watch that feeds it and the limits before it.
 
-mod claims;
 mod driver;
 mod explain;
 mod explanations;
 mod gauges;
-mod key_records;
 mod miss_facts;
 mod misses;
 mod outside;
@@ -20,14 +18,13 @@ use std::{
     time::Instant,
 };
 
-pub(crate) use claims::{Claims, ReplicaNews};
 use driver::Driver;
 use explanations::Explanations;
 pub(crate) use misses::Misses;
 use muster_cluster::{Change, Listing, Mirror, Rules, ServerLives, Servers, Watch};
 use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, Release};
 use muster_model::{
-    FLEET_LABEL, Fleet, KeyReceipt, Now, ReplicaId, Server, Text, rule::RuleSpec, scaler::Ceiling,
+    FLEET_LABEL, Fleet, Now, ReplicaId, Server, Text, rule::RuleSpec, scaler::Ceiling,
 };
 use muster_rules::{Done, RuleWrite};
 use muster_selection::Request;
@@ -37,7 +34,7 @@ use runners::Runners;
 use tokio::sync::Notify;
 
 use crate::{
-    call::{Call, Granted},
+    call::{Granted, Question},
     flags::Settings,
     metrics,
     outcome::{Explanation, Failure},
@@ -49,7 +46,6 @@ pub(crate) struct Engine {
     /// Allocation does not wait for it, unless a rule is about builds.
     pub fleets: Arc<Mirror<Fleet>>,
     pub rules: Arc<Rules>,
-    pub claims: Option<Arc<Claims>>,
     pub runners: Arc<Runners>,
     /// Why no autoscaler heard the last report of demand, if none did.
     pub unheard: Mutex<Option<&'static str>>,
@@ -62,44 +58,29 @@ pub(crate) struct Engine {
     in_progress: AtomicUsize,
 }
 
-fn config(replica: ReplicaId, claims: bool, servers: &dyn Servers, settings: &Settings) -> Config {
+fn config(replica: ReplicaId, servers: &dyn Servers, settings: &Settings) -> Config {
     Config {
         replica,
         max_waiters: settings.max_waiting_requests as usize,
         max_writes: settings.writes_at_once(),
         share_writes: settings.share_writes,
-        claims,
         rests: servers.games_write_conditionally(),
         is_dry_run: settings.dry_run,
     }
 }
 
 impl Engine {
-    pub fn start(
-        replica: ReplicaId,
-        servers: Arc<dyn Servers>,
-        claims: Option<Arc<Claims>>,
-        settings: Settings,
-    ) -> Arc<Self> {
-        let config = config(replica, claims.is_some(), &*servers, &settings);
+    pub fn start(replica: ReplicaId, servers: Arc<dyn Servers>, settings: Settings) -> Arc<Self> {
+        let config = config(replica, &*servers, &settings);
         let allocation_events = settings.allocation_events;
-        let outside =
-            Outside { servers: servers.clone(), claims: claims.clone(), allocation_events };
+        let outside = Outside { servers: servers.clone(), allocation_events };
         let driver = Driver::start(config, outside);
         let runners = Arc::new(Runners::default());
         let (watcher, kept, ruled) = (driver.clone(), runners.clone(), driver.clone());
         let starts = ServerLives::new(servers.start_times());
         tokio::spawn(starts.clone().follow(servers.clone(), |_| ()));
         let timed = starts.clone();
-        let (lister, hearer) = (driver.clone(), driver.clone());
-        if let Some(claims) = claims.clone() {
-            tokio::spawn(claims.listen(move |news| {
-                hearer.tell(match news {
-                    ReplicaNews::Key(news) => Event::Heard(news),
-                    ReplicaNews::Waiting(fleets) => Event::WaitingElsewhere(fleets),
-                })
-            }));
-        }
+        let lister = driver.clone();
         let lists = move |namespace: &Text, listing| {
             lister.tell(match listing {
                 Listing::Begun => Event::Listing(namespace.clone()),
@@ -125,7 +106,6 @@ impl Engine {
             watch,
             fleets,
             rules,
-            claims,
             runners,
             driver,
             ceilings: Mirror::start(|sink| servers.watch_ceilings(sink)),
@@ -145,6 +125,10 @@ impl Engine {
         self.driver.peek(look)
     }
 
+    pub fn tell(&self, event: Event) {
+        self.driver.tell(event);
+    }
+
     /// Rung when the waiters change, and at the first miss since they were last taken.
     pub fn demand_changed(&self) -> &Notify {
         &self.driver.demand_changed
@@ -158,36 +142,41 @@ impl Engine {
         self.driver.close().await;
     }
 
-    pub async fn allocate(&self, call: &Call) -> Result<Granted, Failure> {
+    pub async fn allocate(&self, question: &Question) -> Result<Granted, Failure> {
+        self.try_allocate(question).await?.ok_or_else(|| self.refuse(question))
+    }
+
+    pub fn is_worth_waiting(&self, Order { request, wait_until, is_dry_run, .. }: &Order) -> bool {
+        *wait_until > Some(Instant::now()) && !is_dry_run && !self.is_hopeless(request)
+    }
+
+    /// For a request that no server fitted.
+    fn refuse(&self, question: &Question) -> Failure {
+        let failure = self.miss(question);
+        if matches!(failure, Failure::NoServer(_)) {
+            self.count(&question.order.request, None);
+        }
+        failure
+    }
+
+    /// `None` if no server fits. That is neither counted nor explained.
+    pub async fn try_allocate(
+        &self,
+        Question { order, .. }: &Question,
+    ) -> Result<Option<Granted>, Failure> {
         self.check_listed()?;
         let _admitted = self.admit()?;
-        let Call { request, is_dry_run, .. } = call;
-        let is_worth_it =
-            |until: &Instant| *until > Instant::now() && !is_dry_run && !self.is_hopeless(request);
-        let order = Order {
-            request: request.clone(),
-            key: self.stored_key(call),
-            wait_until: call.wait_until.filter(is_worth_it),
-            deadline: call.deadline,
-            is_dry_run: *is_dry_run,
-            notes: call.notes.clone(),
-            span: call.span.id(),
-        };
-        match self.driver.order(order).await {
+        let (request, wait_until) =
+            (&order.request, order.wait_until.filter(|_| self.is_worth_waiting(order)));
+        match self.driver.order(Order { wait_until, ..order.clone() }).await {
             Ok(grant) => {
-                let is_replay = grant.writes == 0 && call.key.is_some() && !is_dry_run;
+                let is_replay = grant.writes == 0 && order.key.is_some() && !order.is_dry_run;
                 metrics::granted(grant.writes, is_replay);
                 self.count(request, Some(&grant));
                 let Grant { server, fleet, unacknowledged, .. } = grant;
-                Ok(Granted { fleet, is_replay, unacknowledged, ..Granted::of(server, None) })
+                Ok(Some(Granted { fleet, is_replay, unacknowledged, ..Granted::of(server, None) }))
             }
-            Err(Refusal::NoServer) => {
-                let failure = self.miss(call);
-                if matches!(failure, Failure::NoServer(_)) {
-                    self.count(request, None);
-                }
-                Err(failure)
-            }
+            Err(Refusal::NoServer) => Ok(None),
             Err(refusal) => Err(refusal.into()),
         }
     }
@@ -197,22 +186,15 @@ impl Engine {
         answer.as_ref().map_or_else(Done::from, |_| Done::Yes)
     }
 
-    fn stored_key(&self, call: &Call) -> Option<KeyReceipt> {
-        let key = call.stored_key()?;
-        // Only a listed client's key has two forms, so no other needs the lock.
-        Some(if call.client.is_some() { self.peek(|desk| key.resolve(desk)) } else { key.own })
-    }
-
-    pub async fn release(&self, call: &Call) -> Result<Release, Failure> {
-        if call.is_dry_run {
+    pub async fn release(&self, order: Order) -> Result<Release, Failure> {
+        if order.is_dry_run {
             return Err(Failure::Misconfigured(
                 "this allocator is a dry run, and releases nothing".into(),
             ));
         }
         self.check_listed()?;
         let _admitted = self.admit()?;
-        let key = self.stored_key(call).ok_or(Failure::UnknownKey)?;
-        let answer = self.driver.release(call.request.clone(), key).await;
+        let answer = self.driver.release(Order { wait_until: None, ..order }).await;
         answer.map_err(|refusal| match (refusal, self.watch.check()) {
             (Refusal::NoServer, Ok(())) => Failure::UnknownKey,
             (Refusal::NoServer, Err(why)) => {
@@ -267,8 +249,8 @@ impl Engine {
 
     /// "No server" is said only from a cache that is up to date, and not on the strength of writes
     /// that are getting nowhere.
-    fn miss(&self, call: &Call) -> Failure {
-        let request = &call.request;
+    fn miss(&self, Question { order, counts_miss, scope }: &Question) -> Failure {
+        let request = &order.request;
         if let Err(why) = self.watch.check() {
             return Failure::Unavailable(format!("cannot tell whether a server is free: {why}"));
         }
@@ -278,12 +260,11 @@ impl Engine {
             );
         }
         // A dry run sees copies of requests, which another allocator answers.
-        if call.counts_miss && !call.is_dry_run && self.misses.lock().add(request) {
+        if *counts_miss && !order.is_dry_run && self.misses.lock().add(request) {
             self.demand_changed().notify_one();
         }
         let subjects = self.subjects(request, Explanation::MOST);
-        let client = call.client.as_ref().map(|client| &client.spec);
-        Failure::NoServer(self.explain(request, client, subjects))
+        Failure::NoServer(self.explain(request, scope.as_deref(), subjects))
     }
 
     /// Counts a grant or a miss toward the first Fleet that its request names.

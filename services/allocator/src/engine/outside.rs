@@ -1,42 +1,29 @@
-//! What the desk asks of the world: calls to the cluster and to Redis, and news for people.
+//! What the desk asks of the world: calls to the cluster, and news for people.
 
 use std::{sync::Arc, time::Duration};
 
 use muster_cluster::{Error, Event, Kind, Servers};
-use muster_desk::{Claimed, Io, Reply, Stage, StageKind, WriteError, WriteOutcome, WriteReport};
+use muster_desk::{Io, Reply, Stage, StageKind, WriteError, WriteOutcome, WriteReport};
 use muster_model::{Acknowledgement, Name, Problem, Server, Text, cut};
 use opentelemetry::KeyValue;
 
-use super::Claims;
 use crate::{metrics, spans};
 
 pub(super) struct Outside {
     pub servers: Arc<dyn Servers>,
-    pub claims: Option<Arc<Claims>>,
     pub allocation_events: bool,
 }
 
 impl Outside {
-    /// The calls to Redis are boxed, so that a write's task need not be as large as theirs.
     pub async fn call(&self, call: Io) -> Reply {
-        match (call, &self.claims) {
-            (Io::Write { before, after }, _) => {
+        match call {
+            Io::Write { before, after } => {
                 Reply::Written(self.servers.write(&before, &after).await.map_err(write_error))
             }
-            (Io::Read(name), _) => match self.servers.read(&name).await {
+            Io::Read(name) => match self.servers.read(&name).await {
                 Ok(server) => Reply::Read(server.map(Arc::new)),
                 Err(_) => Reply::ReadFailed,
             },
-            (Io::Claim(server), Some(claims)) => {
-                Reply::Claimed(Box::pin(claims.claim(&server)).await)
-            }
-            (Io::Claim(_), None) => Reply::Claimed(Claimed::Unknown),
-        }
-    }
-
-    pub async fn unclaim(&self, server: &Server) {
-        if let Some(claims) = &self.claims {
-            claims.unclaim(server).await;
         }
     }
 
@@ -61,9 +48,6 @@ impl Outside {
         };
         let (name, facts) = match kind {
             StageKind::Wait => ("wait", Vec::new()),
-            StageKind::Claim { server, is_won } => {
-                ("claim", about(server, if is_won { "claimed" } else { "unclaimed" }))
-            }
             StageKind::Write { server, outcome, callers } => {
                 let mut facts = about(server, metrics::write_outcome(&outcome));
                 facts.push(KeyValue::new("muster.callers", callers as i64));

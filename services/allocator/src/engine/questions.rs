@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use muster_desk::{Answer, Event, Grant, KeyStatus, Lookup, Order, Refusal};
+use muster_desk::{Answer, Event, Grant, KeyStatus, Order, Refusal};
 use muster_model::{EndReason, State, Text};
 use muster_selection::{Handling, Request};
 
 use super::Engine;
-use crate::{
-    call::{Call, LookedUp},
-    outcome::Failure,
-};
+use crate::{call::Call, outcome::Failure};
 
 impl Engine {
     /// For a dry run: the server that Agones' handling would grant, if it cannot take the actions.
@@ -37,18 +34,15 @@ impl Engine {
                 let census = desk.index().census(&server.meta.namespace, fleet.as_ref());
                 census.map_or(0, |census| census.count(State::Ready))
             })),
-            Err(Refusal::NoServer) => Err(self.miss(call)),
+            Err(Refusal::NoServer) => Err(self.miss(&call.question())),
             Err(refusal) => Err(refusal.into()),
         }
     }
 
     /// Only the byte budget bounds lookups, so that no number of them turns a grant away.
-    pub async fn look_up(&self, call: &Call) -> Result<LookedUp, Failure> {
+    pub async fn look_up(&self, order: Order) -> Result<KeyStatus, Failure> {
         self.check_listed()?;
-        let key = self.stored_key(call).ok_or(Failure::UnknownKey)?;
-        let namespace = call.request.namespace.clone();
-        let lookup = Lookup { namespace, key, wait_until: call.wait_until, seen: call.seen };
-        let Answer::LookedUp(status) = self.driver.submit(|id| Event::Lookup(id, lookup)).await?
+        let Answer::LookedUp(status) = self.driver.submit(|id| Event::Lookup(id, order)).await?
         else {
             return Err(Failure::Unavailable("the lookup's answer was lost".into()));
         };
@@ -56,6 +50,6 @@ impl Engine {
         if let Some(why) = self.watch.check().err().filter(|_| !is_final) {
             return Err(Failure::Unavailable(format!("cannot tell where the key stands: {why}")));
         }
-        Ok(LookedUp { status, source: None, cluster: None })
+        Ok(status)
     }
 }

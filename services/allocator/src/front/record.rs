@@ -161,7 +161,7 @@ impl Record<'_, '_> {
 
 /// As it stands in the server's ledger.
 fn key_hash(call: &Call) -> Option<String> {
-    Some(format!("{:x}", { call.stored_key()?.own.hash }))
+    Some(format!("{:x}", { call.stored_key()?.hash }))
 }
 
 pub(super) fn release(

@@ -13,7 +13,7 @@ pub(super) fn code(failure: &Failure, no_server: Code) -> Code {
         Failure::Misconfigured(_) | Failure::Released => Code::FailedPrecondition,
         Failure::Contention(_) => Code::Aborted,
         Failure::Forbidden(_) => Code::PermissionDenied,
-        Failure::Unavailable(_) | Failure::Limited(_) => Code::Unavailable,
+        Failure::Unavailable(_) | Failure::Limited(_) | Failure::Elsewhere => Code::Unavailable,
         Failure::Refused(_) => Code::Internal,
         Failure::InDoubt(_) => Code::DeadlineExceeded,
     }

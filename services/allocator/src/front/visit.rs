@@ -225,12 +225,17 @@ impl<'a> Visit<'a> {
                 for_peers: for_peers(&message, client.as_deref()),
             }),
             client,
+            arrived: self.arrived,
             wait_until: preferences.wait.map(|wait| self.arrived + wait.min(longest)),
             deadline: limit.and_then(|limit| self.arrived.checked_add(limit)),
             is_dry_run: self.is_dry_run,
             seen: preferences.seen,
             counts_miss: !preferences.is_quiet,
-            notes: notes.into_iter().flatten().collect(),
+            notes: notes
+                .into_iter()
+                .flatten()
+                .map(|(name, note)| (Text::new_static(name), note))
+                .collect(),
             span: Span::default(),
         })
     }

@@ -49,13 +49,13 @@ pub const METRICS: &[Family] = &[
         "muster_allocator_acknowledgements_total",
         "Grants that a rule made wait for their game, by how that ended",
     ),
+    Family::new(
+        "muster_allocator_alone",
+        "Whether this replica decides by itself, and is not the leader",
+    ),
     Family::new("muster_allocator_api_server_trusted", "Whether the API port knows whom to admit"),
     Family::new("muster_allocator_callers_per_write", "Requests that shared a committed write")
         .buckets(&[1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0]),
-    Family::new(
-        "muster_allocator_claims_lost_total",
-        "Picks given up because another replica had claimed the server",
-    ),
     Family::new("muster_allocator_client_requests_total", "Requests and releases of each client"),
     Family::new("muster_allocator_clients_file_broken", "Whether an older list is in use"),
     Family::new("muster_allocator_cluster_duration_seconds", "Time spent on a cluster")
@@ -109,6 +109,7 @@ pub const METRICS: &[Family] = &[
         "muster_allocator_misses_total",
         "Requests that no server fitted, by the first fleet that they name",
     ),
+    Family::new("muster_allocator_leader", "Whether this replica decides for all"),
     Family::new("muster_allocator_lookups_total", "Lookups, by their state or their failure"),
     Family::new("muster_allocator_open_lookups", "Lookups that wait for a change"),
     Family::new(

@@ -56,21 +56,15 @@ impl Upkeep {
         upkeep
     }
 
-    /// Returns once there is any rule. A dry run never has one to keep.
-    pub async fn needed(&self) {
-        let rules = &self.engine.rules.objects;
-        let mut changes = rules.changes();
-        while self.engine.settings.dry_run || rules.all().is_empty() {
-            if changes.changed().await.is_err() {
-                std::future::pending::<()>().await;
-            }
-        }
-    }
-
+    /// Whether this replica sees well enough to lead.
     pub fn fitness(&self) -> Fitness {
-        match self.stale() {
-            Some(why) => Fitness::Stale { why, is_listed: self.engine.watch.is_listed() },
-            None if self.engine.watch.failure().is_some() => Fitness::Interrupted,
+        let Engine { watch, rules, .. } = &*self.engine;
+        let has_rules = rules.objects.scan(|all| all.next().is_some());
+        let is_behind = self.engine.peek(|desk| desk.is_watch_behind(Now::read()));
+        let stale = if has_rules { self.stale() } else { watch.check().err() };
+        match stale.or_else(|| is_behind.then(|| "the watch is far behind".into())) {
+            Some(why) => Fitness::Stale { why, is_listed: watch.is_listed() },
+            None if watch.failure().is_some() => Fitness::Interrupted,
             None => Fitness::Fresh,
         }
     }

@@ -5,7 +5,10 @@
 
 mod load;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use http::Method;
 use load::{Run, drive};
@@ -14,21 +17,22 @@ use serde_json::{Value, json};
 
 const POOL: usize = 1000;
 const SEATS: u32 = 100;
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
 const MANY: usize = 64;
 
-/// It bears only on seats.
-const SHARE: &str = "--share-writes";
+/// What a slow API server adds to each write.
+const SLOWER: Duration = Duration::from_millis(50);
+const SHARED: &[&str] = &["--share-writes"];
 
 enum Contender {
-    Rest { replicas: usize, has_redis: bool },
+    Rest { replicas: usize, is_slow: bool },
     Objects,
     Other(String),
 }
 
 struct Bench {
     space: Space,
-    redis: Redis,
+    slow: Relay,
 }
 
 pub async fn run() -> Value {
@@ -39,13 +43,16 @@ pub async fn run() -> Value {
     };
     space.create(FLEETS, fleet("arena", POOL as u32)).await;
     space.create_all(SERVERS, (0..POOL).map(server)).await;
-    let bench = Bench { space, redis: Redis::start().await };
+    let slow = Relay::start(&space.cluster).await;
+    slow.on_write(|_| Fault::Delay(SLOWER));
+    let bench = Bench { space, slow };
 
-    let rest = |replicas, has_redis| Contender::Rest { replicas, has_redis };
+    let rest = |replicas, is_slow| Contender::Rest { replicas, is_slow };
     let mut contenders = BTreeMap::from([
         ("one_replica".to_owned(), rest(1, false)),
         ("three_replicas".to_owned(), rest(3, false)),
-        ("three_replicas_with_redis".to_owned(), rest(3, true)),
+        ("one_replica_slow_writes".to_owned(), rest(1, true)),
+        ("three_replicas_slow_writes".to_owned(), rest(3, true)),
         ("objects".to_owned(), Contender::Objects),
     ]);
     let others = std::env::var("OTHER_ALLOCATORS").unwrap_or_default();
@@ -63,32 +70,39 @@ pub async fn run() -> Value {
 
 impl Bench {
     async fn round(&self, contender: &Contender) -> Value {
-        let one = self.play(contender, whole(), 1, 200).await;
-        let one_floor = self.reset(&one, 1).await;
-        let many = self.play(contender, whole(), MANY, POOL - 100).await;
-        let many_floor = self.reset(&many, MANY).await;
+        let is_slow = matches!(contender, Contender::Rest { is_slow: true, .. });
+        let one = self.play(contender, &[], whole(), 1, if is_slow { 20 } else { 200 }).await;
+        let one_floor = self.reset(&one, 1, is_slow).await;
+        let many = self.play(contender, &[], whole(), MANY, POOL - 100).await;
+        let many_floor = self.reset(&many, MANY, is_slow).await;
         for run in [&one, &many] {
             assert_eq!(BTreeSet::from_iter(&run.granted).len(), run.granted.len());
         }
-        let seated = self.play(contender, seat(), MANY, 10_000).await;
-        let opened = self.reset(&seated, MANY).await.granted.len();
+
         let mut figures = json!({
-            "one_caller": one.beside(&one_floor),
-            "many_callers": many.beside(&many_floor),
-            "seats": merged(seated.beside(&many_floor), json!({"servers_opened": opened})),
+        "one_caller": one.beside(&one_floor),
+        "many_callers": many.beside(&many_floor),
         });
-        if matches!(contender, Contender::Rest { replicas: 1, .. } | Contender::Other(_)) {
+        for (name, flags) in [("seats", &[][..]), ("shared_seats", SHARED)] {
+            let seated = self.play(contender, flags, seat(), MANY, 10_000).await;
+            let opened = self.reset(&seated, MANY, false).await.granted.len();
+            figures[name] = merged(seated.beside(&many_floor), json!({"servers_opened": opened}));
+        }
+        if matches!(
+            contender,
+            Contender::Rest { replicas: 1, is_slow: false } | Contender::Other(_)
+        ) {
             figures["with_keys"] = self.with_and_without_keys(contender).await;
             let labels = json!({"agones.dev/fleet": "arena", "build": "none"});
             let unfit = json!({"gameServerSelectors": [{"matchLabels": labels}]});
-            figures["misses"] = self.play(contender, unfit, MANY, 30_000).await.figures();
+            figures["misses"] = self.play(contender, &[], unfit, MANY, 30_000).await.figures();
         }
         figures
     }
 
     /// One caller, who sends a key with every other request.
     async fn with_and_without_keys(&self, contender: &Contender) -> Value {
-        let service = self.start(contender).await.remove(0);
+        let service = self.start(contender, &[]).await.remove(0);
         let (mut all, mut times) = (Run::default(), [Vec::new(), Vec::new()]);
         for n in 0..400 {
             let key = fastrand::u64(..).to_string();
@@ -99,14 +113,21 @@ impl Bench {
             all.granted.push(reply.server().to_owned());
         }
         drop(service);
-        self.reset(&all, MANY).await;
+        self.reset(&all, MANY, false).await;
         let [without, with] = times.map(|times| crate::percentiles(times)["p50_ms"].take());
         json!({"p50_ms": with, "without_p50_ms": without})
     }
 
     /// The contender runs only for this long, so that its watch does not slow the floor.
-    async fn play(&self, contender: &Contender, body: Value, callers: usize, most: usize) -> Run {
-        let services = self.start(contender).await;
+    async fn play(
+        &self,
+        contender: &Contender,
+        flags: &[&str],
+        body: Value,
+        callers: usize,
+        most: usize,
+    ) -> Run {
+        let services = self.start(contender, flags).await;
         let is_objects = matches!(contender, Contender::Objects);
         let spec = json!({"selectors": body["gameServerSelectors"], "counters": body["counters"]});
         let object = allocation(spec, json!({}));
@@ -125,16 +146,24 @@ impl Bench {
         run
     }
 
-    async fn start(&self, contender: &Contender) -> Vec<Service> {
-        let (space, redis) = (&self.space, self.redis.flag());
+    async fn start(&self, contender: &Contender, flags: &[&str]) -> Vec<Service> {
+        let space = &self.space;
         match contender {
-            Contender::Rest { replicas, has_redis } => {
-                let flags =
-                    Vec::from_iter(has_redis.then_some(redis.as_str()).into_iter().chain([SHARE]));
-                let each = (0..*replicas).map(|_| Service::allocator(space, &flags));
-                futures_util::future::join_all(each).await
+            Contender::Rest { replicas, is_slow } => {
+                let kubeconfig = if *is_slow {
+                    self.slow.kubeconfig.clone()
+                } else {
+                    space.cluster.kubeconfig()
+                };
+                let lease = format!("--lease-name=lease-{}", fastrand::u32(..));
+                let flags = [flags, &[&lease]].concat();
+                let mut services = Vec::new();
+                for _ in 0..*replicas {
+                    services.push(Service::allocator_via(space, &kubeconfig, &flags).await);
+                }
+                services
             }
-            Contender::Objects => vec![Aggregated::registered(space, &[SHARE]).await.allocator],
+            Contender::Objects => vec![Aggregated::registered(space, flags).await.allocator],
             Contender::Other(line) => {
                 let mut words = line.split_whitespace();
                 let kubeconfig = space.cluster.kubeconfig();
@@ -148,7 +177,7 @@ impl Bench {
     }
 
     /// Checks the stored servers against what the run was granted, and makes them Ready again.
-    async fn reset(&self, run: &Run, callers: usize) -> Run {
+    async fn reset(&self, run: &Run, callers: usize, is_slow: bool) -> Run {
         let mut taken = self.space.list(SERVERS).await;
         taken.retain(|_, server| server["status"]["state"] == "Allocated");
         assert!(run.granted.iter().all(|name| taken.contains_key(name)));
@@ -161,7 +190,10 @@ impl Bench {
             });
             let status = merged(seats(SEATS), json!({"state": "Ready"}));
             let patch = json!({"metadata": metadata, "status": status});
-            self.space.request(Method::PATCH, &format!("{SERVERS}/{name}")).body(patch.to_string())
+            let url = if is_slow { self.slow.url.clone() } else { self.space.cluster.url() };
+            self.space
+                .request_via(&url, Method::PATCH, &format!("{SERVERS}/{name}"))
+                .body(patch.to_string())
         };
         let floor = load::drive_all(callers, taken.len(), request).await;
         assert_eq!(floor.granted.len(), taken.len());

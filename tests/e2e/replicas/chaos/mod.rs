@@ -152,7 +152,7 @@ impl Run {
 }
 
 /// `usual` is what happens to the writes that no fault is drawn for.
-async fn chaos(usual: Fault, with_redis: bool, seconds: u64) -> audit::Findings {
+async fn chaos(usual: Fault, seconds: u64) -> audit::Findings {
     let (mut rng, space, mut redis) =
         (Rng::with_seed(setting("CHAOS_SEED", 1)), Space::new().await, Redis::start().await);
     let servers = (0..seconds * 20)
@@ -167,7 +167,12 @@ async fn chaos(usual: Fault, with_redis: bool, seconds: u64) -> audit::Findings 
             .collect(),
     );
 
-    let mut replicas = super::replicas::<REPLICAS>(&space, with_redis.then_some(&redis)).await;
+    let is_sound = !matches!(usual, Fault::Unconditional);
+    let mut replicas: [_; REPLICAS] = if is_sound {
+        super::replicas(&space, Some(&redis)).await
+    } else {
+        super::apart(&space).await
+    };
     for (relay, _) in &replicas {
         let mut rng = rng.fork();
         let faults = [
@@ -188,31 +193,36 @@ async fn chaos(usual: Fault, with_redis: bool, seconds: u64) -> audit::Findings 
     let callers = join_all((0..CALLERS).map(|id| run.caller(id, rng.fork())));
     let (meddler, sabotage) =
         (join_all(["solo", "shared"].map(|fleet| run.meddler(fleet, rng.fork()))), async {
-            if with_redis {
+            if is_sound {
                 run.saboteur(rng, &mut redis, &mut replicas).await;
             }
         });
     tokio::join!(callers, meddler, sabotage);
 
     replicas.iter().for_each(|(relay, _)| relay.next_writes([]));
-    // Time for the last duplicates to be taken back.
-    sleep_ms(if with_redis { 7000 } else { 0 }).await;
+    let evidence = run.evidence.into_inner();
+    until("the last duplicates to be taken back", async || {
+        let servers = run.space.list(SERVERS).await.into_values().collect();
+        let is_writing = replicas.iter().any(|(relay, _)| relay.is_writing());
+        !is_sound || !is_writing && audit::audit(&evidence, &servers).violations.is_empty()
+    })
+    .await;
     run.space.create(SERVERS, server("end", 0)).await;
-    let findings = audit::audit(&run.evidence.into_inner(), &history.await.unwrap());
+    let findings = audit::audit(&evidence, &history.await.unwrap());
     println!("{findings}");
     findings
 }
 
 #[tokio::test]
 async fn nothing_is_granted_twice_lost_or_stranded() {
-    let findings = chaos(Fault::None, true, setting("CHAOS_SECONDS", 15)).await;
+    let findings = chaos(Fault::None, setting("CHAOS_SECONDS", 15)).await;
     assert_eq!(findings.violations, [""; 0]);
     assert!(findings.granted > 20 && findings.reserved > 0, "too little happened: {findings}");
 }
 
 #[tokio::test]
 async fn the_audit_fails_when_writes_lose_their_condition() {
-    let findings = chaos(Fault::Unconditional, false, 6).await;
+    let findings = chaos(Fault::Unconditional, 6).await;
     let harm = ["granted twice", "is missing", "was touched"];
     assert!(
         findings.violations.iter().any(|found| harm.iter().any(|harm| found.contains(harm))),

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_desk::{Claimed, Event, Io, IoId, KeyNews, Reply, WriteError};
+use muster_desk::{Event, Io, IoId, Reply, WriteError};
 use muster_model::{ReplicaId, Server, Text, Version};
 
 use super::{Happening, STORM, World};
@@ -15,7 +15,7 @@ use crate::{
 /// How long the allocator waits for the API server.
 const CALL_TIMEOUT: Time = 5 * SECOND;
 
-pub(super) const LONGEST_LIST: Time = 50 * MILLI;
+const LONGEST_LIST: Time = 50 * MILLI;
 
 pub(super) struct Sent {
     replica: ReplicaId,
@@ -30,16 +30,16 @@ impl World {
         self.weather.sabotage == Some(sabotage)
     }
 
-    pub(super) fn send(&mut self, replica: ReplicaId, id: IoId, call: Io) {
-        let is_for_redis = matches!(call, Io::Claim(_));
-        let is_down =
-            self.now < if is_for_redis { self.redis.down_until } else { self.api_down_until };
-        let is_faulty =
-            self.now < STORM && !is_for_redis && self.rng.f64() < self.weather.fault_rate;
+    pub(super) fn send(&mut self, replica: ReplicaId, id: IoId, call: Io) -> Checked {
+        if let Io::Write { before, after } = &call {
+            self.check_order(before, after)?;
+            self.check_hold_back(before, after)?;
+        }
+        let is_faulty = self.now < STORM && self.rng.f64() < self.weather.fault_rate;
         let sent = Sent { replica, call, id: Some(id), epoch: self.epoch };
-        if !is_down && !is_faulty {
-            return self
-                .after(if is_for_redis { MILLI / 4 } else { 3 * MILLI }, Happening::Arrive(sent));
+        if self.now >= self.api_down_until && !is_faulty {
+            self.after(3 * MILLI, Happening::Arrive(sent));
+            return Ok(());
         }
         let fate = self.rng.u8(..8);
         let reply = match (&sent.call, fate) {
@@ -50,17 +50,14 @@ impl World {
             (Io::Write { .. }, 2) => Reply::Written(Err(WriteError::Refused("forbidden".into()))),
             (call, _) => self.no_reply(call),
         };
-        let delay = if fate == 7 && !is_for_redis {
-            CALL_TIMEOUT
-        } else {
-            around(5 * MILLI, &mut self.rng)
-        };
+        let delay = if fate == 7 { CALL_TIMEOUT } else { around(5 * MILLI, &mut self.rng) };
         self.at(self.now + delay, Happening::Deliver(replica, Event::Reply(id, reply)));
         // It is carried out all the same: at once, or long after its sender has moved on.
         if fate >= 4 {
             let mean = if fate == 4 { 2 * SECOND } else { 3 * MILLI };
             self.after(mean, Happening::Arrive(Sent { id: None, ..sent }));
         }
+        Ok(())
     }
 
     fn no_reply(&self, call: &Io) -> Reply {
@@ -70,13 +67,11 @@ impl World {
             }
             Io::Write { .. } => Reply::Written(Err(WriteError::Unknown("cut".into()))),
             Io::Read(_) => Reply::ReadFailed,
-            Io::Claim(_) => Reply::Claimed(Claimed::Unknown),
         }
     }
 
     pub(super) fn arrive(&mut self, Sent { replica, call, id, epoch }: Sent) -> Checked {
         let reply = match &call {
-            Io::Claim(claim) => Reply::Claimed(self.redis.claim(replica, claim, self.now)),
             _ if epoch != self.epoch => self.no_reply(&call),
             Io::Read(name) => Reply::Read(self.store.read(name)),
             Io::Write { before, after } => Reply::Written(self.write(replica, before, after)?),
@@ -182,19 +177,5 @@ impl World {
             self.at(self.now + takes * page / pages, Happening::Watch(id, generation, change));
         }
         self.step(id, Event::Listing(Text::default()))
-    }
-
-    pub(super) fn broadcast(&mut self, from: ReplicaId, news: KeyNews) {
-        let others = self
-            .replicas
-            .keys()
-            .copied()
-            .filter(|id| *id != from && self.now >= self.redis.down_until);
-        for id in Vec::from_iter(others) {
-            self.after(MILLI, Happening::Deliver(id, Event::Heard(news)));
-        }
-        if matches!(news, KeyNews::WaitEnded(_)) {
-            self.audit.tally.count("waits ended from afar");
-        }
     }
 }

@@ -1,14 +1,15 @@
 //! The virtual clock, and all that it moves. `calls` carries the desks' calls, `parties` their
-//! callers, `rules` their FleetRules, and `mishaps` the larger faults. `rest` checks the end.
+//! callers, `leaders` says who decides, `rules` are their FleetRules, and `mishaps` the larger faults. `rest` checks the end.
 
 mod calls;
+mod leaders;
 mod mishaps;
 mod parties;
 mod rest;
 mod rules;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -18,7 +19,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use muster_desk::{Config, Desk, Effect, Event, TicketId};
 use muster_model::{
-    Now, ReplicaId, Server, Text, Uid, Version,
+    Now, ReplicaId, Text, Uid, Version,
     rule::{Rule, Rulebook},
 };
 use muster_rules::{RuleRunner, RuleWrite};
@@ -27,7 +28,6 @@ use parties::Attempt;
 use crate::{
     audit::{Audit, Checked, Violation, ensure},
     callers::{Party, PartyId},
-    redis::Redis,
     store::{Change, FLEETS, Store},
     tally::Tally,
     weather::{MILLI, SECOND, Sabotage, Time, Weather, around},
@@ -49,9 +49,13 @@ enum Happening {
     ChangeRules,
     KeepRules,
     Mishap,
-    /// A call reaches the API server or Redis.
+    /// A call reaches the API server.
     Arrive(Sent),
-    Unclaim(Arc<Server>),
+    /// An attempt that was held or sent away tries again.
+    Resend(TicketId),
+    /// With the leader that has handed over, if one has.
+    Elect(Option<ReplicaId>),
+    Rejoin(ReplicaId),
     Deliver(ReplicaId, Event),
     /// The same from a watch, which loses it if it has been started anew since.
     Watch(ReplicaId, u32, Change),
@@ -66,6 +70,7 @@ struct Replica {
     rule_writes: BTreeMap<TicketId, (usize, RuleWrite)>,
     attempts: BTreeMap<TicketId, Attempt>,
     tick_at: Option<Time>,
+    alone_until: Time,
     watch: Watch,
 }
 
@@ -96,7 +101,10 @@ pub struct World {
     /// Counts restores. A call that was sent before one is lost.
     epoch: u32,
     api_down_until: Time,
-    redis: Redis,
+    leader: Option<ReplicaId>,
+    on_their_way: BTreeMap<TicketId, Attempt>,
+    /// The versions of Ready servers that a write has been sent for, and since when.
+    spoken_for: BTreeMap<Version, Time>,
     rules: Vec<Rule>,
     rulebook: Arc<Rulebook>,
     /// All that each replica has asked for, by server.
@@ -128,7 +136,9 @@ impl World {
             store,
             epoch: 0,
             api_down_until: 0,
-            redis: Redis::default(),
+            leader: None,
+            on_their_way: BTreeMap::new(),
+            spoken_for: BTreeMap::new(),
             audit,
         }
     }
@@ -136,9 +146,14 @@ impl World {
     pub fn run(mut self) -> Result<Tally, Violation> {
         if self.weather.has_rules {
             self.change_rules();
+        }
+        if self.weather.has_rules && !self.weather.is_orderly {
             self.after(10 * MILLI, Happening::KeepRules);
         }
         (0..self.weather.replicas).for_each(|_| self.start_replica());
+        if self.weather.has_leader {
+            self.elect(None)?;
+        }
         for first in [Happening::NewParty, Happening::Meddle, Happening::Play, Happening::Mishap] {
             self.after(10 * MILLI, first);
         }
@@ -166,9 +181,11 @@ impl World {
             Happening::ChangeRules => self.change_rules(),
             Happening::KeepRules => return self.keep_rules(),
             Happening::Meddle => self.meddle(),
-            Happening::Mishap => self.mishap(),
+            Happening::Mishap => return self.mishap(),
             Happening::Arrive(sent) => return self.arrive(sent),
-            Happening::Unclaim(server) => self.redis.unclaim(&server),
+            Happening::Resend(ticket) => return self.resend(ticket),
+            Happening::Elect(old) => return self.elect(old),
+            Happening::Rejoin(replica) => return self.rejoin(replica),
             Happening::Deliver(replica, event) => return self.step(replica, event),
             Happening::Watch(replica, generation, change) => {
                 return self.tell(replica, generation, change);
@@ -221,6 +238,7 @@ impl World {
                 rule_writes: BTreeMap::new(),
                 attempts: BTreeMap::new(),
                 tick_at: None,
+                alone_until: 0,
                 watch,
             },
         );
@@ -251,9 +269,7 @@ impl World {
         for effect in effects {
             match effect {
                 Effect::Answer(ticket, answer) => self.answered(id, ticket, &answer)?,
-                Effect::Announce(news) => self.broadcast(id, news),
-                Effect::Io(call_id, call) => self.send(id, call_id, call),
-                Effect::Unclaim(server) => self.after(MILLI, Happening::Unclaim(server)),
+                Effect::Io(call_id, call) => self.send(id, call_id, call)?,
                 Effect::LostReply { .. } => self.audit.tally.count("lost replies"),
                 Effect::Acknowledged { outcome, .. } => self.audit.tally.count(outcome.name()),
                 Effect::Wrote(_) | Effect::WaitersChanged | Effect::Stage(_) => {}

@@ -1,6 +1,6 @@
 //! Callers: they ask, give up, ask two replicas at once, retry with their keys, and cancel.
 
-use muster_desk::{Answer, Event, Grant, Lookup, Order, Refusal, Release, TicketId};
+use muster_desk::{Answer, Event, Grant, Order, Refusal, Release, TicketId};
 use muster_model::ReplicaId;
 
 use super::{Happening, STORM, World};
@@ -18,8 +18,12 @@ pub(super) struct Attempt {
     pub party: PartyId,
     sent: Time,
     errand: Errand,
+    front: ReplicaId,
+    pub order: Order,
+    pub was_waiting: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
 enum Errand {
     Allocate,
     Release,
@@ -29,7 +33,7 @@ enum Errand {
 impl World {
     pub(super) fn new_party(&mut self) {
         let id = self.parties.len();
-        self.parties.push(Party::new(id, self.now, &mut self.rng));
+        self.parties.push(Party::new(id, &mut self.rng));
         self.at(self.now, Happening::Attempt(id));
         if self.rng.u8(..4) == 0 {
             self.after(3 * MILLI, Happening::Attempt(id));
@@ -48,44 +52,76 @@ impl World {
     pub(super) fn attempt(&mut self, id: PartyId) -> Checked {
         let Some(left) = self.parties[id].attempts_left.checked_sub(1) else { return Ok(()) };
         self.parties[id].attempts_left = left;
-        let (ticket, replica) =
-            (TicketId(self.next_number()), *self.rng.choice(self.replicas.keys()).unwrap());
-        let Party { request, key, wait, .. } = &self.parties[id];
-        let wait_until = wait.map(|wait| self.moment(self.now + wait).instant);
-        let deadline = (self.rng.u8(..4) == 0).then(|| self.rng.u64(..3 * SECOND));
+        let wait = self.parties[id].wait;
         let deadline =
-            deadline.map(|left| self.moment(self.now + wait.unwrap_or(0) + left).instant);
-        let order =
-            Order { request: request.clone(), key: *key, wait_until, deadline, ..Order::default() };
-        let attempt = Attempt { party: id, sent: self.now, errand: Errand::Allocate };
-        self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
-        if self.rng.u8(..10) == 0 {
-            self.after(6 * MILLI, Happening::Leave(replica, ticket));
-        }
-        self.step(replica, Event::Order(ticket, order))
+            (self.rng.u8(..4) == 0).then(|| wait.unwrap_or(0) + self.rng.u64(..3 * SECOND));
+        self.begin(id, Errand::Allocate, wait, deadline)
     }
 
     pub(super) fn release(&mut self, id: PartyId) -> Checked {
-        let Some(key) = self.parties[id].key else { return Ok(()) };
-        self.parties[id].has_cancelled = true;
-        let (ticket, replica) =
-            (TicketId(self.next_number()), *self.rng.choice(self.replicas.keys()).unwrap());
-        let attempt = Attempt { party: id, sent: self.now, errand: Errand::Release };
-        self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
-        self.step(replica, Event::Release(ticket, self.parties[id].request.clone(), key))
+        self.parties[id].has_cancelled |= self.parties[id].key.is_some();
+        self.begin(id, Errand::Release, None, None)
     }
 
     pub(super) fn look_up(&mut self, id: PartyId) -> Checked {
-        let Some(key) = self.parties[id].key else { return Ok(()) };
-        let (ticket, replica) =
-            (TicketId(self.next_number()), *self.rng.choice(self.replicas.keys()).unwrap());
-        let attempt = Attempt { party: id, sent: self.now, errand: Errand::LookUp };
+        let wait = self.rng.bool().then_some(3 * SECOND);
+        self.begin(id, Errand::LookUp, wait, None)
+    }
+
+    fn begin(
+        &mut self,
+        party: PartyId,
+        errand: Errand,
+        wait: Option<Time>,
+        deadline: Option<Time>,
+    ) -> Checked {
+        let Party { request, key, .. } = &self.parties[party];
+        if key.is_none() && errand != Errand::Allocate {
+            return Ok(());
+        }
+        let [arrived, wait_until, deadline] =
+            [Some(0), wait, deadline].map(|after| Some(self.moment(self.now + after?).instant));
+        let order = Order {
+            request: request.clone(),
+            key: *key,
+            arrived,
+            wait_until,
+            deadline,
+            ..Order::default()
+        };
+        let front = *self.rng.choice(self.replicas.keys()).unwrap();
+        self.submit(Attempt { party, sent: self.now, errand, front, order, was_waiting: false })
+    }
+
+    fn submit(&mut self, mut attempt: Attempt) -> Checked {
+        if !self.replicas.contains_key(&attempt.front) {
+            attempt.front = *self.rng.choice(self.replicas.keys()).unwrap();
+        }
+        let Some(replica) = self.decider_for(attempt.front) else {
+            self.hold(attempt);
+            return Ok(());
+        };
+        let (ticket, order) = (TicketId(self.next_number()), attempt.order.clone());
+        let event = match attempt.errand {
+            Errand::Allocate => Event::Order(ticket, order),
+            Errand::Release => Event::Release(ticket, order),
+            Errand::LookUp => Event::Lookup(ticket, order),
+        };
+        if attempt.errand == Errand::Allocate && self.rng.u8(..10) == 0 {
+            self.after(6 * MILLI, Happening::Leave(replica, ticket));
+        }
         self.replicas.get_mut(&replica).unwrap().attempts.insert(ticket, attempt);
-        let wait_until = self.rng.bool().then(|| self.moment(self.now + 3 * SECOND).instant);
-        self.step(
-            replica,
-            Event::Lookup(ticket, Lookup { namespace: "".into(), key, wait_until, seen: None }),
-        )
+        self.step(replica, event)
+    }
+
+    fn hold(&mut self, attempt: Attempt) {
+        let (ticket, pause) = (TicketId(self.next_number()), self.rng.u64(MILLI..40 * MILLI));
+        self.on_their_way.insert(ticket, attempt);
+        self.at(self.now + pause, Happening::Resend(ticket));
+    }
+
+    pub(super) fn resend(&mut self, ticket: TicketId) -> Checked {
+        self.on_their_way.remove(&ticket).map_or(Ok(()), |attempt| self.submit(attempt))
     }
 
     fn released(&mut self, id: PartyId, answer: &Result<Answer, Refusal>) -> Checked {
@@ -126,8 +162,14 @@ impl World {
             return Ok(());
         }
         let attempt = self.replicas.get_mut(&replica).unwrap().attempts.remove(&ticket);
-        let Attempt { party: id, sent, errand } =
+        let attempt =
             attempt.ok_or_else(|| Violation(format!("{ticket:?} was answered, and had ended")))?;
+        if let Err(Refusal::Elsewhere) = answer {
+            self.audit.tally.count("waits moved");
+            self.hold(Attempt { was_waiting: attempt.errand == Errand::Allocate, ..attempt });
+            return Ok(());
+        }
+        let Attempt { party: id, sent, errand, .. } = attempt;
         let (party, took) = (&self.parties[id], self.now - sent);
         ensure(took <= party.wait.unwrap_or(0) + LONGEST_ANSWER, || {
             format!("party {id} was answered after {took} µs")

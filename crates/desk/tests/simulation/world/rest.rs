@@ -67,7 +67,7 @@ impl World {
             })?;
         }
         let followed_from = self.replicas.values().map(|replica| replica.watch.listed_at).min();
-        self.audit.check_duplicates(&self.store, &self.parties, followed_from.unwrap())?;
+        self.audit.check_duplicates(&self.store, followed_from.unwrap())?;
         self.check_stranded()
     }
 

@@ -67,11 +67,18 @@ impl World {
                 .bool()
                 .then(|| HoldBack { servers: 1, for_priority: 5.try_into().unwrap() }),
         };
+        let is_orderly = self.weather.is_orderly;
+        let mut terms = || match terms() {
+            FleetTerms { hold_back, .. } if is_orderly => {
+                FleetTerms { hold_back, ..FleetTerms::default() }
+            }
+            terms => terms,
+        };
         let fleets = Arc::new(FLEETS.map(|fleet| (rule(fleet).fleet(), terms())).into());
         let node = |n| Node {
             meta: Meta { name: format!("n{n}").into(), ..Meta::default() },
-            is_cordoned: self.rng.u8(..5) == 0,
-            is_down: self.rng.u8(..12) == 0,
+            is_cordoned: !is_orderly && self.rng.u8(..5) == 0,
+            is_down: !is_orderly && self.rng.u8(..12) == 0,
             taints: Vec::new(),
         };
         let nodes = Arc::new(Nodes::new((0..3).map(node).map(Arc::new), true));
@@ -79,7 +86,7 @@ impl World {
         for id in Vec::from_iter(self.replicas.keys().copied()) {
             self.after(5 * MILLI, Happening::Deliver(id, Event::Rules(self.rulebook.clone())));
         }
-        if self.now < STORM {
+        if self.now < STORM && !is_orderly {
             self.after(3 * SECOND, Happening::ChangeRules);
         }
     }

@@ -144,11 +144,11 @@ fn failed(failure: &Failure) -> Response {
         Failure::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         Failure::Compressed => StatusCode::UNSUPPORTED_MEDIA_TYPE,
         Failure::Forbidden(_) => StatusCode::FORBIDDEN,
-        Failure::UnknownKey | Failure::UnseenKey { .. } | Failure::NoServer(_) => {
-            StatusCode::NOT_FOUND
-        }
+        Failure::UnknownKey | Failure::UnseenKey | Failure::NoServer(_) => StatusCode::NOT_FOUND,
         Failure::Contention(_) => StatusCode::CONFLICT,
-        Failure::Unavailable(_) | Failure::Limited(_) => StatusCode::SERVICE_UNAVAILABLE,
+        Failure::Unavailable(_) | Failure::Elsewhere | Failure::Limited(_) => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
         Failure::Refused(_) => StatusCode::INTERNAL_SERVER_ERROR,
         Failure::InDoubt(_) => StatusCode::GATEWAY_TIMEOUT,
     };

@@ -4,9 +4,9 @@ use std::{sync::LazyLock, time::Duration};
 
 use muster_model::Text;
 use muster_placement::Record;
-use redis::{Cmd, Script};
+use redis::{Cmd, RedisResult, Script, aio::MultiplexedConnection};
 
-use super::Claims;
+use super::Redis;
 
 static RECORD: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("record.lua")));
 const LIFE: Duration = Duration::from_secs(15 * 60);
@@ -29,7 +29,15 @@ fn read(stored: &str) -> Record {
     number.map_or_else(|| Record::ServedBy(stored.into()), Record::Begun)
 }
 
-impl Claims {
+/// Writes a record of no key. A Redis that is read-only, full or a cluster would answer a ping, and
+/// fails this.
+pub(super) async fn probe(mut redis: MultiplexedConnection) -> RedisResult<()> {
+    let keys = ["muster:v1:probe", "muster:v1:probe-2"];
+    Cmd::del(&keys).query_async::<()>(&mut redis).await?;
+    RECORD.key(keys[0]).arg(1).arg("").invoke_async(&mut redis).await
+}
+
+impl Redis {
     /// The key's record, after `change` has been made: the record to replace, and by which cluster.
     pub async fn record(&self, key: u64, change: Option<(Record, Text)>) -> Option<Record> {
         let mut script = RECORD.key(name_of(key));
@@ -42,7 +50,9 @@ impl Claims {
     }
 
     pub async fn cluster_of(&self, key: u64) -> Option<Text> {
-        let held: Option<String> = self.query(&Cmd::get(name_of(key))).await?;
+        let get = Cmd::get(name_of(key));
+        let held: Option<String> =
+            self.call(async |mut redis| get.query_async(&mut redis).await).await?;
         if let Record::ServedBy(cluster) = read(&held?) { Some(cluster) } else { None }
     }
 }

@@ -1,7 +1,11 @@
-//! A Redis that answers, and cannot do the work.
+//! Reaching Redis, and a Redis that is gone or cannot do the work.
 
 use muster_tests::*;
+use rustix::process::Signal;
 use serde_json::json;
+
+use super::{crowd, replicas};
+use crate::allocator::assert_granted_once;
 
 const UP: &str = "muster_allocator_redis_up";
 
@@ -49,7 +53,7 @@ async fn a_redis_in_cluster_mode_is_down() {
 }
 
 #[tokio::test]
-async fn without_channel_rights_redis_is_down_for_both_services_and_claims_go_on() {
+async fn without_channel_rights_redis_is_down_for_both_services() {
     let (space, redis) = (Space::new().await, Redis::start().await);
     space.add_servers(1, json!({})).await;
     redis.call(&["acl", "setuser", "default", "resetchannels"]).await;
@@ -57,11 +61,55 @@ async fn without_channel_rights_redis_is_down_for_both_services_and_claims_go_on
     let autoscaler =
         Service::autoscaler(&space, &space.cluster.kubeconfig(), &[&redis.flag()]).await;
     stays_down(&allocator).await;
-    let uid = space.get(SERVERS, "g000").await["metadata"]["uid"].as_str().unwrap().to_owned();
-    assert_has(redis.call(&["keys", "muster:v1:claim:*"]).await, &uid);
+
     assert_eq!(autoscaler.series("muster_autoscaler_redis_up", "").await, Some(0.0));
 
     redis.call(&["acl", "setuser", "default", "allchannels"]).await;
     allocator.until_metric(UP, 1.0).await;
     autoscaler.until_metric("muster_autoscaler_redis_up", 1.0).await;
+}
+
+#[tokio::test]
+async fn allocation_goes_on_while_redis_is_slow_or_gone() {
+    let (space, mut redis) = (Space::new().await, Redis::start().await);
+    space.add_servers(48, json!({})).await;
+    let replicas = replicas::<3>(&space, Some(&redis)).await;
+    redis.process.signal(Signal::STOP);
+    let mut granted = crowd(&replicas, &whole(), 4, 2).await;
+    replicas[0].1.until_metric(UP, 0.0).await;
+    redis.process.kill();
+    granted.extend(crowd(&replicas, &whole(), 4, 2).await);
+    assert_granted_once(granted.iter().map(String::as_str), &space.servers_in("Allocated").await);
+    let _redis = Redis::start_on(redis.port, &[]).await;
+    replicas[0].1.until_metric(UP, 1.0).await;
+}
+
+#[tokio::test]
+async fn redis_is_reached_over_tls_and_its_password_is_never_logged() {
+    let (space, port) = (Space::new().await, free_port().to_string());
+    let folder = space.cluster.scratch();
+    Certificate::server(&Certificate::ca("redis")).save(&folder);
+    let tls = [
+        "--tls-port",
+        &port,
+        "--tls-cert-file",
+        "tls.crt",
+        "--tls-key-file",
+        "tls.key",
+        "--tls-auth-clients",
+        "no",
+    ];
+    let _redis =
+        Redis::start_on(free_port(), &[&["--dir", folder.to_str().unwrap()], &tls[..]].concat())
+            .await;
+    let (url, ca) = (
+        format!("--redis-url=rediss://localhost:{port}"),
+        format!("--redis-ca-file={}/ca.crt", folder.display()),
+    );
+    let allocator = Service::allocator(&space, &[&url, &ca, "--redis-password=p@ss/word"]).await;
+    allocator.until_metric("muster_allocator_redis_up", 1.0).await;
+
+    let refused = Service::allocator(&space, &[&url.replace("//", "//:hunter2@"), &ca]).await;
+    assert_has(refused.process.log(), "cannot reach Redis");
+    assert!(!refused.process.log().contains("hunter2"));
 }

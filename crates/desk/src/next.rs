@@ -1,0 +1,96 @@
+//! What a part says is to happen next, and the order in which the desk sees to it.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use muster_model::{KeyReceipt, Server, Uid, Version};
+use muster_selection::Silent;
+
+use crate::{Answer, Effect, Grant, Refusal, TicketId, ticket::Ticket};
+
+pub(crate) enum Next {
+    /// The ticket starts from the top: its key is checked, and it picks a server.
+    Pick(Ticket),
+    /// The server may now fit a ticket that waits.
+    Offer(Uid),
+    Effect(Effect),
+    News(News),
+}
+
+/// It is passed on before any ticket picks.
+pub(crate) enum News {
+    /// The end of every ticket.
+    Ended(Ticket, Result<Answer, Refusal>),
+    /// A keyed ticket's write came between two versions, unless its server has been withdrawn since.
+    Committed(Ticket, Answer, Option<(Version, Version)>),
+    /// The server is the ticket's, and it may be told if its game need not be waited for.
+    Granted(Ticket, Grant),
+    /// A call has shown the server, ahead of the watch.
+    Foreseen(Arc<Server>),
+    /// The server lists the key as released.
+    Released(KeyReceipt, Arc<Server>),
+    /// A server's committed state has changed, from this. It is sent only while a rule asks for
+    /// acknowledgements.
+    Changed(Uid, Option<Arc<Server>>),
+    /// These games have lately failed to acknowledge.
+    Silent(Silent),
+    /// If the ticket is waiting, it has a reason to look again.
+    Wake(TicketId),
+}
+
+impl Next {
+    pub fn answer(ticket: Ticket, answer: Answer) -> Self {
+        Self::News(News::Ended(ticket, Ok(answer)))
+    }
+
+    pub fn refuse(ticket: Ticket, refusal: Refusal) -> Self {
+        Self::News(News::Ended(ticket, Err(refusal)))
+    }
+
+    pub fn grant(ticket: Ticket, grant: Grant) -> Self {
+        Self::News(News::Granted(ticket, grant))
+    }
+}
+
+/// What is left to do in one step.
+#[derive(Default)]
+pub(crate) struct Agenda {
+    news: VecDeque<News>,
+    picks: VecDeque<Ticket>,
+    offers: IndexSet<Uid, RandomState>,
+    effects: Vec<Effect>,
+}
+
+impl Agenda {
+    pub fn add(&mut self, next: Next) {
+        match next {
+            Next::Pick(ticket) => self.picks.push_back(ticket),
+            Next::Offer(server) => _ = self.offers.insert(server),
+            Next::Effect(Effect::WaitersChanged)
+                if matches!(self.effects.last(), Some(Effect::WaitersChanged)) => {}
+            Next::Effect(effect) => self.effects.push(effect),
+            Next::News(news) => self.news.push_back(news),
+        }
+    }
+
+    pub fn add_all(&mut self, all: impl IntoIterator<Item = Next>) {
+        all.into_iter().for_each(|next| self.add(next));
+    }
+
+    pub fn take_news(&mut self) -> Option<News> {
+        self.news.pop_front()
+    }
+
+    pub fn take_pick(&mut self) -> Option<Ticket> {
+        self.picks.pop_front()
+    }
+
+    pub fn take_offer(&mut self) -> Option<Uid> {
+        self.offers.pop()
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+}
