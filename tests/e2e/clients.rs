@@ -183,7 +183,7 @@ async fn one_clients_excess_is_its_own_and_edits_apply_to_open_connections() {
     assert_eq!(served.await.unwrap().server(), "live");
     held.iter().for_each(|waiter| waiter.abort());
 
-    let roomy = rig.start(&[LIST]).await;
+    let roomy = rig.start(&[LIST, "--lease-name=roomy"]).await;
     let large =
         merged(absent, json!({"metadata": {"annotations": {"roster": "x".repeat(250_000)}}}));
     let (hog, mut waiters) = (rig.caller(&roomy, &rig.qa), Vec::new());

@@ -1,13 +1,19 @@
 //! What a part says is to happen next, and the order in which the desk sees to it.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use muster_model::{KeyReceipt, Server, Uid, Version};
 use muster_selection::Silent;
 
-use crate::{Answer, Effect, Grant, Refusal, TicketId, ticket::Ticket};
+use crate::{
+    Answer, Effect, Grant, Refusal, TicketId,
+    ticket::{Place, Ticket},
+};
 
 pub(crate) enum Next {
     /// The ticket starts from the top: its key is checked, and it picks a server.
@@ -57,7 +63,8 @@ impl Next {
 #[derive(Default)]
 pub(crate) struct Agenda {
     news: VecDeque<News>,
-    picks: VecDeque<Ticket>,
+    /// The highest priority picks first, even if it was held up behind its key.
+    picks: BTreeMap<Place, Ticket>,
     offers: IndexSet<Uid, RandomState>,
     effects: Vec<Effect>,
 }
@@ -65,7 +72,7 @@ pub(crate) struct Agenda {
 impl Agenda {
     pub fn add(&mut self, next: Next) {
         match next {
-            Next::Pick(ticket) => self.picks.push_back(ticket),
+            Next::Pick(ticket) => _ = self.picks.insert(ticket.place(), ticket),
             Next::Offer(server) => _ = self.offers.insert(server),
             Next::Effect(Effect::WaitersChanged)
                 if matches!(self.effects.last(), Some(Effect::WaitersChanged)) => {}
@@ -83,7 +90,7 @@ impl Agenda {
     }
 
     pub fn take_pick(&mut self) -> Option<Ticket> {
-        self.picks.pop_front()
+        self.picks.pop_first().map(|(_, ticket)| ticket)
     }
 
     pub fn take_offer(&mut self) -> Option<Uid> {

@@ -28,7 +28,9 @@ pub(crate) fn cel(rule: impl AsRef<str>, message: impl AsRef<str>) -> impl FnMut
     move |schema| {
         let rules = schema.ensure_object().entry("x-kubernetes-validations").or_insert(json!([]));
         let rule = json!({"rule": rule.as_ref(), "message": message.as_ref()});
-        rules.as_array_mut().into_iter().for_each(|rules| rules.push(rule.clone()));
+        if let Some(rules) = rules.as_array_mut() {
+            rules.push(rule.clone());
+        }
     }
 }
 

@@ -50,9 +50,9 @@ struct Day {
 impl Day {
     fn miss(&self, region: usize) -> Miss {
         let Region { playing, .. } = &self.regions[region];
-        let outlook =
-            if playing.len() < MOST_SERVERS[region] { Outlook::Grows } else { Outlook::Capped };
-        Miss { outlook, start_up: Some(Duration::from_secs(START_UP)) }
+        let growth =
+            if playing.len() < MOST_SERVERS[region] { Growth::Grows } else { Growth::Capped };
+        Miss { growth, start_up: Some(Duration::from_secs(START_UP)) }
     }
 
     fn ask(&mut self, region: usize, now: u64) -> Said {
@@ -79,7 +79,7 @@ impl Day {
                     }
                     Effect::CancelAsk(_) => party.waits_in = None,
                     Effect::Find { stop, .. } => events
-                        .push_back(Event::Found(stop, Found::Nothing { has_other_keys: true })),
+                        .push_back(Event::Found(stop, KeyThere::Nothing { has_other_keys: true })),
                     Effect::Done(Verdict::Granted(stop)) => {
                         self.pings.push(PINGS[party.home][region_of(party, stop)]);
                         self.waited += now - party.since;

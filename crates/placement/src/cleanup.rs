@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::Doubt;
+use crate::Stranding;
 
 const TRY_EVERY: Duration = Duration::from_secs(1);
 const TRY_FOR: Duration = Duration::from_secs(15 * 60);
@@ -35,8 +35,8 @@ pub enum Next {
 }
 
 impl Cleanup {
-    pub fn new(doubt: Doubt, now: Instant) -> Self {
-        let unknowns_left = if doubt == Doubt::Real { MOST_UNKNOWN } else { 1 };
+    pub fn new(stranding: Stranding, now: Instant) -> Self {
+        let unknowns_left = if stranding == Stranding::Possible { MOST_UNKNOWN } else { 1 };
         Self { unknowns_left, ends: now + TRY_FOR }
     }
 

@@ -12,7 +12,7 @@ pub enum Event {
     Start,
     /// What Redis has for the key, unless it is out of reach.
     OnRecord(Option<Record>),
-    Found(StopId, Found),
+    Found(StopId, KeyThere),
     /// `is_unsure` says that an earlier call of the same ask was never answered.
     Answered {
         stop: StopId,
@@ -76,8 +76,9 @@ pub enum Record {
     ServedBy(Text),
 }
 
+/// How a key stands in one cluster.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Found {
+pub enum KeyThere {
     Allocated,
     Waiting,
     Released,
@@ -102,13 +103,13 @@ pub enum Said {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Miss {
-    pub outlook: Outlook,
+    pub growth: Growth,
     pub start_up: Option<Duration>,
 }
 
 /// What waiting in a cluster could bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outlook {
+pub enum Growth {
     Grows,
     /// Only a server that is freed.
     Capped,
@@ -132,10 +133,11 @@ pub enum Verdict {
     Disputed(StopId, StopId),
 }
 
-/// Why a cluster may have a grant that the caller was not told of.
+/// Whether a cluster may have a grant that the caller was not told of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Doubt {
+pub enum Stranding {
     /// A wait was ended, perhaps just as it was served.
-    Slight,
-    Real,
+    Unlikely,
+    /// A call had no answer.
+    Possible,
 }

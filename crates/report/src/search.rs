@@ -12,13 +12,13 @@ const MOST_FOUND: usize = 50;
 #[serde(rename_all = "camelCase")]
 pub struct Search {
     /// The best first.
-    pub(crate) found: Vec<Found>,
+    pub(crate) found: Vec<Hit>,
     pub(crate) in_all: usize,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Found {
+pub(crate) struct Hit {
     fit: Fit,
     has_ended: bool,
     #[serde(flatten)]
@@ -52,7 +52,7 @@ impl Snapshot {
         let mut found = Vec::from_iter(self.with_ended().filter_map(|server| {
             let (fit, by) = best_fit(server, typed, &wanted)?;
             let has_ended = self.ended.contains_key(&server.meta.uid);
-            Some(Found {
+            Some(Hit {
                 fit,
                 has_ended,
                 name: server.meta.full_name(),

@@ -35,14 +35,14 @@ pub fn of_protobuf(message: &[u8]) -> Result<usize, Problem> {
 }
 
 /// It gets a field's message, its number and the bytes after its key, and says whether to go on.
-type Visit<'a> = dyn FnMut(&MessageDescriptor, u32, &[u8]) -> bool + 'a;
+type OnField<'a> = dyn FnMut(&MessageDescriptor, u32, &[u8]) -> bool + 'a;
 
 /// Visits a request's fields at every depth. Stops at whatever is malformed, which decoding will name.
-pub(crate) fn for_each_field(request: &[u8], visit: &mut Visit) {
+pub(crate) fn for_each_field(request: &[u8], visit: &mut OnField) {
     visit_fields(request, &json::descriptor::<AllocationRequest>(), visit);
 }
 
-fn visit_fields(mut bytes: &[u8], message: &MessageDescriptor, visit: &mut Visit) -> Option<()> {
+fn visit_fields(mut bytes: &[u8], message: &MessageDescriptor, visit: &mut OnField) -> Option<()> {
     while !bytes.is_empty() {
         let (number, wire_type) = decode_key(&mut bytes).ok()?;
         let start = bytes;

@@ -64,6 +64,19 @@ impl Explanation {
     pub const CAN_GROW: &str = "canGrow";
     pub const START_UP: &str = "startUpSeconds";
 
+    /// A Fleet can, unless it is said that it cannot.
+    pub fn can_grow(&self) -> bool {
+        self.fact(Self::CAN_GROW).unwrap_or(true)
+    }
+
+    pub fn start_up(&self) -> Option<std::time::Duration> {
+        self.fact(Self::START_UP).map(std::time::Duration::from_secs)
+    }
+
+    fn fact<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.facts.get(name)?.parse().ok()
+    }
+
     fn line(&self) -> String {
         let parts =
             ["cluster", "summary", "hint"].into_iter().filter_map(|key| self.facts.get(key));

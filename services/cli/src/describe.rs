@@ -41,7 +41,9 @@ pub async fn run(Flags { server, mut source, output }: Flags) -> anyhow::Result<
         match (answer, output) {
             (Ok(description), Output::Json) => {
                 let mut json = serde_json::to_value(&description)?;
-                cluster.into_iter().for_each(|name| json["cluster"] = name.into());
+                if let Some(name) = cluster {
+                    json["cluster"] = name.into();
+                }
                 print(format_args!("{json:#}"));
             }
             (Ok(description), Output::Text) => print(render(cluster, &description)),

@@ -174,7 +174,8 @@ async fn the_load_tester_seeds_drives_and_audits() {
                 .map(|field| report[field].as_u64().unwrap()),
         )
     };
-    let seats = "--fleet a --seed 6 --seats 50 --workload seats --requests 200 --grpc --keys";
+    let seats =
+        "--fleet a --seed 6 --seats 50 --workload seats --requests 200 --callers 2 --grpc --keys";
     assert_eq!(load(seats).await, (Some(0), [200, 0, 4, 0]));
     assert_eq!(load("--fleet a --rate 50 --requests 3").await, (Some(1), [2, 1, 2, 0]));
 }

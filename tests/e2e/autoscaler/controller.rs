@@ -46,7 +46,7 @@ async fn it_grows_at_once_holds_a_shrink_for_the_next_sync_and_says_why() {
 
 #[tokio::test]
 async fn a_game_that_reserves_itself_while_it_registers_changes_nothing() {
-    let (space, autoscaler) = scaling().await;
+    let (space, _autoscaler) = scaling().await;
     space.create(SCALERS, scaler("arena", buffer(1, 4), json!({}))).await;
     until_size(&space, "arena", 1).await;
     space.create(SERVERS, game_server("g", json!({"state": "Scheduled"}))).await;
@@ -54,7 +54,7 @@ async fn a_game_that_reserves_itself_while_it_registers_changes_nothing() {
         sleep_ms(600).await;
         space.set_state("g", state).await;
     }
-    until_decided(&autoscaler, 2).await;
+    until_synced(&space).await;
     assert_eq!(resizes(&space, "arena").await, 1);
     space
         .patch(
@@ -112,7 +112,8 @@ async fn an_idle_cluster_gets_no_write_but_the_leases_and_a_stale_cache_no_shrin
             .count()
     };
     let before = writes();
-    until_decided(&autoscaler, 3).await;
+    let renewals = relay.count("PUT", "/leases");
+    until("three renewals", async || relay.count("PUT", "/leases") >= renewals + 3).await;
     assert_eq!(writes(), before);
 
     relay.freeze_watches(true);

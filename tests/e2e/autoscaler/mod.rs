@@ -55,11 +55,19 @@ pub async fn until_size(space: &Space, fleet: &str, wanted: u64) {
         .await;
 }
 
-/// Waits until it has evaluated a scaler this many more times.
-pub async fn until_decided(autoscaler: &Service, times: u8) {
-    let decisions = async || autoscaler.metric("muster_autoscaler_decisions_total").await;
-    let enough = decisions().await + f64::from(times);
-    until("more decisions", async || decisions().await >= enough).await;
+/// Waits until the autoscaler has seen every change to a server so far, and a whole sync of a second
+/// has passed since. Another Fleet shows that, since it shrinks only at a sync.
+pub async fn until_synced(space: &Space) {
+    space.create(FLEETS, fleet("clock", 0)).await;
+    space.create(SCALERS, scaler("clock", buffer(1, 9), json!({}))).await;
+    let labels = json!({"metadata": {"labels": {"agones.dev/fleet": "clock"}}});
+    let server = merged(game_server("tick", json!({"state": "Allocated"})), labels);
+    for _ in 0..3 {
+        space.create(SERVERS, server.clone()).await;
+        until_size(space, "clock", 2).await;
+        space.delete(SERVERS, "tick").await;
+        until_size(space, "clock", 1).await;
+    }
 }
 
 /// How often a Fleet's size has been written.

@@ -88,12 +88,7 @@ async fn a_webhook_gets_agones_request_over_tls_once_a_sync() {
     space.patch(SCALERS, "arena", json!({"spec": {"policy": trusting(&ca.root)}})).await;
     until_size(&space, "arena", 7).await;
     space.set_state("g000", "Ready").await;
-    // A later change to a server shows that this one has been seen.
-    space.create(FLEETS, fleet("later", 0)).await;
-    space.create(SCALERS, scaler("later", buffer(1, 9), every(3600))).await;
-    let labels = json!({"metadata": {"labels": {"agones.dev/fleet": "later"}}});
-    space.create(SERVERS, merged(game_server("l", json!({"state": "Allocated"})), labels)).await;
-    until_size(&space, "later", 2).await;
+    until_synced(&space).await;
 
     let [_, (_, review)] = &calls.lock()[..] else { panic!("one call and its redirect") };
     let status = json!({

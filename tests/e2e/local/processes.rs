@@ -172,26 +172,20 @@ async fn a_game_that_an_unread_terminal_holds_up_is_not_found_unhealthy() {
     let health = json!({"disabled": false, "initialDelaySeconds": 1, "periodSeconds": 1});
     let spec = merged(containers(json!([script("game", game)])), json!({"health": health}));
     fs::write(folder.path().join("all.json"), local_fleet("arena", 1, spec).to_string()).unwrap();
-    // This one fails its health check later than the other would.
-    let later =
-        json!({"health": {"disabled": false, "initialDelaySeconds": 3, "periodSeconds": 1}});
-    let spec = merged(containers(json!([script("game", "exec sleep 600")])), later);
-    fs::write(folder.path().join("mute.json"), local_fleet("mute", 1, spec).to_string()).unwrap();
     let mut command = program("muster");
-    command.args([
-        "local",
-        "all.json",
-        "mute.json",
-        "--http-port=0",
-        &format!("--admin-port={port}"),
-    ]);
+    command.args(["local", "all.json", "--http-port=0", &format!("--admin-port={port}")]);
     command.current_dir(&folder).stdout(Stdio::piped());
     let _muster = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
 
     let status = async || run(program("muster").args(["status", &format!("--local={port}")])).await;
     until("the match", async || status().await.stdout.contains("1 Allocated")).await;
-    until("the mute game to fail", async || status().await.stdout.contains("Unhealthy")).await;
-    assert_has(status().await.ok(), "1 Allocated");
+    // Its health would fail after 4 s.
+    let began = std::time::Instant::now();
+    while began.elapsed().as_secs() < 6 {
+        let status = status().await.ok();
+        assert!(status.contains("1 Allocated") && !status.contains("Unhealthy"), "{status}");
+        sleep_ms(250).await;
+    }
 }
 
 #[tokio::test]

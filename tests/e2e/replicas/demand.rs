@@ -4,7 +4,7 @@ use muster_tests::*;
 use serde_json::{Value, json};
 
 use super::replicas;
-use crate::autoscaler::{size, until_decided, until_reason, until_size};
+use crate::autoscaler::{size, until_reason, until_size, until_synced};
 
 const WAIT: &[(&str, &str)] = &[("prefer", "wait=120")];
 
@@ -20,14 +20,14 @@ async fn idle_fleet(policy: Value) -> (Space, Redis, Service) {
 
 #[tokio::test]
 async fn one_waiter_wakes_a_fleet_gets_its_server_and_the_fleet_returns_to_zero() {
-    let (space, redis, autoscaler) = idle_fleet(buffer(0, 10)).await;
+    let (space, redis, _autoscaler) = idle_fleet(buffer(0, 10)).await;
     let replicas = replicas::<3>(&space, Some(&redis)).await;
     let waiter = replicas[1].1.send(whole(), WAIT);
     until_size(&space, "arena", 1).await;
     space.create(SERVERS, game_server("woken", json!({"state": "Scheduled"}))).await;
     space.set_state("woken", "Ready").await;
     assert_eq!(waiter.await.unwrap().server(), "woken");
-    until_decided(&autoscaler, 3).await;
+    until_synced(&space).await;
     assert_eq!(size(&space, "arena").await, 1);
     space.set_state("woken", "Shutdown").await;
     until_size(&space, "arena", 0).await;

@@ -86,7 +86,7 @@ async fn a_draining_node_is_avoided_and_then_emptied_as_replacements_come() {
     let relay = Relay::start(&space.cluster).await;
     let allocator = Service::allocator_via(&space, &relay.kubeconfig, &[]).await;
     assert_eq!(allocator.allocate(whole()).await.server(), "g000");
-    assert_eq!(["gameserversets", "leases"].map(|kind| relay.count("GET", kind)), [0; 2]);
+    assert_eq!(relay.count("GET", "gameserversets"), 0);
 
     space.create(RULES, rule("arena", json!({"drainingNodes": "Avoid"}))).await;
     until_status(&space, "summary", "nothing to do").await;

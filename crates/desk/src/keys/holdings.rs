@@ -26,7 +26,7 @@ impl Keys {
     ) {
         let (namespace, by) = (&server.meta.namespace, server.meta.version);
         let watch = self.watches.of_mut(namespace);
-        let after = Some(watch.before(by)).filter(|_| is_followed || watch.is_listing());
+        let after = (is_followed || watch.is_listing()).then(|| watch.before(by));
         watch.see(by);
         let difference = self.shown.replace(&server.meta.uid, Some((server, acknowledged_until)));
         let new = &server.keyed_grants()[difference.kept..];

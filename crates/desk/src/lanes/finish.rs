@@ -96,7 +96,7 @@ impl Lanes {
                 Purpose::Release => Answer::Released(Release::Done { server, counters_left }),
                 _ => Answer::Written,
             };
-            let between = Some((after, by)).filter(|_| !batch.is_orphaned);
+            let between = (!batch.is_orphaned).then_some((after, by));
             self.next.push(match answer {
                 _ if ticket.key().is_some() => Next::News(News::Committed(ticket, answer, between)),
                 Answer::Granted(grant) => Next::grant(ticket, grant),

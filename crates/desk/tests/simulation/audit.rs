@@ -135,7 +135,9 @@ impl Audit {
             let is_silent = |c: &&mut Commit| {
                 c.needs_acknowledgement && !c.is_told && !has_acknowledged(stored, c.stamp.as_ref())
             };
-            commit.filter(is_silent).into_iter().for_each(|commit| commit.is_silenced = true);
+            if let Some(commit) = commit.filter(is_silent) {
+                commit.is_silenced = true;
+            }
         }
         let is_unwanted = |id: PartyId| {
             let commit = self.commits_of(id).iter().rfind(|commit| commit.is_on(stored, id));

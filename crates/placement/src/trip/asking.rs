@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Phase, Trip};
-use crate::{Ask, Doubt, Effect, Miss, Outlook, Said, StopId, Takes, Verdict};
+use crate::{Ask, Effect, Growth, Miss, Said, StopId, Stranding, Takes, Verdict};
 
 /// Between two waits in one cluster, should the first end early.
 const WAIT_AGAIN: Duration = Duration::from_millis(500);
@@ -45,7 +45,7 @@ impl Trip {
             self.visits[stop].took = self.now - since;
         }
         if is_unsure || said == Said::InDoubt {
-            self.doubt(stop, Doubt::Real);
+            self.note_stranding(stop, Stranding::Possible);
         }
         let before = self.visits[stop].said.replace(said);
         self.phase = Phase::Choosing;
@@ -58,7 +58,7 @@ impl Trip {
             Said::Invalid => self.end(Verdict::Failed(stop)),
             Said::Released if before.is_some() => self.end(Verdict::Released),
             Said::Miss(miss) => {
-                self.is_counted |= miss.outlook == Outlook::Grows
+                self.is_counted |= miss.growth == Growth::Grows
                     && !self.will_wait()
                     && self.demand_stop() == Some(stop)
             }
@@ -88,14 +88,13 @@ impl Trip {
             _ => return,
         };
         let best_home = self.best_home();
-        let outlook = |stop: Option<StopId>| {
-            stop.and_then(|stop| self.miss_at(stop)).map(|miss| miss.outlook)
-        };
+        let growth =
+            |stop: Option<StopId>| stop.and_then(|stop| self.miss_at(stop)).map(|miss| miss.growth);
         match (home, self.next_to_ask(home)) {
             (None, Some(stop)) => return self.ask(stop, false),
             (Some(_), None) if !self.may_wait() => return,
             (Some(home), Some(_)) => return self.leave(home),
-            (Some(old), None) if outlook(best_home) < outlook(home) && best_home.is_some() => {
+            (Some(old), None) if growth(best_home) < growth(home) && best_home.is_some() => {
                 return self.leave(old);
             }
             (Some(_), None) => {}
@@ -143,8 +142,8 @@ impl Trip {
     fn is_patient(&self) -> bool {
         let Some(ends) = self.patience_ends().filter(|ends| *ends > self.now) else { return false };
         let near = self.open().filter(|stop| !self.plan.stops[*stop].is_far);
-        near.filter_map(|stop| self.miss_at(stop)).any(|Miss { outlook, start_up }| {
-            outlook == Outlook::Grows && start_up.unwrap_or_default() <= ends - self.started
+        near.filter_map(|stop| self.miss_at(stop)).any(|Miss { growth, start_up }| {
+            growth == Growth::Grows && start_up.unwrap_or_default() <= ends - self.started
         })
     }
 
@@ -172,8 +171,8 @@ impl Trip {
     /// The nearest that can grow or, with none, that lets a request wait.
     fn best_home(&self) -> Option<StopId> {
         let outlooks =
-            self.within_reach().filter_map(|stop| Some((self.miss_at(stop)?.outlook, stop)));
-        outlooks.filter(|(outlook, _)| *outlook <= Outlook::Capped).min().map(|(_, stop)| stop)
+            self.within_reach().filter_map(|stop| Some((self.miss_at(stop)?.growth, stop)));
+        outlooks.filter(|(growth, _)| *growth <= Growth::Capped).min().map(|(_, stop)| stop)
     }
 
     fn is_worth_waiting(&self) -> bool {
@@ -181,13 +180,13 @@ impl Trip {
             && self
                 .open()
                 .filter_map(|stop| self.miss_at(stop))
-                .any(|miss| miss.outlook != Outlook::Hopeless)
+                .any(|miss| miss.growth != Growth::Hopeless)
     }
 
     /// Where the request counts as demand: in the first cluster that has not shown that it cannot grow.
     fn demand_stop(&self) -> Option<StopId> {
         self.open().find(|stop| match self.miss_at(*stop) {
-            Some(miss) => miss.outlook == Outlook::Grows,
+            Some(miss) => miss.growth == Growth::Grows,
             None => matches!(self.visits[*stop].said, None | Some(Said::Granted)),
         })
     }
@@ -216,7 +215,7 @@ impl Trip {
     }
 
     fn leave(&mut self, home: StopId) {
-        self.doubt(home, Doubt::Slight);
+        self.note_stranding(home, Stranding::Unlikely);
         self.effects.push(Effect::CancelAsk(home));
         self.find_at([home], Phase::Leaving(home), false);
     }
@@ -228,7 +227,7 @@ impl Trip {
             let (known, wants_room) = (self.miss_at(stop), self.phase != Phase::Waiting(stop));
             let visit = &mut self.visits[stop];
             let is_useless = matches!(visit.said, Some(Said::InDoubt | Said::Released))
-                || known.is_some_and(|miss| miss.outlook == Outlook::Hopeless)
+                || known.is_some_and(|miss| miss.growth == Growth::Hopeless)
                 || (is_alone && !wants_room);
             if !is_useless && !visit.has_news && visit.watch.replace(wants_room) != Some(wants_room)
             {

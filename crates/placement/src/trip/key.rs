@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use super::{Phase, Trip};
-use crate::{Doubt, Effect, Found, Record, Said, StopId, Takes, Verdict};
+use crate::{Effect, KeyThere, Record, Said, StopId, Stranding, Takes, Verdict};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
@@ -32,7 +32,7 @@ impl Trip {
         let Phase::Recording(stop) = self.phase else { return self.look_for_key() };
         match &self.key.record {
             Some(Record::ServedBy(name)) if self.plan.stops[stop].cluster.is_named(name) => {
-                let is_new_grant = self.visits[stop].found != Some(Found::Allocated);
+                let is_new_grant = self.visits[stop].found != Some(KeyThere::Allocated);
                 match is_new_grant && before == self.key.record && !self.key.is_verified {
                     true => self.verify(stop),
                     false => self.end(Verdict::Granted(stop)),
@@ -74,27 +74,27 @@ impl Trip {
         }
     }
 
-    pub(super) fn found(&mut self, stop: StopId, found: Found) {
+    pub(super) fn found(&mut self, stop: StopId, found: KeyThere) {
         (self.visits[stop].found, self.visits[stop].is_finding) = (Some(found), false);
         if self.visits.iter().any(|visit| visit.is_finding) {
             return;
         }
         match (self.phase, found) {
             (Phase::Finding, _) => self.all_found(),
-            (Phase::Verifying(own), _) => match self.with(Found::Allocated).next() {
+            (Phase::Verifying(own), _) => match self.with(KeyThere::Allocated).next() {
                 Some(other) => {
-                    self.doubt(other, Doubt::Real);
+                    self.note_stranding(other, Stranding::Possible);
                     self.end(Verdict::Disputed(own, other));
                 }
                 None => self.verified(own),
             },
-            (Phase::Leaving(_), Found::Allocated) => self.granted(stop),
-            (Phase::Leaving(_), Found::Released) => self.end(Verdict::Released),
-            (Phase::Leaving(_), Found::Waiting) if self.may_wait() => {
+            (Phase::Leaving(_), KeyThere::Allocated) => self.granted(stop),
+            (Phase::Leaving(_), KeyThere::Released) => self.end(Verdict::Released),
+            (Phase::Leaving(_), KeyThere::Waiting) if self.may_wait() => {
                 self.pause_until = Some(self.now + LOOK_AGAIN)
             }
-            (Phase::Leaving(_), Found::Waiting | Found::Unreached | Found::Invalid) => {
-                self.doubt(stop, Doubt::Real);
+            (Phase::Leaving(_), KeyThere::Waiting | KeyThere::Unreached | KeyThere::Invalid) => {
+                self.note_stranding(stop, Stranding::Possible);
                 (self.visits[stop].said, self.phase) = (Some(Said::InDoubt), Phase::Choosing);
             }
             (Phase::Leaving(_), _) => self.phase = Phase::Choosing,
@@ -102,47 +102,47 @@ impl Trip {
         }
     }
 
-    fn with(&self, found: Found) -> impl Iterator<Item = StopId> + use<> {
+    fn with(&self, found: KeyThere) -> impl Iterator<Item = StopId> + use<> {
         Vec::from_iter(self.ids().filter(|stop| self.visits[*stop].found == Some(found)))
             .into_iter()
     }
 
     fn all_found(&mut self) {
-        let unreached = self.with(Found::Unreached).next();
+        let unreached = self.with(KeyThere::Unreached).next();
         let has_asked_all = self.visits.iter().all(|visit| visit.found.is_some());
         // A record whose name no policy has any more may be of any cluster. While one is out of
         // reach, a grant in another may be the leftover of an attempt that lost.
         let may_have_it = match self.key.told_of {
-            Some(stop) => self.visits[stop].found == Some(Found::Unreached),
+            Some(stop) => self.visits[stop].found == Some(KeyThere::Unreached),
             None => matches!(self.key.record, Some(Record::ServedBy(_))) || self.visits.len() == 1,
         };
         if let Some(stop) = unreached.filter(|_| may_have_it) {
             return self.end(Verdict::Failed(stop));
         }
-        match Vec::from_iter(self.with(Found::Allocated))[..] {
+        match Vec::from_iter(self.with(KeyThere::Allocated))[..] {
             [one, other, ..] => return self.end(Verdict::Disputed(one, other)),
             [holder] => return self.granted(holder),
             // That match has ended, and the record may be older than the key's next.
-            [] if !has_asked_all && self.with(Found::Nothing).next().is_some() => {
+            [] if !has_asked_all && self.with(KeyThere::Nothing).next().is_some() => {
                 return self.find_at(self.ids(), Phase::Finding, false);
             }
             [] => {}
         }
-        if let Some(stop) = self.with(Found::Invalid).next() {
+        if let Some(stop) = self.with(KeyThere::Invalid).next() {
             return self.end(Verdict::Failed(stop));
-        } else if unreached.is_none() && self.with(Found::Released).next().is_some() {
+        } else if unreached.is_none() && self.with(KeyThere::Released).next().is_some() {
             return self.end(Verdict::Released);
         }
         let told_of =
             self.key.told_of.filter(|stop| self.plan.stops[*stop].takes == Takes::Matches);
-        self.key.first = self.with(Found::Waiting).next().or(told_of);
+        self.key.first = self.with(KeyThere::Waiting).next().or(told_of);
         self.phase = Phase::Choosing;
     }
 
     /// Whether a failure there must end the trip, since to go on could take a second server.
     pub(super) fn may_hold_key(&self, stop: StopId) -> bool {
         self.key.told_of == Some(stop)
-            && self.visits[stop].found == Some(Found::Unsupported)
+            && self.visits[stop].found == Some(KeyThere::Unsupported)
             && self.visits[stop].said.is_none()
     }
 
@@ -150,10 +150,10 @@ impl Trip {
         if !self.plan.has_key {
             return self.end(Verdict::Granted(stop));
         }
-        self.doubt(stop, Doubt::Real);
+        self.note_stranding(stop, Stranding::Possible);
         self.phase = Phase::Recording(stop);
         self.key.is_verified =
-            self.key.told_of == Some(stop) && self.visits[stop].found == Some(Found::Allocated);
+            self.key.told_of == Some(stop) && self.visits[stop].found == Some(KeyThere::Allocated);
         self.effects.push(match self.key.record.clone() {
             Some(replacing @ Record::Begun(_)) => Effect::Record { stop, replacing },
             _ => Effect::Recall,

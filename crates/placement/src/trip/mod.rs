@@ -13,7 +13,7 @@ use std::{
 
 use muster_model::Text;
 
-use crate::{Doubt, Effect, Event, Found, Said, Stop, StopId, Verdict};
+use crate::{Effect, Event, KeyThere, Said, Stop, StopId, Stranding, Verdict};
 
 pub struct Plan {
     pub stops: Vec<Stop>,
@@ -27,7 +27,7 @@ pub struct Plan {
 pub struct Trip {
     plan: Plan,
     phase: Phase,
-    visits: Vec<Visit>,
+    visits: Vec<Asked>,
     started: Instant,
     now: Instant,
     key: key::Knowledge,
@@ -60,24 +60,24 @@ enum Phase {
 
 /// What has passed with one cluster.
 #[derive(Clone, Default)]
-struct Visit {
+struct Asked {
     said: Option<Said>,
     /// Whether it may have room that it lacked when it was asked.
     has_news: bool,
     /// How long it takes to answer.
     took: Duration,
-    found: Option<Found>,
+    found: Option<KeyThere>,
     is_finding: bool,
     /// Whether room ends the watch that is under way, if one is.
     watch: Option<bool>,
-    doubt: Option<Doubt>,
+    stranding: Option<Stranding>,
 }
 
 impl Trip {
     pub fn new(plan: Plan, now: Instant) -> Self {
         Self {
             phase: Phase::Choosing,
-            visits: vec![Visit::default(); plan.stops.len()],
+            visits: vec![Asked::default(); plan.stops.len()],
             started: now,
             now,
             key: key::Knowledge::default(),
@@ -111,22 +111,24 @@ impl Trip {
     }
 
     /// The clusters that may have a grant which the caller has not been told of, if it ends now.
-    pub fn leftovers(&self) -> impl Iterator<Item = (StopId, Doubt)> {
-        let doubt = |stop: StopId| match self.phase {
+    pub fn leftovers(&self) -> impl Iterator<Item = (StopId, Stranding)> {
+        let stranding = |stop: StopId| match self.phase {
             Phase::Done(Verdict::Granted(told)) if told == stop => None,
-            Phase::Asking { stop: asked, .. } if asked == stop => Some(Doubt::Real),
-            Phase::Waiting(home) if home == stop => self.visits[stop].doubt.or(Some(Doubt::Slight)),
-            _ => self.visits[stop].doubt,
+            Phase::Asking { stop: asked, .. } if asked == stop => Some(Stranding::Possible),
+            Phase::Waiting(home) if home == stop => {
+                self.visits[stop].stranding.or(Some(Stranding::Unlikely))
+            }
+            _ => self.visits[stop].stranding,
         };
-        self.ids().filter_map(move |stop| Some((stop, doubt(stop)?)))
+        self.ids().filter_map(move |stop| Some((stop, stranding(stop)?)))
     }
 
     fn ids(&self) -> std::ops::Range<StopId> {
         0..self.visits.len()
     }
 
-    fn doubt(&mut self, stop: StopId, doubt: Doubt) {
-        self.visits[stop].doubt = self.visits[stop].doubt.max(Some(doubt));
+    fn note_stranding(&mut self, stop: StopId, stranding: Stranding) {
+        self.visits[stop].stranding = self.visits[stop].stranding.max(Some(stranding));
     }
 
     fn end(&mut self, verdict: Verdict) {

@@ -6,8 +6,8 @@ use muster_placement::*;
 
 use crate::{order::latencies, policy};
 
-const GROWS: Miss = Miss { outlook: Outlook::Grows, start_up: Some(Duration::from_secs(5)) };
-const CAPPED: Miss = Miss { outlook: Outlook::Capped, start_up: None };
+const GROWS: Miss = Miss { growth: Growth::Grows, start_up: Some(Duration::from_secs(5)) };
+const CAPPED: Miss = Miss { growth: Growth::Capped, start_up: None };
 
 struct Bench {
     trip: Trip,
@@ -57,7 +57,7 @@ impl Bench {
     }
 
     fn finds_nothing(&mut self, stop: StopId) -> String {
-        self.on(Event::Found(stop, Found::Nothing))
+        self.on(Event::Found(stop, KeyThere::Nothing))
     }
 }
 
@@ -95,7 +95,7 @@ fn it_waits_in_the_nearest_that_can_grow_and_goes_to_whichever_first_has_room() 
     assert_eq!(bench.on(Event::Room(2, None)), "leave us, find us");
     assert_eq!(bench.finds_nothing(1), "ask ap for us");
     assert_eq!(bench.says(2, Said::Granted), "count us, tell ap");
-    assert_eq!(Vec::from_iter(bench.trip.leftovers()), [(1, Doubt::Slight)]);
+    assert_eq!(Vec::from_iter(bench.trip.leftovers()), [(1, Stranding::Unlikely)]);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn good_latency_waits_nearby_only_while_that_can_help() {
     assert_eq!(capped.finds_nothing(0), "ask us");
     late.now = late.trip.next_tick().unwrap();
     assert_eq!(late.on(Event::Tick), "leave eu, find eu");
-    assert_eq!(late.on(Event::Found(0, Found::Allocated)), "tell eu");
+    assert_eq!(late.on(Event::Found(0, KeyThere::Allocated)), "tell eu");
 }
 
 /// A keyed trip that has read `record`, and what it does next. No match may go to `ap`.
@@ -139,7 +139,7 @@ fn granted(record: Option<Record>) -> (String, Bench) {
 fn a_key_with_no_record_is_looked_for_everywhere_and_even_where_no_match_may_go() {
     let (_, mut bench) = keyed(Some(Record::Begun(1)));
     assert_eq!([bench.finds_nothing(0), bench.finds_nothing(1)], ["", ""]);
-    assert_eq!(bench.on(Event::Found(2, Found::Allocated)), "record ap");
+    assert_eq!(bench.on(Event::Found(2, KeyThere::Allocated)), "record ap");
     assert_eq!(bench.on(Event::OnRecord(served_by("ap"))), "tell ap");
 }
 
@@ -147,7 +147,7 @@ fn a_key_with_no_record_is_looked_for_everywhere_and_even_where_no_match_may_go(
 fn a_record_names_the_one_cluster_to_ask_until_that_says_the_match_has_ended() {
     let (first, mut cut_off) = keyed(served_by("ap"));
     assert_eq!(first, "find ap");
-    assert_eq!(cut_off.on(Event::Found(2, Found::Unreached)), "Done(Failed(2))");
+    assert_eq!(cut_off.on(Event::Found(2, KeyThere::Unreached)), "Done(Failed(2))");
     assert_eq!(keyed(served_by("ap")).1.finds_nothing(2), "find eu, find us, find ap");
 }
 
@@ -172,7 +172,7 @@ fn a_leftover_is_not_told_while_a_renamed_cluster_that_served_the_key_may_be_out
     let mut bench = Bench::new(0, None, |plan| plan.has_key = true);
     bench.on(Event::Start);
     assert_eq!(bench.on(Event::OnRecord(served_by("europe"))), "find eu, find us, find ap");
-    bench.on(Event::Found(0, Found::Unreached));
-    bench.on(Event::Found(1, Found::Allocated));
+    bench.on(Event::Found(0, KeyThere::Unreached));
+    bench.on(Event::Found(1, KeyThere::Allocated));
     assert_eq!(bench.finds_nothing(2), "Done(Failed(0))");
 }

@@ -9,7 +9,7 @@ use muster_model::KeyPhase;
 use muster_placement::Cluster;
 use tokio::time::sleep;
 
-use super::{Clusters, memory, reach::Reach, refusal};
+use super::{Clusters, destination::Destination, memory, refusal};
 use crate::{
     call::{Call, LookedUp},
     outcome::Failure,
@@ -45,10 +45,13 @@ fn rank_of(failure: &Failure) -> Rank {
 impl Clusters {
     /// Every cluster is asked, since one may have a grant that the caller was never told of.
     pub async fn release(&self, call: &Call) -> Result<Release, Failure> {
-        let reaches =
-            Vec::from_iter(self.clusters_for(call)?.iter().map(|cluster| self.reach(cluster)));
-        let answers =
-            join_all(reaches.iter().map(|reach| reach.release(call.copy(Span::default())))).await;
+        let destinations = Vec::from_iter(
+            self.clusters_for(call)?.iter().map(|cluster| self.destination(cluster)),
+        );
+        let answers = join_all(
+            destinations.iter().map(|destination| destination.release(call.copy(Span::default()))),
+        )
+        .await;
         let best = answers.into_iter().min_by_key(|answer| match answer {
             Ok(Release::Done { .. }) => Rank::Live,
             Ok(_) => Rank::Past,
@@ -61,7 +64,7 @@ impl Clusters {
         let mut from = call.seen.map(Some);
         loop {
             let (began, clusters) = (Instant::now(), self.clusters_for(call)?);
-            let all = Vec::from_iter(clusters.iter().map(|cluster| self.reach(cluster)));
+            let all = Vec::from_iter(clusters.iter().map(|cluster| self.destination(cluster)));
             let told_of = self.told_of(call, &clusters).await;
             let (mut found, mut phases) =
                 look_in(told_of.map_or(&all, |only| &all[only..=only]), call).await;
@@ -75,9 +78,9 @@ impl Clusters {
             if is_news || call.wait_until.is_none_or(|until| until < Instant::now() + 2 * PACE) {
                 return Ok(found);
             }
-            let changes = phases
-                .into_iter()
-                .map(|(reach, seen)| reach.look_up(Call { seen, ..call.copy(Span::default()) }));
+            let changes = phases.into_iter().map(|(destination, seen)| {
+                destination.look_up(Call { seen, ..call.copy(Span::default()) })
+            });
             FuturesUnordered::from_iter(changes).next().await;
             sleep(PACE.saturating_sub(began.elapsed())).await;
         }
@@ -94,20 +97,20 @@ impl Clusters {
 
 /// The best answer, and the clusters in which a change is to be waited for, each with its own state.
 async fn look_in<'a>(
-    reaches: &'a [Reach],
+    destinations: &'a [Destination],
     call: &Call,
-) -> (Result<LookedUp, Failure>, Vec<(&'a Reach, Option<KeyPhase>)>) {
+) -> (Result<LookedUp, Failure>, Vec<(&'a Destination, Option<KeyPhase>)>) {
     let mut asking = FuturesUnordered::new();
-    for reach in reaches {
+    for destination in destinations {
         let now = Call { wait_until: None, seen: None, ..call.copy(Span::default()) };
-        asking.push(async move { (reach, reach.look_up(now).await) });
+        asking.push(async move { (destination, destination.look_up(now).await) });
     }
     let (mut answers, mut phases, mut holders) = (Vec::new(), Vec::new(), Vec::new());
-    while let Some((reach, answer)) = asking.next().await {
+    while let Some((destination, answer)) = asking.next().await {
         let Some(answer) = answer.transpose() else { continue };
         match answer.as_ref().map(|found| found.status.phase()) {
-            Ok(Some(KeyPhase::Allocated)) => holders.push(reach),
-            Ok(phase @ (None | Some(KeyPhase::Waiting))) => phases.push((reach, phase)),
+            Ok(Some(KeyPhase::Allocated)) => holders.push(destination),
+            Ok(phase @ (None | Some(KeyPhase::Waiting))) => phases.push((destination, phase)),
             _ => {}
         }
         answers.push(answer);

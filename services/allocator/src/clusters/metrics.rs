@@ -15,7 +15,7 @@ const SPILLS: &str = "muster_allocator_cluster_spills_total";
 const PING: &str = "muster_allocator_cluster_ping_seconds";
 
 /// One request's visit to one cluster, counted when it ends in any way.
-pub(super) struct Visit<'a> {
+pub(super) struct TimedCall<'a> {
     policy: &'a ClusterPolicy,
     started: Instant,
     outcome: Outcome,
@@ -65,7 +65,7 @@ pub(super) fn recovered(policy: &ClusterPolicy) {
     counter!(RECOVERED, &labels(policy)).increment(1);
 }
 
-impl<'a> Visit<'a> {
+impl<'a> TimedCall<'a> {
     pub fn start(policy: &'a ClusterPolicy) -> Self {
         Self { policy, started: Instant::now(), outcome: Outcome::Abandoned }
     }
@@ -75,7 +75,7 @@ impl<'a> Visit<'a> {
     }
 }
 
-impl Drop for Visit<'_> {
+impl Drop for TimedCall<'_> {
     fn drop(&mut self) {
         let labels = labels(self.policy);
         let with_outcome = [&labels[..], &[("outcome", self.outcome.to_string())]].concat();

@@ -1,26 +1,27 @@
 //! Allocation across clusters, by GameServerAllocationPolicy. `muster-placement` decides; this does
 //! what it says.
 //!
-//! This file follows the policies. `journey` runs a request's trip, and `leftovers` its cleanups.
+//! This file follows the policies. `runner` runs a request's trip, and `leftovers` its cleanups.
 //! `keys` takes a release or a lookup to every cluster. `rooms` knows which clusters are full. Each
-//! calls a cluster through `reach`, which for another one is `remote` over its `link`s.
+//! calls a cluster through `destination`, which for another one is `remote` over its `link`s.
 
 mod agones;
 mod credentials;
-mod journey;
+mod destination;
 mod keys;
 mod leftovers;
 mod link;
 mod memory;
 mod metrics;
-mod reach;
 mod refusal;
 mod remote;
 mod rooms;
+mod runner;
 mod statuses;
 
 use std::sync::Arc;
 
+use destination::Destination;
 use foldhash::HashMap;
 use memory::Memory;
 use muster_cluster::{Error, Mirror, Peers};
@@ -28,7 +29,6 @@ use muster_model::{ClusterPolicy, Uid};
 use muster_placement::Cluster;
 use muster_serve::metrics::on_scrape;
 use parking_lot::Mutex;
-use reach::Reach;
 use remote::Remote;
 use rooms::Rooms;
 use tokio::sync::Semaphore;
@@ -97,9 +97,9 @@ impl Clusters {
         })
     }
 
-    fn reach(&self, cluster: &Cluster) -> Reach {
+    fn destination(&self, cluster: &Cluster) -> Destination {
         let remote = (!cluster.is_local()).then(|| self.remote(cluster.policy()));
-        Reach { policy: cluster.policy().clone(), replicas: self.replicas.clone(), remote }
+        Destination { policy: cluster.policy().clone(), replicas: self.replicas.clone(), remote }
     }
 
     fn clusters_for(&self, call: &Call) -> Result<Vec<Cluster>, Failure> {

@@ -1,9 +1,7 @@
 //! From clusters' failures to what a trip is told of them, and to what the caller is.
 
-use std::time::Duration;
-
 use muster_model::{Cause, Text, cut};
-use muster_placement::{Cluster, Latencies, Miss, Outlook, Said};
+use muster_placement::{Cluster, Growth, Latencies, Miss, Said};
 
 use crate::outcome::{Explanation, Failure};
 
@@ -20,18 +18,14 @@ pub(super) fn said(failure: &Failure) -> Said {
 /// Only muster explains a miss, and only muster lets a request wait.
 pub(super) fn miss(failure: &Failure) -> Miss {
     let all = failure.explanations();
-    let growing = || {
-        all.iter()
-            .filter(|why| why.facts.get(Explanation::CAN_GROW).is_none_or(|can| can == "true"))
+    let growing = || all.iter().filter(|why| why.can_grow());
+    let growth = match growing().next() {
+        _ if all.is_empty() => Growth::NoWaiting,
+        _ if failure.is_hopeless() => Growth::Hopeless,
+        Some(_) => Growth::Grows,
+        None => Growth::Capped,
     };
-    let outlook = match growing().next() {
-        _ if all.is_empty() => Outlook::NoWaiting,
-        _ if failure.is_hopeless() => Outlook::Hopeless,
-        Some(_) => Outlook::Grows,
-        None => Outlook::Capped,
-    };
-    let seconds = growing().map(|why| why.facts.get(Explanation::START_UP)?.parse().ok()).min();
-    Miss { outlook, start_up: seconds.flatten().map(Duration::from_secs) }
+    Miss { growth, start_up: growing().map(Explanation::start_up).min().flatten() }
 }
 
 pub(super) fn disputed(one: &Text, other: &Text) -> Failure {

@@ -11,11 +11,11 @@ use std::{
 
 use foldhash::{HashMap, fast::RandomState};
 use muster_model::RequestPriority;
-use muster_placement::{Miss, Outlook};
+use muster_placement::{Growth, Miss};
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::sleep};
 
-use super::{reach::Reach, refusal};
+use super::{destination::Destination, refusal};
 use crate::{call::Call, outcome::Failure, spans::Span};
 
 /// The question is asked anew this often, which says whether the cluster can still grow.
@@ -49,37 +49,38 @@ struct Waiter {
 }
 
 impl Rooms {
-    pub fn known_full(&self, reach: &Reach, call: &Call) -> Option<Miss> {
+    pub fn known_full(&self, destination: &Destination, call: &Call) -> Option<Miss> {
         let mut questions = self.questions.lock();
-        let question =
-            questions.get_mut(&self.kind(reach, call)).filter(|_| reach.remote.is_some())?;
+        let question = questions
+            .get_mut(&self.kind(destination, call))
+            .filter(|_| destination.remote.is_some())?;
         question.used = Instant::now();
         question.full
     }
 
-    pub fn note_miss(self: &Arc<Self>, reach: &Reach, call: &Call, miss: Miss) {
+    pub fn note_miss(self: &Arc<Self>, destination: &Destination, call: &Call, miss: Miss) {
         let is_common = call.request.selectors.iter().all(|s| s.wanted_values().next().is_none())
             && call.for_peers().is_ok_and(|message| message.len() <= MOST_BYTES);
         if is_common
-            && reach.remote.is_some()
-            && miss.outlook <= Outlook::Capped
+            && destination.remote.is_some()
+            && miss.growth <= Growth::Capped
             && self.questions.lock().len() < MOST
         {
-            self.with_question(reach, call, |question| question.full = Some(miss));
+            self.with_question(destination, call, |question| question.full = Some(miss));
         }
     }
 
     /// Ends with no miss when the cluster may have room, and with one that is not `known`.
     pub async fn wait(
         self: Arc<Self>,
-        reach: Reach,
+        destination: Destination,
         call: Arc<Call>,
         since: Instant,
         known: Option<Miss>,
         wants_room: bool,
     ) -> Option<Miss> {
         let (wake, woken) = oneshot::channel();
-        self.with_question(&reach, &call, |question| {
+        self.with_question(&destination, &call, |question| {
             question.sequence += 1;
             let place = (Reverse(call.request.priority), since, question.sequence);
             question.waiters.insert(place, Waiter { known, wants_room, wake });
@@ -87,33 +88,33 @@ impl Rooms {
         woken.await.ok().flatten()
     }
 
-    fn kind(&self, reach: &Reach, call: &Call) -> u64 {
+    fn kind(&self, destination: &Destination, call: &Call) -> u64 {
         let mut hasher = self.hasher.build_hasher();
-        (&reach.policy.meta.uid, reach.policy.meta.version).hash(&mut hasher);
+        (&destination.policy.meta.uid, destination.policy.meta.version).hash(&mut hasher);
         call.request.hash_shape(&mut hasher);
         hasher.finish()
     }
 
     fn with_question(
         self: &Arc<Self>,
-        reach: &Reach,
+        destination: &Destination,
         call: &Call,
         change: impl FnOnce(&mut Question),
     ) {
-        let kind = self.kind(reach, call);
+        let kind = self.kind(destination, call);
         change(self.questions.lock().entry(kind).or_insert_with(|| {
             let call = Call { counts_miss: false, key: None, ..call.copy(Span::default()) };
-            tokio::spawn(self.clone().keep_asking(kind, reach.clone(), call));
+            tokio::spawn(self.clone().keep_asking(kind, destination.clone(), call));
             Question { full: None, used: Instant::now(), waiters: BTreeMap::new(), sequence: 0 }
         }));
     }
 
-    async fn keep_asking(self: Arc<Self>, kind: u64, reach: Reach, call: Call) {
+    async fn keep_asking(self: Arc<Self>, kind: u64, destination: Destination, call: Call) {
         // One server may seat many, so while room lasts, twice as many are woken each time.
         let mut woken = 0_usize;
         loop {
             let asked = Instant::now();
-            let answer = reach
+            let answer = destination
                 .room(Call { wait_until: Some(asked + ASK_FOR), ..call.copy(Span::default()) })
                 .await;
             let (full, wake, pause) = match &answer {

@@ -1,8 +1,8 @@
 //! Carries out what FleetRules ask for unprompted, on one replica at a time: makes each rule's passes,
 //! stores its status, and makes its writes.
 
+mod api_gaps;
 mod news;
-mod reach;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use api_gaps::ApiGaps;
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use muster_cluster::{Error, Fitness, Servers, Urgency, Watch};
 use muster_model::{
@@ -19,7 +20,6 @@ use muster_model::{
 use muster_rules::{Done, Pass, RuleContext, RuleRunner, RuleWrite, inactive_status};
 use muster_serve::metrics::on_scrape;
 use parking_lot::Mutex;
-use reach::Reach;
 use tokio::time::sleep_until;
 
 use crate::engine::Engine;
@@ -92,12 +92,12 @@ impl Upkeep {
 
         let _term = Term(self);
         self.engine.rules.settled().await;
-        let reach = Reach::default();
-        tokio::join!(reach.probe(&*self.servers, &self.engine.rules), self.keep_all(&reach));
+        let api_gaps = ApiGaps::default();
+        tokio::join!(api_gaps.probe(&*self.servers, &self.engine.rules), self.keep_all(&api_gaps));
     }
 
     /// No rule waits for another's writes.
-    async fn keep_all(&self, reach: &Reach) {
+    async fn keep_all(&self, api_gaps: &ApiGaps) {
         let (mut states, mut writing) =
             (BTreeMap::<Uid, RuleState>::new(), FuturesUnordered::new());
         loop {
@@ -114,7 +114,7 @@ impl Upkeep {
                 }
                 let work = match ruling.get(&rule.fleet()) {
                     Some(ruling) if ruling.meta.uid == rule.meta.uid => {
-                        self.keep(rule, state, reach)
+                        self.keep(rule, state, api_gaps)
                     }
                     other => {
                         state.generation = None;
@@ -142,7 +142,7 @@ impl Upkeep {
         &self,
         rule: &Rule,
         state: &mut RuleState,
-        reach: &Reach,
+        api_gaps: &ApiGaps,
     ) -> Option<(RuleStatus, Vec<RuleWrite>)> {
         // A rule that is new or edited gets a new runner.
         if state.generation != Some(rule.meta.generation) {
@@ -152,7 +152,7 @@ impl Upkeep {
                 .runners
                 .start(rule.fleet(), || RuleRunner::new(rule, servers(), Now::read()));
         }
-        let Pass { status, writes, rehearsed } = self.pass(rule, reach)?;
+        let Pass { status, writes, rehearsed } = self.pass(rule, api_gaps)?;
         self.statuses.lock().insert(rule.fleet(), status.clone());
         rehearsed.iter().for_each(|write| news::rehearsed(&*self.servers, rule, write));
         let is_due = state.stored_at.is_none_or(|at| at.elapsed() >= COUNTS_EVERY)
@@ -161,13 +161,13 @@ impl Upkeep {
         (!writes.is_empty() || (is_due && status != rule.status)).then_some((status, writes))
     }
 
-    fn pass(&self, rule: &Rule, reach: &Reach) -> Option<Pass> {
+    fn pass(&self, rule: &Rule, api_gaps: &ApiGaps) -> Option<Pass> {
         let (name, Engine { rules, watch, fleets, runners, .. }) = (rule.fleet(), &*self.engine);
         let book = rules.book()?;
         let is_named = |meta: &Meta| meta.name == name.name && meta.namespace == name.namespace;
         let fleets = fleets.filter(|fleet| is_named(&fleet.meta));
         let broken = || Some(format!("the watch of GameServers is broken: {}", watch.failure()?));
-        let stale = self.stale().or_else(broken).or_else(|| reach.trouble());
+        let stale = self.stale().or_else(broken).or_else(|| api_gaps.trouble());
         let (nodes, sets) = (rules.nodes_unknown(), rules.sets_unknown());
         let context = RuleContext {
             rule,
@@ -175,7 +175,7 @@ impl Upkeep {
             nodes: &book.nodes,
             fleet: fleets.first().map(|fleet| &**fleet),
             stale: stale.as_deref(),
-            gaps: watch.gaps() + reach.gaps(),
+            gaps: watch.gaps() + api_gaps.gaps(),
             nodes_unknown: nodes.as_deref(),
             builds_unknown: sets.as_deref(),
         };

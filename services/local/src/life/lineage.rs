@@ -28,10 +28,10 @@ pub(super) struct Lineage {
 
 struct Search {
     began: Instant,
-    found: Vec<Found>,
+    found: Vec<Descendant>,
 }
 
-struct Found {
+struct Descendant {
     pid: u32,
     group: Option<u32>,
     mark: Option<Mark>,
@@ -57,7 +57,7 @@ impl Lineage {
             let found = spawn_blocking(move || search(run)).await.unwrap_or_default();
             *latest = Search { began, found };
         }
-        let is_kin = |found: &&Found| found.group == Some(group) || found.mark == Some(mark);
+        let is_kin = |found: &&Descendant| found.group == Some(group) || found.mark == Some(mark);
         latest.found.iter().filter(is_kin).map(|found| found.pid).collect()
     }
 
@@ -92,7 +92,7 @@ fn variable(run: u64) -> String {
 }
 
 /// Every process but the zombies, which in a container may never be reaped.
-fn search(run: u64) -> Vec<Found> {
+fn search(run: u64) -> Vec<Descendant> {
     let Ok(mut system) = System::new() else { return Vec::new() };
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
@@ -101,6 +101,6 @@ fn search(run: u64) -> Vec<Found> {
     Vec::from_iter(living.map(|process| {
         let (pid, mut entries) = (process.pid().as_u32(), process.environ().iter());
         let mark = entries.find_map(|entry| entry.to_str()?.strip_prefix(&start)?.parse().ok());
-        Found { pid, group: signals::group_of(pid), mark }
+        Descendant { pid, group: signals::group_of(pid), mark }
     }))
 }

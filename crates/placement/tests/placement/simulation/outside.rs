@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_placement::{Found, Miss, Outlook, Record, Released, Said};
+use muster_placement::{Growth, KeyThere, Miss, Record, Released, Said};
 
 pub type Key = usize;
 
@@ -16,10 +16,7 @@ pub struct Region {
 
 impl Region {
     pub fn miss(&self) -> Miss {
-        Miss {
-            outlook: if self.can_grow { Outlook::Grows } else { Outlook::Capped },
-            start_up: None,
-        }
+        Miss { growth: if self.can_grow { Growth::Grows } else { Growth::Capped }, start_up: None }
     }
 
     pub fn allocate(&mut self, key: Key) -> Said {
@@ -33,11 +30,11 @@ impl Region {
         }
     }
 
-    pub fn find(&self, key: Key) -> Found {
+    pub fn find(&self, key: Key) -> KeyThere {
         match (self.grants.contains(&key), self.released.contains(&key)) {
-            (true, _) => Found::Allocated,
-            (_, true) => Found::Released,
-            _ => Found::Nothing,
+            (true, _) => KeyThere::Allocated,
+            (_, true) => KeyThere::Released,
+            _ => KeyThere::Nothing,
         }
     }
 

@@ -46,7 +46,7 @@ impl World {
             Effect::Find { stop, is_expected: false }
                 if self.sabotage == Some(Sabotage::NoRecordMeansNew) =>
             {
-                self.after(1, move |world| world.step(id, Event::Found(stop, Found::Nothing)));
+                self.after(1, move |world| world.step(id, Event::Found(stop, KeyThere::Nothing)));
             }
             Effect::Find { stop, .. } => {
                 let region = region_of(&self.cluster(id, stop));
@@ -58,7 +58,7 @@ impl World {
                         if let Some(attempt) = world.attempts.get_mut(&id) {
                             attempt.unreached[region] |= found.is_none();
                         }
-                        world.step(id, Event::Found(stop, found.unwrap_or(Found::Unreached)));
+                        world.step(id, Event::Found(stop, found.unwrap_or(KeyThere::Unreached)));
                     },
                 );
             }

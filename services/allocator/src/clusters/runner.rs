@@ -11,12 +11,12 @@ use futures_util::{FutureExt, future::BoxFuture};
 use muster_desk::KeyStatus;
 use muster_model::{EndReason, SPILLED_FROM, Text};
 use muster_placement::{
-    Ask, Cluster, Effect, Event, Found, Plan, Record, Said, StopId, Takes, Trip, Verdict, route,
+    Ask, Cluster, Effect, Event, KeyThere, Plan, Record, Said, StopId, Takes, Trip, Verdict, route,
 };
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
-use super::{Clusters, leftovers, memory, metrics, reach::Reach, refusal};
+use super::{Clusters, destination::Destination, leftovers, memory, metrics, refusal};
 use crate::{
     call::{Call, Granted, LookedUp, Placed},
     keys::Key,
@@ -24,7 +24,7 @@ use crate::{
     spans::Span,
 };
 
-struct Journey<'a> {
+struct TripRunner<'a> {
     clusters: &'a Arc<Clusters>,
     span: &'a Span,
     /// It has a key: the caller's, or one made for it.
@@ -35,7 +35,7 @@ struct Journey<'a> {
     recalled_on: Option<u64>,
     started: Instant,
     trip: Trip,
-    reaches: Vec<Reach>,
+    destinations: Vec<Destination>,
     /// What each cluster last gave or showed.
     answers: Vec<Option<Result<Granted, Failure>>>,
     calls: Vec<(Line, BoxFuture<'static, News>)>,
@@ -59,10 +59,10 @@ impl Clusters {
         closed: &CancellationToken,
     ) -> Result<Granted, Failure> {
         let clusters = self.clusters_for(call)?;
-        let mut journey = Journey::new(self, call, &clusters);
+        let mut runner = TripRunner::new(self, call, &clusters);
         let (mut event, mut is_closed, mut waiting) = (Event::Start, false, None);
         let verdict = 'trip: loop {
-            for effect in journey.trip.step(event, Instant::now()) {
+            for effect in runner.trip.step(event, Instant::now()) {
                 let waits = matches!(
                     effect,
                     Effect::AwaitRoom { .. } | Effect::Ask(Ask { wait_until: Some(_), .. })
@@ -75,29 +75,29 @@ impl Clusters {
                     };
                     waiting = Some(self.waiters.try_acquire().map_err(full)?);
                 }
-                if let Some(verdict) = journey.carry_out(effect) {
+                if let Some(verdict) = runner.carry_out(effect) {
                     break 'trip verdict;
                 }
             }
-            let tick = journey.trip.next_tick();
+            let tick = runner.trip.next_tick();
             let tick = async {
                 if let Some(at) = tick { sleep_until(at.into()).await } else { pending().await }
             };
             event = tokio::select! {
-                event = journey.next_event() => event,
+                event = runner.next_event() => event,
                 () = tick => Event::Tick,
                 () = closed.cancelled(), if !is_closed && waiting.is_some() => Event::Close,
             };
             is_closed |= event == Event::Close;
         };
-        match journey.answer(verdict, &clusters) {
+        match runner.answer(verdict, &clusters) {
             Err(Failure::NoServer(_)) if is_closed => Err(Failure::Elsewhere),
             answer => answer,
         }
     }
 }
 
-impl<'a> Journey<'a> {
+impl<'a> TripRunner<'a> {
     fn new(clusters: &'a Arc<Clusters>, given: &'a Call, all: &[Cluster]) -> Self {
         let has_own_key = given.key.is_some() && !given.is_dry_run;
         let mut call = given.copy(Span::default());
@@ -106,11 +106,12 @@ impl<'a> Journey<'a> {
         let latencies = call.multi_cluster.as_ref().and_then(|asked| asked.latencies.as_ref());
         let may_rejoin = request.selectors.iter().any(|selector| request.is_rejoin(selector));
         let mut stops = route(all, latencies, may_rejoin, key);
-        let reaches = Vec::from_iter(stops.iter().map(|stop| clusters.reach(&stop.cluster)));
-        for (stop, reach) in
-            stops.iter_mut().zip(&reaches).filter(|(stop, _)| stop.takes == Takes::Matches)
+        let destinations =
+            Vec::from_iter(stops.iter().map(|stop| clusters.destination(&stop.cluster)));
+        for (stop, destination) in
+            stops.iter_mut().zip(&destinations).filter(|(stop, _)| stop.takes == Takes::Matches)
         {
-            stop.known_full = clusters.rooms.known_full(reach, &call);
+            stop.known_full = clusters.rooms.known_full(destination, &call);
         }
         let wait_until = call.wait_until.filter(|_| !call.is_dry_run);
         let plan =
@@ -125,7 +126,7 @@ impl<'a> Journey<'a> {
             recalled_on: None,
             started,
             trip,
-            reaches,
+            destinations,
             answers,
             calls,
         }
@@ -147,7 +148,7 @@ impl<'a> Journey<'a> {
         if let Event::Answered { stop, said: Said::Miss(miss), .. } = event
             && self.trip.stops()[stop].takes == Takes::Matches
         {
-            self.clusters.rooms.note_miss(&self.reaches[stop], &self.call, miss);
+            self.clusters.rooms.note_miss(&self.destinations[stop], &self.call, miss);
         }
         event
     }
@@ -168,17 +169,19 @@ impl<'a> Journey<'a> {
                 let call =
                     Call { wait_until: (!is_expected).then(Instant::now), seen: None, ..call };
                 // What is found after its own ask is that ask's grant.
-                let (reach, is_replay) =
-                    (self.reaches[stop].clone(), self.trip.said(stop).is_none());
+                let (destination, is_replay) =
+                    (self.destinations[stop].clone(), self.trip.said(stop).is_none());
                 self.start(Line::Find(stop), async move {
-                    let (found, answer) = finding(reach.look_up(call).await, is_replay);
+                    let (found, answer) = finding(destination.look_up(call).await, is_replay);
                     (Event::Found(stop, found), answer)
                 });
             }
             Effect::Ask(ask) => self.ask(ask, call),
             Effect::AwaitRoom { stop, known, wants_room } => {
-                let (rooms, reach) = (self.clusters.rooms.clone(), self.reaches[stop].clone());
-                let waited = rooms.wait(reach, self.call.clone(), self.started, known, wants_room);
+                let (rooms, destination) =
+                    (self.clusters.rooms.clone(), self.destinations[stop].clone());
+                let waited =
+                    rooms.wait(destination, self.call.clone(), self.started, known, wants_room);
                 self.start(
                     Line::Room(stop),
                     waited.map(move |miss| (Event::Room(stop, miss), None)),
@@ -186,8 +189,8 @@ impl<'a> Journey<'a> {
             }
             Effect::CancelAsk(stop) => self.calls.retain(|(line, _)| *line != Line::Ask(stop)),
             Effect::CountDemand(stop) => {
-                let reach = self.reaches[stop].clone();
-                tokio::spawn(async move { reach.room(call).await });
+                let destination = self.destinations[stop].clone();
+                tokio::spawn(async move { destination.room(call).await });
             }
             Effect::Done(verdict) => return Some(verdict),
         }
@@ -217,10 +220,11 @@ impl<'a> Journey<'a> {
             ..call
         };
         call.span.note("muster.cluster", self.name(stop));
-        let reach = self.reaches[stop].clone();
+        let destination = self.destinations[stop].clone();
         self.start(Line::Ask(stop), async move {
-            let (mut visit, mut is_unsure) = (metrics::Visit::start(&reach.policy), false);
-            let answer = reach.allocate(call, is_rejoin_only, &mut is_unsure).await;
+            let (mut visit, mut is_unsure) =
+                (metrics::TimedCall::start(&destination.policy), false);
+            let answer = destination.allocate(call, is_rejoin_only, &mut is_unsure).await;
             visit.end(&answer);
             let said = answer.as_ref().map_or_else(refusal::said, |_| Said::Granted);
             (Event::Answered { stop, said, is_unsure }, Some(answer))
@@ -272,12 +276,12 @@ impl<'a> Journey<'a> {
         let wanted = self.trip.wanted().filter(|wanted| is_new && *wanted != stop);
         if let Some(wanted) = wanted {
             let failure = self.answers[wanted].as_ref().and_then(|answer| answer.as_ref().err());
-            metrics::spill(&self.reaches[wanted].policy, &cluster, failure);
+            metrics::spill(&self.destinations[wanted].policy, &cluster, failure);
         }
         let ping = stops[stop].ping.map(|ping| ping.worst);
         ping.filter(|_| is_new)
             .into_iter()
-            .for_each(|ping| metrics::ping(&self.reaches[stop].policy, ping));
+            .for_each(|ping| metrics::ping(&self.destinations[stop].policy, ping));
         let placed =
             Placed { cluster, ping, wanted: wanted.map(|wanted| self.name(wanted).clone()) };
         Ok(Granted { placed: Some(Box::new(placed)), ..granted })
@@ -285,13 +289,15 @@ impl<'a> Journey<'a> {
 }
 
 /// However it ends, and even if its caller has left.
-impl Drop for Journey<'_> {
+impl Drop for TripRunner<'_> {
     fn drop(&mut self) {
         self.calls.clear();
         for (stop, doubt) in self.trip.leftovers().filter(|_| !self.call.is_dry_run) {
             match self.has_own_key {
-                true => leftovers::leave(&self.reaches[stop], doubt, &self.call),
-                false => leftovers::clean_up(self.reaches[stop].clone(), doubt, self.call.clone()),
+                true => leftovers::leave(&self.destinations[stop], doubt, &self.call),
+                false => {
+                    leftovers::clean_up(self.destinations[stop].clone(), doubt, self.call.clone())
+                }
             }
         }
     }
@@ -300,23 +306,23 @@ impl Drop for Journey<'_> {
 fn finding(
     found: Result<Option<LookedUp>, Failure>,
     is_replay: bool,
-) -> (Found, Option<Result<Granted, Failure>>) {
+) -> (KeyThere, Option<Result<Granted, Failure>>) {
     let LookedUp { status, source, .. } = match found {
         Ok(Some(found)) => found,
-        Ok(None) => return (Found::Unsupported, None),
-        Err(invalid @ Failure::Invalid(_)) => return (Found::Invalid, Some(Err(invalid))),
-        Err(failure) => return (Found::Unreached, Some(Err(failure))),
+        Ok(None) => return (KeyThere::Unsupported, None),
+        Err(invalid @ Failure::Invalid(_)) => return (KeyThere::Invalid, Some(Err(invalid))),
+        Err(failure) => return (KeyThere::Unreached, Some(Err(failure))),
     };
     match status {
         KeyStatus::Allocated(server) => {
             let fleet = server.fleet().filter(|_| source.is_none()).cloned();
             (
-                Found::Allocated,
+                KeyThere::Allocated,
                 Some(Ok(Granted { is_replay, fleet, ..Granted::of(server, source) })),
             )
         }
-        KeyStatus::Waiting => (Found::Waiting, None),
-        KeyStatus::Ended { reason: EndReason::Released, .. } => (Found::Released, None),
-        KeyStatus::Ended { .. } | KeyStatus::Unknown => (Found::Nothing, None),
+        KeyStatus::Waiting => (KeyThere::Waiting, None),
+        KeyStatus::Ended { reason: EndReason::Released, .. } => (KeyThere::Released, None),
+        KeyStatus::Ended { .. } | KeyStatus::Unknown => (KeyThere::Nothing, None),
     }
 }

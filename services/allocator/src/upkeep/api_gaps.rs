@@ -13,7 +13,7 @@ const PROBE_EVERY: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_millis(2500);
 
 #[derive(Default)]
-pub(super) struct Reach(Mutex<Heard>);
+pub(super) struct ApiGaps(Mutex<Heard>);
 
 #[derive(Default)]
 struct Heard {
@@ -22,7 +22,7 @@ struct Heard {
     gaps: u64,
 }
 
-impl Reach {
+impl ApiGaps {
     /// Reads a server that need not exist, for as long as it is polled.
     pub async fn probe(&self, servers: &dyn Servers, rules: &Rules) {
         let needs_probe =

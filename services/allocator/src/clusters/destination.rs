@@ -14,13 +14,13 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub(super) struct Reach {
+pub(super) struct Destination {
     pub policy: Arc<ClusterPolicy>,
     pub replicas: Arc<Replicas>,
     pub remote: Option<Arc<Remote>>,
 }
 
-impl Reach {
+impl Destination {
     /// `is_unsure` is set while some call has had no answer.
     pub async fn allocate(
         &self,
