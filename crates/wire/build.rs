@@ -2,6 +2,8 @@ use std::{env, error::Error, fs, path::Path};
 
 use prost::Message;
 
+const REPLY: &str = ".allocation.AllocationResponse";
+
 fn main() -> Result<(), Box<dyn Error>> {
     let folder = "../../proto";
     println!("cargo::rerun-if-changed={folder}");
@@ -13,7 +15,19 @@ fn main() -> Result<(), Box<dyn Error>> {
     for (descriptor, files) in protocols {
         let files = protox::compile(files, [folder])?;
         fs::write(Path::new(&out).join(descriptor), files.encode_to_vec())?;
-        tonic_prost_build::configure().btree_map(".").compile_fds(files)?;
+        let mut build = tonic_prost_build::configure().btree_map(".");
+        // A grant is written without reflection, which would take longer than to decide it.
+        build = build.message_attribute(
+            REPLY,
+            r#"#[derive(serde::Serialize)] #[serde(rename_all = "camelCase")]"#,
+        );
+        for field in ["CounterStatus.count", "CounterStatus.capacity", "ListStatus.capacity"] {
+            build = build.field_attribute(
+                format!("{REPLY}.{field}"),
+                r#"#[serde(serialize_with = "crate::json::int64")]"#,
+            );
+        }
+        build.compile_fds(files)?;
     }
     Ok(())
 }

@@ -142,6 +142,9 @@ impl Desk {
                 self.gathering.get_or_insert_with(|| (from, BTreeMap::new())).0 = from;
             }
             Event::PassOn => {
+                let gathered =
+                    self.gathering.take().into_iter().flat_map(|(_, all)| all.into_values());
+                agenda.add_all(gathered.map(|ticket| Next::refuse(ticket, Refusal::Elsewhere)));
                 agenda.add_all(waiters.send_away(now));
                 agenda.add_all(lookups.send_away(keys, lanes, at.now));
             }

@@ -47,6 +47,8 @@ struct Fields {
     refusals: Refusals,
     /// The servers that it was granted and could not be told of.
     silences: u8,
+    /// The stand-in keys of those grants.
+    former_keys: Vec<KeyHash>,
 }
 
 /// Where a ticket stands among those that want one server. The least goes first.
@@ -165,6 +167,7 @@ impl Ticket {
             losses: 0,
             refusals: Refusals::None,
             silences: 0,
+            former_keys: Vec::new(),
             order,
         }))
     }
@@ -367,8 +370,14 @@ impl Ticket {
     /// Its grant has gone before it could be told. Returns how often that has happened.
     pub fn note_silence(&mut self, now: Instant) -> u8 {
         self.start_afresh(now);
-        (self.0.stand_in_key, self.0.key_stage) = (None, KeyStage::New);
+        self.0.former_keys.extend(self.0.stand_in_key.take().map(|key| key.hash));
+        self.0.key_stage = KeyStage::New;
         self.0.silences += 1;
         self.0.silences
+    }
+
+    /// A restore of etcd can bring back a grant that was taken back from it.
+    pub fn is_still_on(&self, server: &Server) -> bool {
+        self.0.former_keys.iter().any(|key| server.grant_of(*key).is_some())
     }
 }

@@ -63,6 +63,13 @@ impl<M: Json> Serialize for Full<'_, M> {
     }
 }
 
+pub(crate) fn int64<S: Serializer>(number: &Option<i64>, to: S) -> Result<S::Ok, S::Error> {
+    match number {
+        Some(number) => to.collect_str(number),
+        None => to.serialize_none(),
+    }
+}
+
 /// Reads a message, ignoring unknown fields.
 pub fn read<M: Json>(value: &Value) -> Result<M, Problem> {
     let mut track = serde_path_to_error::Track::new();

@@ -86,3 +86,29 @@ pub fn server_of(reply: AllocationResponse) -> Server {
     let meta = Meta { name: reply.game_server_name.into(), labels, annotations, ..Meta::default() };
     Server { meta, status, ..Server::default() }
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_model::Map;
+
+    use super::*;
+
+    #[test]
+    fn the_derived_json_of_a_grant_is_protobufs() {
+        let mut server = Server::default();
+        server.meta.name = "a\"b".into();
+        server.meta.labels = [("k", "v")].into_iter().collect();
+        server.status.ports = [Port { name: "game".into(), port: 7 }].into_iter().collect();
+        server.status.addresses =
+            [Address { kind: "ExternalIP".into(), address: "::1".into() }].into_iter().collect();
+        server.status.counters = Map::from_iter([("c", Counter { count: 0, capacity: i64::MAX })]);
+        server.status.lists = Map::from_iter([(
+            "l",
+            List { capacity: 2, values: ["é".into()].into_iter().collect() },
+        )]);
+        for grant in [reply(&server, None), reply(&Server::default(), Some("far"))] {
+            let by_reflection = serde_json::to_string(&crate::json::Full(&grant)).unwrap();
+            assert_eq!(serde_json::to_string(&grant).unwrap(), by_reflection);
+        }
+    }
+}

@@ -204,8 +204,12 @@ impl Acknowledgements {
         let (Awaited { ticket, id, .. }, now) = (awaited, at.instant());
         let Some(server) = lanes.confirmed(&id.server).filter(|server| id.is_on(server)).cloned()
         else {
-            // After a restore of etcd every server is withdrawn, and the list may bring this grant back.
-            return match keys.is_listing(&ticket.request().namespace) {
+            // After a restore of etcd every server is withdrawn. The list may bring this grant back or, if
+            // the list is older than the write, the watch may.
+            let is_behind = lanes
+                .confirmed(&id.server)
+                .is_some_and(|known| known.meta.version <= awaited.grant.server.meta.version);
+            return match is_behind || keys.is_listing(&ticket.request().namespace) {
                 true if now < awaited.ends => Finding::Pending,
                 true => Finding::Over(End::GiveUp),
                 false => Finding::Over(End::Gone),

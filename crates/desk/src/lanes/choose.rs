@@ -139,7 +139,7 @@ impl Lanes {
     pub(super) fn has_room_for(&self, ticket: &Ticket, server: &Server, now: Now) -> bool {
         server.ledger.is_none()
             || (ticket.key().is_none() && self.acknowledge_for(server).is_none())
-            || server.has_room_for_a_key(now.time)
+            || (server.has_room_for_a_key(now.time) && !ticket.is_still_on(server))
     }
 
     /// The first of one selector's candidates that can be written soon. If all are busy, it is the

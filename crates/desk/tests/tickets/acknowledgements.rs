@@ -187,14 +187,21 @@ fn a_caller_with_a_deadline_is_told_in_time_that_nothing_is_allocated() {
 
 #[test]
 fn a_seat_that_a_restore_brings_back_is_not_taken_again() {
-    let mut bench = proven(&["a"]);
-    let ticket = bench.ask(seat());
-    bench.commit_all();
-    let stored = bench.stored("a");
-    bench.step(Event::Listing("".into()));
-    bench.step(Event::Gone("a".into()));
-    bench.see(stored);
-    bench.step(Event::Listed("".into(), muster_model::Version(bench.version)));
-    load(&mut bench, "a");
-    assert_eq!((bench.told([ticket]), bench.calls.len()), (["a:1"], 0));
+    for is_listed_before_the_write in [false, true] {
+        let mut bench = proven(&["a"]);
+        let before = bench.stored("a");
+        let ticket = bench.ask(seat());
+        bench.commit_all();
+        let after = bench.stored("a");
+        let listed = if is_listed_before_the_write { before } else { after.clone() };
+        let version = listed.meta.version;
+        bench.step(Event::Listing("".into()));
+        bench.step(Event::Gone("a".into()));
+        bench.step(Event::Seen(listed.into()));
+        bench.step(Event::Listed("".into(), version));
+        assert_eq!(bench.calls.len(), 0);
+        bench.see(after);
+        load(&mut bench, "a");
+        assert_eq!((bench.told([ticket]), bench.calls.len()), (["a:1"], 0));
+    }
 }

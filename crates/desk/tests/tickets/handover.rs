@@ -65,3 +65,12 @@ fn ends_are_known_to_the_next_for_the_rest_of_their_time() {
         (["Unhealthy a", "Released"], ["Unknown"])
     );
 }
+
+#[test]
+fn a_leader_that_gives_way_while_it_gathers_decides_nothing() {
+    let mut bench = Bench::with(&["a"]);
+    bench.step(Event::Decide { from: bench.now.instant + Duration::from_millis(150) });
+    let gathered = bench.wait(whole());
+    bench.step(Event::PassOn);
+    assert_eq!(bench.told([gathered]), ["Elsewhere"]);
+}

@@ -66,7 +66,7 @@ async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response
     visit.mark(match outcome {
         Ok(reply) => {
             let size = reply.size();
-            let encode = || serde_json::to_vec(&Full(&reply.message())).unwrap_or_default();
+            let encode = || serde_json::to_vec(&reply.message()).unwrap_or_default();
             json_response(visit.outbox.admit(size, encode).await)
         }
         Err(failure) => refusal(&visit.outbox, &failure, front.no_server_code).await,

@@ -29,8 +29,10 @@ impl World {
                 .is_some_and(|terms| rules::is_closed(server, terms, &shown))
         };
         for request in waiting.iter().take(2).chain(waiting.last()) {
+            let added = &request.actions.lists[&"players".into()].add;
             if let Some(server) = shown.iter().find(|server| {
                 request.matches(server)
+                    && !added.iter().any(|player| players(server).contains(player))
                     && !is_closed(server)
                     && !desk.index().is_held_back_from(&server.meta.uid, request)
                     && !desk.is_held(&server.meta.uid)
