@@ -35,6 +35,8 @@ pub struct Desk {
     left: HashSet<TicketId>,
     /// After a hand-over, tickets gather until then, so that they keep the order which they had.
     gathering: Option<(Instant, BTreeMap<Place, Ticket>)>,
+    /// Another replica decides, so no ticket may pick here.
+    is_passing_on: bool,
     rng: fastrand::Rng,
     now: Now,
     sweep_at: Instant,
@@ -52,6 +54,7 @@ impl Desk {
             agenda: Agenda::default(),
             left: HashSet::default(),
             gathering: None,
+            is_passing_on: false,
             rng,
             now,
             sweep_at: now.instant,
@@ -135,13 +138,15 @@ impl Desk {
             }
             Event::Tick => self.tick(),
             Event::Endings(endings) => endings.into_iter().for_each(|one| keys.hear_of(one, now)),
-            Event::Decide { .. } if waiters.is_closed() => {}
+            Event::Decide { .. } if waiters.is_closed() => self.is_passing_on = false,
             Event::Decide { from } => {
+                self.is_passing_on = false;
                 waiters.open();
                 lookups.open();
                 self.gathering.get_or_insert_with(|| (from, BTreeMap::new())).0 = from;
             }
             Event::PassOn => {
+                self.is_passing_on = true;
                 let gathered =
                     self.gathering.take().into_iter().flat_map(|(_, all)| all.into_values());
                 agenda.add_all(gathered.map(|ticket| Next::refuse(ticket, Refusal::Elsewhere)));
@@ -228,6 +233,8 @@ impl Desk {
         };
         if let Some(refusal) = at.expiry(&ticket) {
             return agenda.add(Next::refuse(ticket, refusal));
+        } else if self.is_passing_on && !ticket.is_dry_run() {
+            return agenda.add(Next::refuse(ticket, Refusal::Elsewhere));
         }
         *ticket.searched_mut() = searched;
         let (unplaced, next) = lanes.place(ticket, offered, search, at);

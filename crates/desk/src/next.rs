@@ -1,19 +1,13 @@
 //! What a part says is to happen next, and the order in which the desk sees to it.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
-};
+use std::{collections::VecDeque, sync::Arc};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use muster_model::{KeyReceipt, Server, Uid, Version};
 use muster_selection::Silent;
 
-use crate::{
-    Answer, Effect, Grant, Refusal, TicketId,
-    ticket::{Place, Ticket},
-};
+use crate::{Answer, Effect, Grant, Refusal, TicketId, ticket::Ticket};
 
 pub(crate) enum Next {
     /// The ticket starts from the top: its key is checked, and it picks a server.
@@ -63,8 +57,7 @@ impl Next {
 #[derive(Default)]
 pub(crate) struct Agenda {
     news: VecDeque<News>,
-    /// The highest priority picks first, even if it was held up behind its key.
-    picks: BTreeMap<Place, Ticket>,
+    picks: VecDeque<Ticket>,
     offers: IndexSet<Uid, RandomState>,
     effects: Vec<Effect>,
 }
@@ -72,7 +65,14 @@ pub(crate) struct Agenda {
 impl Agenda {
     pub fn add(&mut self, next: Next) {
         match next {
-            Next::Pick(ticket) => _ = self.picks.insert(ticket.place(), ticket),
+            Next::Pick(ticket) => {
+                // One that was held up behind its key still goes before lower priorities.
+                let priority = ticket.request().priority;
+                let stays_ahead =
+                    |other: &Ticket| !other.allocates() || other.request().priority >= priority;
+                let position = self.picks.iter().rposition(stays_ahead).map_or(0, |last| last + 1);
+                self.picks.insert(position, ticket);
+            }
             Next::Offer(server) => _ = self.offers.insert(server),
             Next::Effect(Effect::WaitersChanged)
                 if matches!(self.effects.last(), Some(Effect::WaitersChanged)) => {}
@@ -90,7 +90,7 @@ impl Agenda {
     }
 
     pub fn take_pick(&mut self) -> Option<Ticket> {
-        self.picks.pop_first().map(|(_, ticket)| ticket)
+        self.picks.pop_front()
     }
 
     pub fn take_offer(&mut self) -> Option<Uid> {

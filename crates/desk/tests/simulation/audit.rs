@@ -26,7 +26,7 @@ pub struct Audit {
     pub tally: Tally,
     commits: BTreeMap<PartyId, Vec<Commit>>,
     /// The servers that rules have reclaimed, by Fleet.
-    reclaims: BTreeMap<Name, usize>,
+    reclaims: BTreeMap<Name, BTreeSet<Uid>>,
     /// The parties with no key that were told for certain that they got nothing.
     refused: BTreeMap<PartyId, Refusal>,
     /// The version at which a replica last listed the servers.
@@ -184,7 +184,7 @@ impl Audit {
             Action::FreeSeats(_) => "servers with seats freed",
         });
         if matches!(action, Action::ReclaimEmpty | Action::ReclaimOld) {
-            *self.reclaims.entry(stored.group()).or_default() += 1;
+            self.reclaims.entry(stored.group()).or_default().insert(stored.meta.uid.clone());
         }
         match action {
             Action::ReclaimOld => Ok(()),
@@ -199,7 +199,7 @@ impl Audit {
 
     /// How many servers of this one's Fleet have been reclaimed.
     pub fn reclaims_in(&self, server: &Server) -> usize {
-        self.reclaims.get(&server.group()).copied().unwrap_or(0)
+        self.reclaims.get(&server.group()).map_or(0, BTreeSet::len)
     }
 
     fn check_shutdown(&self, stored: &Server) -> Checked {
@@ -349,6 +349,10 @@ impl Audit {
 
     /// The store is about to go back to the backup.
     pub fn restore(&mut self, store: &Store, backup: &Store) {
+        // A reclaim that it undoes has not happened.
+        let is_back =
+            |uid: &Uid| backup.servers.get(uid).is_some_and(|server| server.is_allocatable());
+        self.reclaims.values_mut().for_each(|servers| servers.retain(|uid| !is_back(uid)));
         for (id, commits) in &mut self.commits {
             for commit in commits {
                 let is_in = |store: &Store| {
