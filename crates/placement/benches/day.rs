@@ -78,8 +78,9 @@ impl Day {
                         events.push_back(Event::Answered { stop, said, is_unsure: false });
                     }
                     Effect::CancelAsk(_) => party.waits_in = None,
-                    Effect::Find { stop, .. } => events
-                        .push_back(Event::Found(stop, KeyThere::Nothing { has_other_keys: true })),
+                    Effect::Find { stop, .. } => {
+                        events.push_back(Event::Found(stop, KeyThere::Nothing))
+                    }
                     Effect::Done(Verdict::Granted(stop)) => {
                         self.pings.push(PINGS[party.home][region_of(party, stop)]);
                         self.waited += now - party.since;
@@ -147,10 +148,9 @@ fn run(name: &str, has_pings: bool, wait: u64, good: Option<u32>) {
         for (home, pings) in PINGS.iter().enumerate() {
             let phase = TAU * (now as f64 / DAY as f64 - home as f64 / 3.0);
             if rng.f64() < PEAK_RATE * (0.6 - 0.4 * phase.cos()) {
-                let pings = NAMES
-                    .into_iter()
-                    .zip(pings)
-                    .map(|(name, ms)| (name.into(), Ping { worst: *ms, mean: *ms }));
+                let pings = NAMES.into_iter().zip(pings).map(|(name, ms)| {
+                    (name.into(), Ping { worst: *ms, mean: *ms, is_partial: false })
+                });
                 let latencies = Latencies { pings: pings.collect(), max: None, good };
                 let stops = route(&clusters, has_pings.then_some(&latencies), false, now);
                 let plan = Plan {

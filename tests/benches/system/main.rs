@@ -2,6 +2,7 @@
 //!
 //! After `cargo build --profile dist`, run
 //! `cargo bench --profile dist --bench system -- [NAME]...`, where each NAME is a module below.
+//! With none it runs all but `soak`, which takes an hour.
 
 mod allocation;
 mod autoscaler;
@@ -10,6 +11,7 @@ mod local;
 mod memory;
 mod page;
 mod regions;
+mod soak;
 mod surge;
 
 use std::time::Duration;
@@ -41,6 +43,9 @@ async fn main() {
     }
     if wanted("surge") {
         println!("{}", json!({"surge": surge::run().await}));
+    }
+    if chosen.iter().any(|chosen| chosen == "soak") {
+        println!("{}", json!({"soak": soak::run().await}));
     }
     if wanted("autoscaler") {
         println!("{}", json!({"autoscaler": autoscaler::run().await}));
