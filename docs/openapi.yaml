@@ -83,7 +83,8 @@ paths:
                 properties:
                   state: {type: string, enum: [Waiting, Allocated, Ended]}
                   server: {$ref: "#/components/schemas/Grant"}
-                  reason: {type: string, description: "Shutdown, Unhealthy, Ready, Released, Reclaimed or Deleted."}
+                  reason: {type: string, description: "Shutdown, Unhealthy, Ready, Reserved, Left, Released, Reclaimed or Deleted."}
+                  unreachable: {type: boolean, description: Whether the node of an Allocated server is dead.}
                   gameServerName: {type: string}
         "404": {description: This replica knows nothing of the key., content: *error}
         default: {description: As for an allocation. A retry is safe., content: *error}

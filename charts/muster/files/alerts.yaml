@@ -55,7 +55,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Callers of {{ $labels.namespace }}/{{ $labels.fleet }} are told of servers that have not acknowledged: {{ $labels.outcome }}."
-          action: Check that the Fleet's build sets the rule's annotation, and that the allocator's watch is well.
+          action: Check that the Fleet's game sets the rule's annotation, and that the allocator's watch is well.
       - alert: MusterServersSilent
         # One dead node silences a few grants, once.
         expr: sum by (namespace, fleet) (label_replace(increase(muster_allocator_acknowledgements_total{outcome="silent"}[2m]), "namespace", "$1", "exported_namespace", "(.+)")) > 0
@@ -64,6 +64,13 @@ groups:
         annotations:
           summary: "Games of {{ $labels.namespace }}/{{ $labels.fleet }} keep failing to acknowledge their grants."
           action: The allocator's log names each server and its node. If they are all over the cluster, the games need longer than the rule's `within`.
+      - alert: MusterBuildSilent
+        expr: label_replace(muster_allocator_silent_build, "namespace", "$1", "exported_namespace", "(.+)") == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Servers of build {{ $labels.build }} of {{ $labels.namespace }}/{{ $labels.fleet }} turn Ready, and do not acknowledge their grants."
+          action: Roll the Fleet back, and read the log of one of its games.
       - alert: MusterClusterDown
         expr: min by (namespace, cluster) (label_replace(muster_allocator_cluster_up, "namespace", "$1", "exported_namespace", "(.+)")) == 0
         for: 2m
@@ -140,7 +147,7 @@ groups:
           summary: "Abandoned servers of {{ $labels.namespace }}/{{ $labels.fleet }} are not being reclaimed."
           action: "`kubectl get fleetrules` gives the cause."
       - alert: MusterPlayersUnreported
-        expr: label_replace(muster_allocator_rule_servers{kind="emptied_together"}, "namespace", "$1", "exported_namespace", "(.+)") > 0
+        expr: label_replace(muster_allocator_rule_servers{kind="unreported"}, "namespace", "$1", "exported_namespace", "(.+)") > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} servers of {{ $labels.namespace }}/{{ $labels.fleet }} lost their players together, and are not being reclaimed."

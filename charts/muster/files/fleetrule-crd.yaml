@@ -219,6 +219,11 @@ spec:
               rule: "!has(self.drainingTaints) || self.drainingNodes != 'Use'"
           status:
             properties:
+              acknowledgedWith:
+                description: >-
+                  The annotation with which a game of the Fleet has acknowledged a grant. From
+                  then on, no silent server is granted.
+                type: string
               conditions:
                 items:
                   properties:
@@ -326,9 +331,27 @@ spec:
               retiredServers:
                 minimum: 0
                 type: integer
+              silentBuilds:
+                description: The builds whose last three servers did not acknowledge. They are granted last.
+                items:
+                  type: string
+                type: array
+              slowestAcknowledgementSeconds:
+                description: >-
+                  The longest that a game has lately taken to acknowledge, if that was over
+                  `within`.
+                minimum: 0
+                type: integer
               summary:
                 description: One line on what the rule is doing.
                 type: string
+              unreportedServers:
+                description: Those of them that have stayed empty for longer than the rule allows.
+                minimum: 0
+                type: integer
+              waitsLonger:
+                description: Whether games are being given longer than `within`.
+                type: boolean
             type: object
         required:
         - spec

@@ -59,7 +59,7 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   labels:
     {{- include "muster.componentLabels" (list $ $component) | nindent 4 }}
-{{- $rules := printf "%s\n- {apiGroups: [\"\"], resources: [events], verbs: [create]}\n- {apiGroups: [\"\"], resources: [pods], verbs: [get]}" (include (print "muster.rules." $component) $) }}
+{{- $rules := printf "%s\n- {apiGroups: [\"\"], resources: [events], verbs: [create, list]}\n- {apiGroups: [\"\"], resources: [pods], verbs: [get]}" (include (print "muster.rules." $component) $) }}
 {{- range $.Values.namespaces | default (list "") | uniq }}
 {{- include "muster.role" (dict "root" $ "name" (printf "%s-%s" $account $.Release.Namespace) "account" $account "rules" $rules "namespace" .) }}
 {{- end }}

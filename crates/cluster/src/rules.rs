@@ -166,7 +166,7 @@ fn terms(
     let fleets = fleets.filter(|fleet| rules.contains_key(&fleet.meta.full_name()));
     let fleets = BTreeMap::from_iter(fleets.iter().map(|fleet| (fleet.meta.full_name(), &**fleet)));
     let terms = |(name, rule): (&Name, &Arc<Rule>)| {
-        (name.clone(), FleetTerms::new(&rule.spec, fleets.get(name).copied(), &sets))
+        (name.clone(), FleetTerms::new(rule, fleets.get(name).copied(), &sets))
     };
     rules.iter().map(terms).collect()
 }

@@ -60,14 +60,15 @@ function newNode(name) {
   return { card, heading, grid, tiles: new Map(), isNear: false };
 }
 
-function drawNode({ name, isDraining, servers }) {
+function drawNode({ name, isDraining, isDead, servers }) {
   const node = nodes.get(name) ?? newNode(name);
   nodes.set(name, node);
   node.servers = servers;
-  node.card.classList.toggle("draining", isDraining);
+  node.card.classList.toggle("draining", isDraining || isDead);
+  const trouble = (isDead && "dead") || (isDraining && "draining");
   const allocated = servers.filter(([, state]) => state === "Allocated").length;
-  redraw(node.heading, [isDraining, allocated, servers.length], () => [
-    element("span", { class: "name" }, name || "No node yet", " ", isDraining && element("span", { class: "tag warning" }, "draining")),
+  redraw(node.heading, [trouble, allocated, servers.length], () => [
+    element("span", { class: "name" }, name || "No node yet", " ", trouble && element("span", { class: "tag warning" }, trouble)),
     element("span", { class: "quiet" }, `${number(allocated)} of ${number(servers.length)} Allocated`),
   ]);
   if (node.isNear) drawTiles(node);

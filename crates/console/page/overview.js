@@ -50,10 +50,14 @@ export function showAttention(overviews) {
 export function summary(fleet, { source, scalers: all, mayLackScalers }, history, isWide) {
   const scalers = all.filter((scaler) => scaler.namespace === fleet.namespace && scaler.fleet === fleet.name);
   const oldServers = fleet.builds.filter((build) => !build.isCurrent).reduce((sum, build) => sum + total(build.servers), 0);
-  const draining = Object.keys(fleet.drainingNodes).length;
+  const nodes = (all, state) => {
+    const count = Object.keys(all).length;
+    return count > 0 && `${count} ${state} ${count === 1 ? "node" : "nodes"}`;
+  };
   const tags = [
     oldServers > 0 && `${number(oldServers)} of old builds`,
-    draining > 0 && `${draining} draining ${draining === 1 ? "node" : "nodes"}`,
+    nodes(fleet.drainingNodes, "draining"),
+    nodes(fleet.deadNodes, "dead"),
     fleet.emptyServers > 0 && `${number(fleet.emptyServers)} empty`,
   ].filter(Boolean);
   const line = (heading, text) => element("p", {}, element("span", { class: "quiet" }, `${heading} `), text);

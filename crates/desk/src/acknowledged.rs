@@ -18,7 +18,7 @@ pub(crate) fn is_awaited(
 ) -> bool {
     grant.needs_acknowledgement
         && until(rule, server) < grant.time
-        && rule.is_some_and(|rule| grant.age(now.time) < rule.within() + 2 * SILENCE_LIMIT)
+        && rule.is_some_and(|rule| grant.age(now.time) < rule.patience() + 2 * SILENCE_LIMIT)
 }
 
 /// Whether a grant that was found silent may still be taken back.
@@ -29,6 +29,6 @@ pub(crate) fn is_still_silent(
     now: Now,
 ) -> bool {
     let both = rule.zip(server.grant_of(id.key));
-    both.is_some_and(|(rule, grant)| grant.age(now.time) < rule.within() + SILENCE_LIMIT)
+    both.is_some_and(|(rule, grant)| grant.age(now.time) < rule.patience() + SILENCE_LIMIT)
         && until(rule, server) < id.time
 }

@@ -82,7 +82,7 @@ impl Desk {
                 agenda.add_all(waiters.wake_shut_out(now.instant));
             } else if let Some(next) = lanes.start_next_write(
                 &|ticket| keys.is_free(ticket, now.instant),
-                &|server, rule| acknowledgements.record_of(server, rule),
+                &|server, terms| acknowledgements.record_of(server, terms),
                 Moment::new(now, left),
             ) {
                 agenda.add_all(next);
@@ -203,7 +203,7 @@ impl Desk {
                 old.as_deref(),
                 View { keys, lanes, at },
             )),
-            News::Silent(silent) => lanes.set_silent(silent),
+            News::SilentNodes(nodes) => lanes.set_silent_nodes(nodes),
             News::Wake(id) => {
                 agenda.add_all(waiters.wake(id, now));
                 agenda.add_all(acknowledgements.review(id, View { keys, lanes, at }));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_model::Backoff;
+use muster_model::{Backoff, rule::Acknowledge};
 
 /// How often tickets in lanes and behind keys are checked for having expired or left.
 pub const SWEEP_EVERY: Duration = Duration::from_millis(500);
@@ -72,6 +72,8 @@ pub const SILENT_NODE_LIFE: Duration = Duration::from_secs(90);
 /// Past its time to acknowledge, a grant may be taken back for this long. After twice as long, it
 /// counts as told.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+const _: () =
+    assert!(rising(&[Acknowledge::MOST_EXTRA.saturating_add(WRITERS_TURN), SILENCE_LIMIT]));
 /// How long a lookup of a key that is not known waits for the watch.
 pub const LOOKUP_GRACE: Duration = Duration::from_millis(250);
 

@@ -1,11 +1,13 @@
 //! What a part says is to happen next, and the order in which the desk sees to it.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::Arc,
+};
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use muster_model::{KeyReceipt, Server, Uid, Version};
-use muster_selection::Silent;
+use muster_model::{KeyReceipt, Server, Text, Uid, Version};
 
 use crate::{Answer, Effect, Grant, Refusal, TicketId, ticket::Ticket};
 
@@ -33,8 +35,8 @@ pub(crate) enum News {
     /// A server's committed state has changed, from this. It is sent only while a rule asks for
     /// acknowledgements.
     Changed(Uid, Option<Arc<Server>>),
-    /// These games have lately failed to acknowledge.
-    Silent(Silent),
+    /// Games on these have lately failed to acknowledge.
+    SilentNodes(BTreeSet<Text>),
     /// If the ticket is waiting, it has a reason to look again.
     Wake(TicketId),
 }

@@ -26,7 +26,7 @@ pub(crate) struct Crashes {
     pub count: usize,
     pub within: Duration,
     /// How one of them ended, if that is known.
-    pub end: Option<Text>,
+    pub end: Option<(Cause, Text)>,
 }
 
 impl Diagnosis {
@@ -57,6 +57,7 @@ impl Trouble {
         let (cause, words) = match pod {
             Pod::NoNode(_) => (Cause::NoNode, describe(pod)),
             Pod::NoImage { .. } => (Cause::ImagePull, describe(pod)),
+            Pod::Refused(_) => (Cause::PodRefused, describe(pod)),
             // One restart may be the usual race between a game and its sidecar.
             Pod::Exited(exit @ Exit { restarts: 2.., .. }) => {
                 let (build, restarts) = (of_build(server.build()), exit.restarts);
@@ -73,10 +74,11 @@ impl Crashes {
     fn trouble(&self) -> Trouble {
         let (count, build, within) =
             (self.count, of_build(self.build.as_ref()), brief(self.within));
-        let end = self.end.as_deref().unwrap_or("the game exits, or fails its health check");
+        let guess = (Cause::Crashing, "the game exits, or fails its health check".into());
+        let (cause, end) = self.end.clone().unwrap_or(guess);
         let words =
             format!("at least {count} servers{build} failed at start within {within}: {end}");
-        Trouble { cause: Cause::Crashing, words: cut(words) }
+        Trouble { cause, words: cut(words) }
     }
 }
 
@@ -84,17 +86,18 @@ fn of_build(build: Option<&Text>) -> String {
     build.map(|build| format!(" of build {build}")).unwrap_or_default()
 }
 
-pub(crate) fn describe_exit(Exit { container, code, why, .. }: &Exit) -> String {
+fn describe_exit(Exit { container, code, why, .. }: &Exit) -> String {
     let who = container.as_ref().map_or("the game".into(), |name| format!("init container {name}"));
     let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
     format!("{who} ended with exit code {code}{why}")
 }
 
-fn describe(pod: &Pod) -> String {
+pub(crate) fn describe(pod: &Pod) -> String {
     match pod {
         Pod::NoNode(why) => format!("no node can take the pod: {why}"),
         Pod::NoImage { image, why } => format!("the image {image} cannot be pulled: {why}"),
         Pod::Exited(exit) => describe_exit(exit),
+        Pod::Refused(why) => format!("the pod was refused: {why}"),
         Pod::Waiting(why) if why.is_empty() => "the pod has not started its containers".into(),
         Pod::Waiting(why) => format!("the pod has not started the game: {why}"),
         Pod::Running => "the pod is running, but the game never called Ready".into(),
@@ -106,7 +109,8 @@ pub fn why_stuck(state: State, pod: Option<&Pod>) -> Option<String> {
     let words = match (state, pod) {
         (State::Starting, Some(pod @ Pod::NoNode(_)))
         | (State::Scheduled, Some(pod))
-        | (State::Unhealthy, Some(pod @ Pod::Exited(_))) => return Some(cut(describe(pod))),
+        | (State::Unhealthy, Some(pod @ Pod::Exited(_)))
+        | (_, Some(pod @ Pod::Refused(_))) => return Some(cut(describe(pod))),
         (State::PortAllocation | State::Creating, _) => {
             "Agones' controller has not made a pod for it yet"
         }

@@ -6,6 +6,7 @@
 
 mod diagnosis;
 mod events;
+mod playability;
 mod start_times;
 mod starts;
 #[cfg(test)]
@@ -13,5 +14,6 @@ mod tests;
 
 pub use diagnosis::{Diagnosis, Trouble, why_stuck};
 pub use events::{Happened, ServerEvent, StartTime, Tracker};
+pub use playability::Playability;
 pub use start_times::StartTimes;
 pub use starts::Starts;

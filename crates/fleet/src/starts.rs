@@ -7,11 +7,11 @@ use std::{
 };
 
 use jiff::Timestamp;
-use muster_model::{Name, Pod, Server, State, Text, Uid};
+use muster_model::{Cause, Name, Pod, Server, State, Text, Uid};
 
 use crate::{
     Diagnosis, Happened, ServerEvent, StartTime, StartTimes,
-    diagnosis::{Crashes, describe_exit},
+    diagnosis::{Crashes, describe},
 };
 
 /// A younger pod has little to say.
@@ -51,7 +51,7 @@ struct FailedStart {
     is_certain: bool,
     is_read: bool,
     is_present: bool,
-    end: Option<Text>,
+    end: Option<(Cause, Text)>,
 }
 
 fn since(then: Timestamp, now: Timestamp) -> Duration {
@@ -85,6 +85,10 @@ impl Starts {
             _ if event.after.is_none() => {
                 let own = fleet.failures.iter_mut().filter(|one| one.server.meta.uid == *uid);
                 own.for_each(|failure| failure.is_present = false);
+            }
+            // Agones keeps it for a while, and an Event says why its pod was refused.
+            _ if server.is(State::Error) && server.status.reason.is_none() => {
+                fleet.starting.insert(place(server), server.clone());
             }
             Happened::Starting if state.is_before_ready() => {
                 fleet.starting.insert(place(server), server.clone());
@@ -144,15 +148,18 @@ impl Starts {
             fleet.pods.retain(|(read, _)| !is_its_own(read));
             fleet.pods.truncate(1);
             fleet.pods.insert(0, (server.clone(), pod));
-        } else if let Pod::Exited(exit) = pod
-            && let Some(failure) = fleet.failures.iter_mut().rfind(|one| is_its_own(&one.server))
+        } else if let Some(failure) = fleet.failures.iter_mut().rfind(|one| is_its_own(&one.server))
         {
             // The kubelet's time is cut to a whole second.
             let ended_first = |time| since(time, failure.time) >= Duration::from_secs(1);
-            if exit.time.is_none_or(ended_first) || failure.is_certain {
-                failure.is_certain = true;
-                failure.end = Some(describe_exit(&exit).into());
-            }
+            let cause = match &pod {
+                Pod::Refused(_) => Cause::PodRefused,
+                Pod::Exited(exit) if exit.time.is_none_or(ended_first) || failure.is_certain => {
+                    Cause::Crashing
+                }
+                _ => return,
+            };
+            (failure.is_certain, failure.end) = (true, Some((cause, describe(&pod).into())));
         }
     }
 
@@ -188,7 +195,7 @@ impl FleetStarts {
             is_certain: server.status.state == State::Unhealthy || server.status.reason.is_some(),
             is_read: false,
             is_present: true,
-            end: server.status.reason.clone(),
+            end: server.status.reason.clone().map(|why| (Cause::Crashing, why)),
         });
     }
 

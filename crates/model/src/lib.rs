@@ -74,6 +74,10 @@ pub const ALLOCATED_BY: &str = "muster.dev/allocated-by";
 
 /// The annotation of a server that a rule has shut down, with `empty` or `old`.
 pub const RECLAIMED: &str = "muster.dev/reclaimed";
+/// The annotation with the time of a server's last grant that its game did not acknowledge in time.
+pub const SILENT: &str = "muster.dev/silent";
+/// The annotation that tells a game since when its node has been draining.
+pub const DRAINING: &str = "muster.dev/draining";
 
 /// The SDK puts this before the key of each annotation that a game sets.
 pub const SDK_PREFIX: &str = "agones.dev/sdk-";

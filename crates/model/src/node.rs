@@ -18,14 +18,12 @@ pub struct Node {
     pub taints: Vec<Text>,
 }
 
-/// What a rule makes of a node. The lesser is granted first.
+/// What a rule makes of a node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NodeState {
     #[default]
     Fine,
     Draining,
-    /// A game on it has lately failed to acknowledge a grant.
-    Silent,
     /// Not Ready, or deleted.
     Dead,
 }
@@ -59,6 +57,10 @@ impl Nodes {
 
     pub fn get(&self, name: &Text) -> Option<&Node> {
         self.by_name.get(name).map(|node| &**node)
+    }
+
+    pub fn troubled(&self) -> impl Iterator<Item = &Text> {
+        self.by_name.iter().filter(|(_, node)| node.is_troubled()).map(|(name, _)| name)
     }
 
     pub fn is_dead(&self, name: &Text) -> bool {

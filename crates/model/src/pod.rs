@@ -28,6 +28,8 @@ pub enum Pod {
         why: Text,
     },
     Exited(Exit),
+    /// With the words of the API server or the kubelet.
+    Refused(Text),
     /// With the kubelet's words, if it has any.
     Waiting(Text),
     Running,
@@ -55,6 +57,8 @@ struct Stored {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
+    reason: Text,
+    message: Text,
     #[serde(deserialize_with = "or_default")]
     conditions: Vec<Condition>,
     #[serde(deserialize_with = "or_default")]
@@ -122,8 +126,20 @@ impl Container {
 
 impl From<Stored> for Pod {
     fn from(Stored { metadata, status }: Stored) -> Self {
-        let Status { conditions, init_container_statuses: inits, container_statuses: mains } =
-            status;
+        let Status {
+            reason,
+            message,
+            conditions,
+            init_container_statuses: inits,
+            container_statuses: mains,
+        } = status;
+        // The kubelet gives a whole pod a reason only when it turns it away or evicts it.
+        if !reason.is_empty()
+            && reason != "Evicted"
+            && mains.iter().all(|one| one.state.running.is_none())
+        {
+            return Self::Refused(Detail { reason, message, ..Detail::default() }.words());
+        }
         if let Some(refusal) =
             conditions.into_iter().find(|one| one.kind == "PodScheduled" && one.status == "False")
         {
@@ -165,6 +181,14 @@ mod tests {
             "containerStatuses": [logger, {"name": "game", "image": "game:1", "state": game}],
         });
         serde_json::from_value(json!({"metadata": metadata, "status": status})).unwrap()
+    }
+
+    #[test]
+    fn a_pod_that_its_node_turned_away_is_not_the_games_fault() {
+        let game = json!({"name": "game", "state": {"terminated": {"exitCode": 137}}});
+        let status = json!({"reason": "OutOfpods", "message": "Pod was rejected", "containerStatuses": [game]});
+        let pod: Pod = serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap();
+        assert_eq!(pod, Pod::Refused("OutOfpods: Pod was rejected".into()));
     }
 
     #[test]

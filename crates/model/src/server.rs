@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{
     ALLOCATED_BY, Allocation, BUILD_LABEL, Counter, EndReason, FLEET_LABEL, KeyHash, KeyReceipt,
     KeyedGrant, LAST_ALLOCATED, Ledger, List, Mark, Meta, Name, Object, Problem, RECLAIMED,
-    Receipts, SPILLED_FROM, State, Status, TallyKind, Text,
+    Receipts, SILENT, SPILLED_FROM, State, Status, TallyKind, Text,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,6 +43,11 @@ impl Server {
 
     pub fn build(&self) -> Option<&Text> {
         self.meta.labels.get(BUILD_LABEL)
+    }
+
+    /// Servers that are in no GameServerSet count as one build.
+    pub fn build_or_none(&self) -> Text {
+        self.build().cloned().unwrap_or(Text::new_static("none"))
     }
 
     /// It changes with each allocation, whoever makes it.
@@ -93,7 +98,8 @@ impl Server {
             State::Shutdown => Some(EndReason::Shutdown),
             State::Unhealthy | State::Error => Some(EndReason::Unhealthy),
             _ if self.meta.deleted.is_some() => Some(EndReason::Deleted),
-            State::RequestReady | State::Ready | State::Reserved => Some(EndReason::Ready),
+            State::RequestReady | State::Ready => Some(EndReason::Ready),
+            State::Reserved => Some(EndReason::Reserved),
             _ => None,
         }
     }
@@ -140,6 +146,11 @@ impl Server {
     pub fn match_began(&self) -> Option<i64> {
         let stamped = || Some(self.last_allocated()?.parse::<Timestamp>().ok()?.as_millisecond());
         self.own_allocation().map(|own| own.match_began).or_else(stamped)
+    }
+
+    /// The time of its last grant that was taken back for want of an acknowledgement, as `match_began` is.
+    pub fn silent_at(&self) -> Option<i64> {
+        Some(self.meta.annotations.get(SILENT)?.parse::<Timestamp>().ok()?.as_millisecond())
     }
 
     /// A key ends when its server stops being Allocated.

@@ -93,7 +93,7 @@ impl Adaptive {
         if reserved > 0 {
             let _ = write!(reason, " + {reserved} Reserved");
         }
-        wanted += situation.set_aside(&mut reason);
+        wanted += situation.set_aside(idle, &mut reason);
         self.explain(&mut reason, buffer, idle, forecast);
         if needed > most {
             reason += ", capped by maxBufferSize";

@@ -47,7 +47,7 @@ impl Buffer {
         } else {
             let _ = write!(reason, " + {free}");
         }
-        wanted += situation.set_aside(&mut reason);
+        wanted += situation.set_aside(free.amount + i128::from(waiting), &mut reason);
         if waiting > 0 {
             wanted += i128::from(waiting);
             let _ = write!(reason, " + {waiting} waiting");

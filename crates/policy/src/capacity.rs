@@ -72,10 +72,14 @@ impl Capacity {
         self.check(&new_server)?;
         let sums = situation.status.tally(self.kind, &self.key);
         let new = self.stock_of(&new_server);
-        let present = self.stock(situation, sums);
+        let mut present = self.stock(situation, sums);
         let buffer = self.headroom.beside(sums.allocated_count.max(0));
         let waiting = i128::from(situation.demand.seats(self.kind, &self.key).max(0));
         let wanted = buffer.amount + waiting + situation.held_back() * new.free.max(0);
+        let draining =
+            situation.servers.iter().filter(|s| situation.is_ready_and_draining(s)).count();
+        let unreplaced = (draining as i128 - ceil_div(wanted, new.free.max(1))).max(0);
+        present.free += unreplaced * new.free.max(0);
         let percent_of_nothing =
             matches!(self.headroom.size, Amount::Percent(_)) && sums.allocated_count <= 0;
 
@@ -84,12 +88,12 @@ impl Capacity {
             Target::at(
                 Bound::Min,
                 situation.protected().max(self.fewest(wanted))
-                    + situation.set_aside(&mut String::new()),
+                    + situation.set_aside(0, &mut String::new()),
             )
         } else if present.capacity < min || (present.free < wanted && present.capacity <= max) {
             self.grow(present, new, wanted)?
         } else {
-            self.shrink(situation, present, wanted)
+            self.shrink(situation, present, wanted, unreplaced)
         };
         // Free seats that a waiter could use would have served it. So it needs servers that are
         // not in use yet, however many seats are scattered over those that are.
@@ -219,7 +223,14 @@ impl Capacity {
     }
 
     /// Walks the servers in the order that Agones would remove them.
-    fn shrink(&self, situation: &Situation, mut left: Stock, wanted: i128) -> Target {
+    /// The seats of `unreplaced` Ready servers on draining nodes are counted as free.
+    fn shrink(
+        &self,
+        situation: &Situation,
+        mut left: Stock,
+        wanted: i128,
+        mut unreplaced: i128,
+    ) -> Target {
         let Headroom { min, max, .. } = self.headroom;
         let fewest = self.fewest(wanted);
         if left.free == wanted && left.capacity <= max {
@@ -232,10 +243,13 @@ impl Capacity {
             situation.servers.iter().copied().filter(|server| !self.is_written_off(server));
         for server in removal_order(situation.fleet, counted, situation.node_load) {
             let one = self.stock_of(server);
+            let was_unreplaced = unreplaced > 0 && situation.is_ready_and_draining(server);
+            unreplaced -= i128::from(was_unreplaced);
             let next = Stock {
                 servers: left.servers - 1,
                 capacity: left.capacity - one.capacity,
-                free: left.free - if situation.is_closing(server) { 0 } else { one.free },
+                free: left.free
+                    - if situation.is_closing(server) && !was_unreplaced { 0 } else { one.free },
             };
             let has_seats = server.tally(self.kind, &self.key).is_some();
             if has_seats && let Some(target) = self.stop_at(left, next, wanted) {

@@ -159,7 +159,10 @@ impl Policy {
                 },
             };
             match verdict {
-                Ok(verdict) => return Decision::Size(verdict, entry),
+                Ok(mut verdict) => {
+                    situation.keep_working_servers(&mut verdict);
+                    return Decision::Size(verdict, entry);
+                }
                 Err(why) => failure = Some(why),
             }
         }

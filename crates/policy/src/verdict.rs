@@ -1,7 +1,8 @@
 //! What a policy is asked, and what it says.
 
-use std::{fmt::Write, ops::RangeInclusive, time::Duration};
+use std::{collections::BTreeSet, fmt::Write, ops::RangeInclusive, time::Duration};
 
+use muster_fleet::Playability;
 use muster_forecast::{Basis, Forecast, Knowledge, Margin};
 use muster_model::{
     Fleet, FleetDemand, FleetStatus, Nodes, Server, State, Text,
@@ -133,27 +134,59 @@ impl Situation<'_> {
         i128::from(self.status.allocated_replicas) + i128::from(self.status.reserved_replicas)
     }
 
-    /// Whether the server's node is dead, or its match is to end without new players. Its free seats
-    /// are no buffer even while they can still be given, or nothing would take its place.
+    /// Whether the server cannot play or is being drained, or its match is to end without new players. Its
+    /// free seats are no buffer even while they can still be given, or nothing would take its place.
     pub(crate) fn is_closing(&self, server: &Server) -> bool {
         let is_old = |terms: &FleetTerms| {
             terms.builds == Builds::CurrentOnly && terms.is_old(server.build())
         };
         (server.is(State::Allocated) && self.terms.is_some_and(is_old))
-            || (server.is_allocatable() && self.nodes.is_dead(&server.status.node_name))
+            || (server.is_allocatable()
+                && !Playability::of(server, self.terms, self.nodes).is_buffer())
     }
 
-    /// The Ready servers that are no buffer, since they are on dead nodes or held back. The reason is
-    /// told of any.
-    pub(crate) fn set_aside(&self, reason: &mut String) -> i128 {
-        let dead = self.servers.iter().filter(|s| s.is(State::Ready) && self.is_closing(s)).count();
-        if dead > 0 {
-            let _ = write!(reason, " + {dead} on dead nodes");
+    /// A pod that tolerates a draining taint can start on such a node. So only as many of these are
+    /// replaced as the buffer has servers, or the Fleet would grow without end.
+    pub(crate) fn is_ready_and_draining(&self, server: &Server) -> bool {
+        server.is(State::Ready)
+            && Playability::of(server, self.terms, self.nodes) == Playability::Draining
+    }
+
+    /// The Ready servers that are no buffer, since they are on dead or draining nodes, or held back. The
+    /// reason is told of any. `buffer` is in servers.
+    pub(crate) fn set_aside(&self, buffer: i128, reason: &mut String) -> i128 {
+        let closing = self.servers.iter().filter(|s| s.is(State::Ready) && self.is_closing(s));
+        let (draining, dead): (Vec<&Server>, _) =
+            closing.partition(|s| self.is_ready_and_draining(s));
+        let parts = [
+            (dead.len() as i128, "on dead nodes"),
+            (buffer.min(draining.len() as i128), "on draining nodes"),
+            (self.held_back(), "held back"),
+        ];
+        for (count, what) in parts.iter().filter(|(count, _)| *count > 0) {
+            let _ = write!(reason, " + {count} {what}");
         }
-        if self.held_back() > 0 {
-            let _ = write!(reason, " + {} held back", self.held_back());
+        parts.iter().map(|(count, _)| count).sum()
+    }
+
+    /// While a build has no server that works and another has, the Fleet does not shrink. Agones would
+    /// take that out of the old build, which it never lets grow again.
+    pub(crate) fn keep_working_servers(&self, verdict: &mut Verdict) {
+        let size = self.fleet.replicas;
+        if verdict.replicas >= size || verdict.limit == Some(Bound::Max) {
+            return;
         }
-        dead as i128 + self.held_back()
+        let works = |server: &Server| server.is_allocatable() || server.is_protected();
+        let working =
+            BTreeSet::from_iter(self.servers.iter().filter(|s| works(s)).map(|s| s.build()));
+        let untried = self.servers.iter().filter(|s| s.is_live() && s.last_allocated().is_none());
+        let mut failing =
+            untried.filter_map(|s| s.build()).filter(|build| !working.contains(&Some(build)));
+        if let Some(build) = failing.next().filter(|_| !working.is_empty()) {
+            let _ =
+                write!(verdict.reason, "; keeping {size} until a server of build {build} is Ready");
+            (verdict.replicas, verdict.limit) = (size, None);
+        }
     }
 
     pub(crate) fn held_back(&self) -> i128 {

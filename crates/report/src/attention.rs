@@ -60,9 +60,8 @@ pub(crate) fn concerns(
     stuck: &[Flagged],
     abandoned: &[Flagged],
 ) -> Vec<Concern> {
-    let nodes = snapshot.node_states();
     let has_ready =
-        group.present().any(|s| s.is(State::Ready) && !nodes.is_dead(&s.status.node_name));
+        group.present().any(|s| s.is(State::Ready) && !group.unplayable.contains_key(&s.meta.uid));
     let urgency = if has_ready { Severity::Warning } else { Severity::Critical };
     let concern = |severity, title: String, detail: String, servers: &[Flagged]| {
         let mut servers = Vec::from_iter(servers.iter().map(|one| one.server.meta.name.clone()));
@@ -85,6 +84,7 @@ pub(crate) fn concerns(
             }
             (_, Some(Cause::ImagePull)) => "An image cannot be pulled".into(),
             (_, Some(Cause::NoNode)) => "No node has room for new servers".into(),
+            (_, Some(Cause::PodRefused)) => "New servers' pods are refused".into(),
             (_, Some(Cause::Crashing)) => "New servers keep crashing".into(),
             _ => match stuck.iter().filter(|one| one.server.meta.deleted.is_none()).count() {
                 0 => "Servers have just failed, and been replaced".into(),
@@ -92,6 +92,38 @@ pub(crate) fn concerns(
             },
         };
         found.push(Concern { cause, ..concern(urgency, title, why.clone(), stuck) });
+    }
+    let unplayable = group
+        .present()
+        .filter_map(|server| Some(Flagged { server, why: group.why_unplayable(server)? }));
+    let (dead, silent): (Vec<_>, Vec<_>) =
+        unplayable.partition(|one| group.dead_nodes.contains(&one.server.status.node_name));
+    for (flagged, what) in [(dead, "on a dead node"), (silent, "silent")] {
+        if let Some(Flagged { server, why }) =
+            flagged.iter().min_by_key(|one| &one.server.meta.name)
+        {
+            let title = format!("{} {what}", count_is(flagged.len(), "server"));
+            found.push(concern(urgency, title, format!("{}: {why}", server.meta.name), &flagged));
+        }
+    }
+    let acknowledging = group.rule.as_ref().and_then(|rule| rule.status.condition("Acknowledging"));
+    match acknowledging.filter(|condition| condition.status == "False").cloned() {
+        Some(why) if why.reason == "SilentBuild" => {
+            let silent = concern(
+                Severity::Critical,
+                "A build does not acknowledge".into(),
+                why.message,
+                &[],
+            );
+            found.push(Concern { cause: Some(Cause::SilentBuild), ..silent });
+        }
+        Some(why) => found.push(concern(
+            Severity::Warning,
+            "Games are slow to acknowledge".into(),
+            why.message,
+            &[],
+        )),
+        None => {}
     }
     for ceiling in snapshot.ceilings.iter().filter(|ceiling| ceiling.fleet == group.name) {
         let Some(size) = ceiling.reached(group.fleet) else { continue };

@@ -28,6 +28,8 @@ pub struct Description {
     pub is_old_build: bool,
     pub node: Text,
     pub is_node_draining: bool,
+    #[serde(default)]
+    pub is_node_dead: bool,
     pub address: Text,
     pub ports: Vec<Port>,
     pub counters: Map<Counter>,
@@ -87,8 +89,10 @@ impl Snapshot {
         let crashes = group.trouble().filter(|one| is_down && one.cause == Cause::Crashing);
         let own = status.reason.as_ref().map(Text::to_string).or(group.why_stuck_with(server, pod));
         let ended = self.ended.get(&meta.uid).map(Ended::ending);
-        let trouble =
-            own.or(crashes.map(|one| one.words)).or_else(|| why_abandoned(&group, server));
+        let trouble = own
+            .or(crashes.map(|one| one.words))
+            .or_else(|| group.why_unplayable(server))
+            .or_else(|| why_abandoned(&group, server));
         let is_there = self.servers.iter().any(|other| other.meta.uid == meta.uid);
         let rule = group
             .rule
@@ -108,6 +112,7 @@ impl Snapshot {
             is_old_build: group.is_old(server),
             node: status.node_name.clone(),
             is_node_draining: group.draining_nodes.contains(&status.node_name),
+            is_node_dead: group.dead_nodes.contains(&status.node_name),
             address: status.address.clone(),
             ports: status.ports.to_vec(),
             counters: status.counters.clone(),
@@ -147,7 +152,8 @@ impl Description {
             add("Build", marked(build, true, if self.is_old_build { "old" } else { "current" }));
         }
         let node = if self.node.is_empty() { "none yet" } else { &self.node };
-        add("Node", marked(node, self.is_node_draining, "draining"));
+        let trouble = if self.is_node_dead { "dead" } else { "draining" };
+        add("Node", marked(node, self.is_node_draining || self.is_node_dead, trouble));
         for Port { name, port } in &self.ports {
             add(format!("Port {name}").trim_end(), format!("{}:{port}", self.address));
         }

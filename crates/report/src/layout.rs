@@ -22,6 +22,7 @@ pub struct Layout {
 struct NodeRow {
     name: Text,
     is_draining: bool,
+    is_dead: bool,
     servers: Vec<Tile>,
 }
 
@@ -39,8 +40,9 @@ impl Snapshot {
             by_node.entry((node.len(), node)).or_default().push(server);
         }
         let tile = |server: &Server| {
-            let needs_attention =
-                group.why_stuck(server).is_some() || why_abandoned(&group, server).is_some();
+            let needs_attention = group.why_stuck(server).is_some()
+                || group.why_unplayable(server).is_some()
+                || why_abandoned(&group, server).is_some();
             let (name, is_old) = (server.meta.name.clone(), group.is_old(server));
             Tile(name, server.status.state, fill(server), is_old, needs_attention)
         };
@@ -54,6 +56,7 @@ impl Snapshot {
             layout.nodes.extend((!servers.is_empty()).then(|| NodeRow {
                 name: node.clone(),
                 is_draining: group.draining_nodes.contains(node),
+                is_dead: group.dead_nodes.contains(node),
                 servers: servers.into_iter().map(tile).collect(),
             }));
         }

@@ -24,4 +24,4 @@ pub use endings::{Ended, Ending, Endings};
 pub use layout::Layout;
 pub use search::Search;
 pub use snapshot::Snapshot;
-pub use status::{Report, States};
+pub use status::{FleetRow, Report, States};

@@ -8,10 +8,10 @@ use std::{
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use muster_fleet::{Diagnosis, StartTimes, Trouble, why_stuck};
+use muster_fleet::{Diagnosis, Playability, StartTimes, Trouble, why_stuck};
 use muster_model::{
     Fleet, Name, Node, NodeState, Nodes, Pod, Server, ServerSet, State, Text, Uid,
-    rule::{FleetTerms, Reclaim, Rule, RuleSpec, in_force},
+    rule::{FleetTerms, Reclaim, Rule, in_force},
     scaler::{AgonesScaler, Ceiling, Scaler},
 };
 
@@ -50,6 +50,9 @@ pub(crate) struct Group<'a> {
     pub servers: Vec<&'a Server>,
     pub current_build: Option<&'a Text>,
     pub draining_nodes: BTreeSet<&'a Text>,
+    pub dead_nodes: BTreeSet<&'a Text>,
+    /// Those that are Ready or Allocated, and take no new player.
+    pub unplayable: BTreeMap<&'a Uid, Playability>,
     /// The age at which a start counts as slow.
     pub slow_after: Duration,
     pub diagnosis: Option<&'a Diagnosis>,
@@ -125,19 +128,23 @@ impl Snapshot {
         nodes: &Nodes,
     ) -> Group<'a> {
         let fleet = self.fleets.iter().map(|fleet| &**fleet).find(|f| f.meta.full_name() == name);
-        let (rule, no_rule) = (rules.get(&name).cloned(), RuleSpec::default());
-        let spec = rule.as_ref().map_or(&no_rule, |rule| &rule.spec);
-        let terms = FleetTerms::new(spec, None, &[]);
+        let rule = rules.get(&name).cloned();
+        let terms = rule.as_ref().map(|rule| FleetTerms::new(rule, None, &[])).unwrap_or_default();
         let used = servers.iter().map(|server| &server.status.node_name);
+        let nodes_in =
+            |state| used.clone().filter(|node| terms.state_of(node, nodes) == state).collect();
+        let in_service = servers.iter().filter(|server| server.is_allocatable());
+        let judged = in_service
+            .map(|&server| (&server.meta.uid, Playability::of(server, Some(&terms), nodes)));
         let current_set =
             fleet.and_then(|fleet| self.sets.iter().find(|set| set.is_current(fleet)));
         let newest = || servers.iter().max_by_key(|server| server.meta.created)?.build();
         let current_build = current_set.map(|set| &set.meta.name).or_else(newest);
         let works = |server: &&Server| server.build() == current_build && server.is_allocatable();
         Group {
-            draining_nodes: used
-                .filter(|node| terms.state_of(node, nodes) != NodeState::Fine)
-                .collect(),
+            draining_nodes: nodes_in(NodeState::Draining),
+            dead_nodes: nodes_in(NodeState::Dead),
+            unplayable: judged.filter(|(_, playability)| !playability.can_play()).collect(),
             current_build_works: servers.iter().any(works),
             slow_after: self.start_times.slow_after(&name),
             diagnosis: self.diagnoses.get(&name),
@@ -159,6 +166,16 @@ impl<'a> Group<'a> {
 
     pub fn reclaim(&self) -> Option<&Reclaim> {
         self.rule.as_ref()?.spec.reclaim.as_ref()
+    }
+
+    /// Why a server that is in service needs attention.
+    pub fn why_unplayable(&self, server: &Server) -> Option<String> {
+        let node = &server.status.node_name;
+        if self.dead_nodes.contains(node) && (server.is_allocatable() || server.is_protected()) {
+            return Some(format!("its node {node} is dead"));
+        }
+        let why = "its game has stopped acknowledging, so it gets no new players until it does";
+        self.unplayable.contains_key(&server.meta.uid).then(|| why.into())
     }
 
     pub fn is_old(&self, server: &Server) -> bool {

@@ -57,6 +57,7 @@ pub struct FleetRow {
     pub builds: Vec<BuildRow>,
     /// Those that still have servers of the Fleet.
     pub draining_nodes: BTreeMap<Text, States>,
+    pub dead_nodes: BTreeMap<Text, States>,
     pub empty_servers: usize,
     /// What its FleetRule says that it is doing.
     pub rule: Option<String>,
@@ -99,6 +100,11 @@ impl Report {
             let its_abandoned = Vec::from_iter(group.present().filter_map(flag));
             attention.extend(concerns(snapshot, group, &its_stuck, &its_abandoned));
             stuck.extend(its_stuck);
+            stuck.extend(
+                group.present().filter_map(|server| {
+                    Some(Flagged { server, why: group.why_unplayable(server)? })
+                }),
+            );
             abandoned.extend(its_abandoned);
         }
         attention.extend(snapshot.rejected_edit.iter().map(|why| Concern {
@@ -155,6 +161,9 @@ impl FleetRow {
             servers,
             builds,
             draining_nodes: count_by(group.present(), draining_node),
+            dead_nodes: count_by(group.present(), |s| {
+                group.dead_nodes.get(&s.status.node_name).copied()
+            }),
             empty_servers: group.present().filter(|server| group.is_empty(server)).count(),
             rule: group.rule.as_ref().map(|rule| rule.status.summary.clone()),
         }

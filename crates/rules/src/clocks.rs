@@ -122,11 +122,6 @@ impl Clocks {
         let due = self.absent_since.iter().filter(|(_, since)| now.instant - **since >= period);
         due.map(|(value, _)| value).collect()
     }
-
-    /// Servers that are in no GameServerSet count as one build.
-    pub fn build(&self) -> Text {
-        self.server.build().cloned().unwrap_or(Text::new_static("none"))
-    }
 }
 
 /// Another allocator does not say whom its allocation was for, so it may be for anyone.

@@ -57,6 +57,11 @@ impl Emptied {
         self.is_silent || self.spared.contains(server)
     }
 
+    /// Whether it is one of those that emptied together.
+    pub fn has(&self, server: &Uid) -> bool {
+        self.spared.contains(server)
+    }
+
     pub fn count(&self) -> u32 {
         self.spared.len() as u32
     }

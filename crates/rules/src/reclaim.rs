@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeSet, mem, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use muster_model::{
     Now, Server, State, Text,
-    rule::{NextReclaim, Reclaim, Reclaims, Rule},
+    rule::{NextReclaim, Period, Reclaim, Reclaims, Rule},
 };
 
 use crate::{Action, RuleContext, RuleWrite, clocks::Clocks, emptied::Emptied, pace::Pace};
@@ -36,6 +36,7 @@ pub(crate) struct Reclaiming {
     pub rehearsed: Vec<RuleWrite>,
     pub empty: u32,
     pub emptied_together: u32,
+    pub unreported: u32,
     /// Those whose time is up, and that are spared.
     pub due_servers: u32,
     pub due_seats: u32,
@@ -64,7 +65,7 @@ impl Reclaimer {
 
     pub fn see(&mut self, old: Option<&Clocks>, new: &Clocks) {
         if self.shows_a_player(&new.server) {
-            self.reporting.insert(new.build());
+            self.reporting.insert(new.server.build_or_none());
             if old.is_some_and(|old| !self.shows_a_player(&old.server)) {
                 self.emptied.note_player();
             }
@@ -98,11 +99,14 @@ impl Reclaimer {
         for clocks in servers.iter_mut().filter(|clocks| clocks.server.is(State::Allocated)) {
             allocated += 1;
             found.empty += u32::from(clocks.empty_for(now).is_some());
+            found.unreported += u32::from(self.is_unreported(clocks, now));
             found.next.extend(self.next_reclaim(clocks, context));
             let Some((overdue, write)) = self.due(clocks, context, now) else { continue };
-            if write.action != Action::ReclaimOld && !self.reporting.contains(&clocks.build()) {
+            if write.action != Action::ReclaimOld
+                && !self.reporting.contains(&clocks.server.build_or_none())
+            {
                 found.spare(&write);
-                found.silent_builds.insert(clocks.build());
+                found.silent_builds.insert(clocks.server.build_or_none());
             } else if self.rule.dry_run {
                 found.spare(&write);
                 found.rehearsed.extend(is_news(clocks, write.action).then_some(write));
@@ -143,7 +147,8 @@ impl Reclaimer {
             self.reporting.extend(status.reporting_builds.iter().cloned());
         }
         if self.reporting.len() > MOST_BUILDS {
-            let live = BTreeSet::from_iter(servers.iter().map(|clocks| clocks.build()));
+            let live =
+                BTreeSet::from_iter(servers.iter().map(|clocks| clocks.server.build_or_none()));
             self.reporting.retain(|b| live.contains(b) || terms.current_builds.contains(b));
         }
         let occupied = servers.iter().filter(|clocks| self.shows_a_player(&clocks.server)).count();
@@ -154,6 +159,14 @@ impl Reclaimer {
     fn shows_a_player(&self, server: &Server) -> bool {
         let occupancy = self.rule.occupancy.as_ref().filter(|_| server.is(State::Allocated));
         occupancy.is_some_and(|occupancy| occupancy.shows_a_player(server) == Some(true))
+    }
+
+    /// Whether it is spared, and has been empty for longer than a match that has ended would linger.
+    fn is_unreported(&self, clocks: &Clocks, now: Now) -> bool {
+        let limit = self.rule.empty_for.or(self.rule.seats.as_ref().map(|seats| seats.after));
+        let is_overdue =
+            |limit: Period| clocks.emptied_at.is_none_or(|at| now.instant - at > limit.0);
+        self.emptied.has(&clocks.server.meta.uid) && limit.is_some_and(is_overdue)
     }
 
     /// When an empty server's time will be up, unless its clock is standing still.

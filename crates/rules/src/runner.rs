@@ -9,13 +9,14 @@ use muster_model::{
 
 use crate::{
     Action, Done, RuleContext, RuleWrite, clocks::Clocks, reclaim::Reclaimer, retire::Replacements,
-    status::status,
+    silences::Silences, status::status,
 };
 
 pub struct RuleRunner {
     servers: BTreeMap<Uid, Clocks>,
     reclaimer: Reclaimer,
     replacements: Replacements,
+    silences: Option<Silences>,
     /// Only its totals count.
     done: RuleStatus,
     gaps: Option<u64>,
@@ -35,6 +36,7 @@ impl RuleRunner {
             servers: BTreeMap::new(),
             reclaimer: Reclaimer::new(rule),
             replacements: Replacements::default(),
+            silences: Silences::new(rule, now),
             done: rule.status.clone(),
             gaps: None,
         };
@@ -49,6 +51,9 @@ impl RuleRunner {
         }
         let clocks = Clocks::after(old, server.clone(), &self.reclaimer.rule, now);
         self.reclaimer.see(old, &clocks);
+        if let Some(silences) = &mut self.silences {
+            silences.see(old.map(|old| &*old.server), &server, now);
+        }
         let is_new = old.map_or(server.last_allocated().is_none(), |old| !old.has_started);
         if is_new && server.is(State::Ready) {
             self.replacements.arrive(&server);
@@ -69,6 +74,8 @@ impl RuleRunner {
                 clocks.restart(now);
             }
         }
+        let all = self.servers.values().map(|clocks| &*clocks.server);
+        let silences = self.silences.as_mut().map(|seen| seen.status(all, now)).unwrap_or_default();
         // Less those that the rule has just changed.
         let current = self.servers.values_mut().filter(|c| !c.is_outdated && c.server.is_live());
         let mut servers = Vec::from_iter(current);
@@ -76,7 +83,7 @@ impl RuleRunner {
         let servers = Vec::from_iter(servers.into_iter().map(|clocks| &*clocks));
         let retiring = self.replacements.retire(&servers, &context, now);
         let RuleStatus { retired_servers, reclaimed_servers, freed_seats, .. } = self.done;
-        let status = status(&servers, &context, &retiring, &reclaiming, now);
+        let status = status(&servers, &context, &retiring, &reclaiming, silences, now);
         Pass {
             status: RuleStatus { retired_servers, reclaimed_servers, freed_seats, ..status },
             writes: [retiring.writes, reclaiming.writes].concat(),
@@ -90,7 +97,8 @@ impl RuleRunner {
             (Action::Retire, Done::No | Done::Refused) => self.replacements.cancel_one(),
             (Action::Retire, Done::Maybe) => self.replacements.doubt(),
             (Action::FreeSeats(seats), Done::Yes) => self.done.freed_seats += u64::from(*seats),
-            (Action::FreeSeats(_), _) | (_, Done::Maybe) => {}
+            (Action::FreeSeats(_) | Action::TellOfDrain | Action::CallOffDrain, _)
+            | (_, Done::Maybe) => {}
             (_, Done::Yes) => self.done.reclaimed_servers += 1,
             (_, Done::No | Done::Refused) => self.reclaimer.give_one_back(),
         }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use muster_model::{
     Now, State, Text, cut,
-    rule::{DrainingNodes, Rule, RuleStatus},
+    duration::brief,
+    rule::{Acknowledge, DrainingNodes, Rule, RuleStatus},
     scaler::Condition,
 };
 
@@ -46,6 +47,8 @@ const NODES_KNOWN: Kind =
     Kind { name: "NodesKnown", is_true_when_well: true, event: Some("NodesUnknown") };
 const BUILD_KNOWN: Kind =
     Kind { name: "BuildKnown", is_true_when_well: true, event: Some("BuildUnknown") };
+const ACKNOWLEDGING: Kind =
+    Kind { name: "Acknowledging", is_true_when_well: true, event: Some("NotAcknowledging") };
 const RECLAIM_HELD_BACK: Kind =
     Kind { name: "ReclaimHeldBack", is_true_when_well: false, event: Some("ReclaimHeldBack") };
 const RETIRE_HELD_BACK: Kind =
@@ -85,13 +88,15 @@ pub fn inactive_status(rule: &Rule, in_force: Option<&Rule>, now: Timestamp) -> 
         observed_generation: rule.meta.generation,
         summary: cut(&trouble.message),
         conditions: vec![condition(rule, ACTIVE, Some(trouble), now)],
+        acknowledged_with: rule.status.acknowledged_with.clone(),
         ..RuleStatus::default()
     }
 }
 
 /// A warning for each trouble that is new.
 pub fn notices(before: &RuleStatus, after: &RuleStatus) -> Vec<Notice> {
-    let kinds = [ACTIVE, NODES_KNOWN, BUILD_KNOWN, RECLAIM_HELD_BACK, RETIRE_HELD_BACK];
+    let kinds =
+        [ACTIVE, NODES_KNOWN, BUILD_KNOWN, ACKNOWLEDGING, RECLAIM_HELD_BACK, RETIRE_HELD_BACK];
     let troubles = kinds.iter().filter_map(|kind| {
         let now = after.condition(kind.name).filter(|now| now.status != kind.status(true))?;
         let is_new = before.condition(kind.name).is_none_or(|known| known.reason != now.reason);
@@ -106,6 +111,7 @@ pub(crate) fn status(
     context: &RuleContext,
     retiring: &Retiring,
     reclaiming: &Reclaiming,
+    silences: RuleStatus,
     now: Now,
 ) -> RuleStatus {
     let RuleContext { rule, terms, .. } = *context;
@@ -118,7 +124,12 @@ pub(crate) fn status(
             draining += 1;
         }
     }
-    let troubles = troubles(context, retiring, reclaiming).into_iter();
+    let acknowledging = rule
+        .spec
+        .acknowledge
+        .as_ref()
+        .map(|asked| (ACKNOWLEDGING, silence_trouble(asked, &silences)));
+    let troubles = troubles(context, retiring, reclaiming).into_iter().chain(acknowledging);
     let conditions = troubles.map(|(kind, trouble)| condition(rule, kind, trouble, now.time));
     let mut status = RuleStatus {
         observed_generation: rule.meta.generation,
@@ -135,7 +146,8 @@ pub(crate) fn status(
         reporting_builds: reclaiming.reporting_builds.clone(),
         occupancy: reclaiming.occupancy.clone(),
         recent_reclaims: reclaiming.recent.clone(),
-        ..RuleStatus::default()
+        unreported_servers: reclaiming.unreported,
+        ..silences
     };
     status.summary = summary(&status, rule.spec.reclaim.as_ref().is_some_and(|r| r.dry_run));
     status
@@ -169,6 +181,19 @@ fn troubles(
         troubles.push((RETIRE_HELD_BACK, retiring.held_back.map(retire_trouble)));
     }
     troubles
+}
+
+fn silence_trouble(asked: &Acknowledge, status: &RuleStatus) -> Option<Trouble> {
+    let (within, slowest) = (brief(asked.within()), status.slowest_acknowledgement_seconds);
+    if let Some(build) = status.silent_builds.first() {
+        let why =
+            format!("servers of build {build} turn Ready, and do not acknowledge within {within}");
+        return Some(Trouble::new("SilentBuild", format!("{why}, so they are granted last")));
+    }
+    let why = || {
+        format!("acknowledge.within is too short: it is {within}, and games have taken {slowest}s")
+    };
+    (slowest > 0).then(|| Trouble::new("WithinTooShort", why()))
 }
 
 const REFUSED: &str = "the API server refused the write, and the allocator's log says why";

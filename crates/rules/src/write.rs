@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_model::{RECLAIMED, Server, State};
+use muster_model::{DRAINING, RECLAIMED, Server, State};
 
 #[derive(Clone, Debug)]
 pub struct RuleWrite {
@@ -18,6 +18,8 @@ pub enum Action {
     ReclaimOld,
     /// So many seats whose players never came, or left.
     FreeSeats(u32),
+    TellOfDrain,
+    CallOffDrain,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +39,17 @@ impl RuleWrite {
 
     /// What to make of the server as it is now; `None` if the reason may have passed.
     pub fn applied_to(&self, latest: &Server) -> Option<Server> {
+        if let Action::TellOfDrain | Action::CallOffDrain = self.action {
+            let mut after = latest.clone();
+            match self.after.meta.annotations.get(DRAINING) {
+                Some(since) if latest.is(State::Allocated) => {
+                    _ = after.meta.annotations.insert(DRAINING.into(), since.clone())
+                }
+                None if latest.is_allocatable() => _ = after.meta.annotations.remove(DRAINING),
+                _ => return None,
+            }
+            return Some(after).filter(|after| after.meta.annotations != latest.meta.annotations);
+        }
         if latest.meta.version == self.before.meta.version && latest.status == self.before.status {
             return Some(match self.action {
                 Action::FreeSeats(_) => {

@@ -2,8 +2,8 @@
 
 use foldhash::HashSet;
 use muster_model::{
-    ALLOCATED_BY, Counter, Ledger, List, Map, Meta, Problem, Receipts, Server, State, TallyKind,
-    Text, check_annotation_key, check_label,
+    ALLOCATED_BY, Counter, Ledger, List, Map, Meta, Problem, Receipts, SILENT, Server, State,
+    TallyKind, Text, check_annotation_key, check_label,
 };
 use serde::{Deserialize, Serialize};
 
@@ -112,7 +112,9 @@ impl Actions {
         for key in self.annotations.keys() {
             check_annotation_key(key).map_err(|message| Problem::new("annotations", message))?;
         }
-        for own in [Receipts::ANNOTATION, Ledger::ANNOTATION, Ledger::V1_ANNOTATION, ALLOCATED_BY] {
+        for own in
+            [Receipts::ANNOTATION, Ledger::ANNOTATION, Ledger::V1_ANNOTATION, ALLOCATED_BY, SILENT]
+        {
             Problem::unless(
                 !self.annotations.contains_key(own),
                 "annotations",

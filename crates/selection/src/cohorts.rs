@@ -1,7 +1,7 @@
 //! Where rules put a server in the order.
 //!
-//! A *cohort* is the servers that rules treat alike: those of one Fleet and build, on nodes in one
-//! state. Each view keeps its cohorts apart, and a pick ranks them anew.
+//! A *cohort* is the servers that rules treat alike: those of one Fleet and build, that are equally
+//! playable. Each view keeps its cohorts apart, and a pick ranks them anew.
 //! So a rollout or a new weight moves no server.
 
 use std::{
@@ -10,9 +10,10 @@ use std::{
     sync::Arc,
 };
 
+use muster_fleet::Playability;
 use muster_model::{
-    Mark, Name, NodeState, RequestPriority, Server, State, Text, Uid,
-    rule::{Builds, FleetTerms, HoldBack, RuleSpec, Rulebook},
+    Mark, Name, RequestPriority, Server, State, Text,
+    rule::{Builds, HoldBack, RuleSpec, Rulebook},
 };
 use slab::Slab;
 
@@ -24,10 +25,10 @@ pub(crate) type CohortId = Option<usize>;
 /// Lesser tiers go first, and only within one does the request's own order count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tier {
-    /// An old build that takes no players now, or servers that are held back for a higher priority.
+    /// Servers that cannot play, an old build that takes no players now, or what is held back for a higher priority.
     pub is_closed: bool,
     /// Unless it is fine, it goes after the servers of later selectors too.
-    pub node: NodeState,
+    pub playability: Playability,
     /// Its Fleet's place in this request's draw.
     lot: u64,
     is_old: bool,
@@ -42,31 +43,15 @@ pub(crate) struct Cohorts {
     has_reopened: bool,
     /// The cohorts with servers to hold back that have gained a Ready one since then.
     refilled: BTreeSet<usize>,
-    pub silent: Silent,
-}
-
-/// Games that have lately failed to acknowledge a grant. Their nodes come late, and they come last.
-#[derive(Clone, Default, PartialEq)]
-pub struct Silent {
-    pub servers: BTreeSet<Uid>,
-    pub nodes: BTreeSet<Text>,
-}
-
-impl Silent {
-    fn rank_of(&self, server: &Server) -> NodeState {
-        match self.nodes.contains(&server.status.node_name) {
-            true if self.servers.contains(&server.meta.uid) => NodeState::Dead,
-            true => NodeState::Silent,
-            false => NodeState::Fine,
-        }
-    }
+    /// Those on which a game has lately failed to acknowledge a grant.
+    pub silent_nodes: BTreeSet<Text>,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
     fleet: Name,
     build: Option<Text>,
-    node: NodeState,
+    playability: Playability,
 }
 
 struct Cohort {
@@ -128,17 +113,17 @@ impl Cohorts {
 
     /// The cohort that a server belongs in, which [`Self::count`] must then be told of.
     pub fn find_or_add(&mut self, server: &Server) -> CohortId {
-        let (node, nodes) = (&server.status.node_name, &*self.rulebook.nodes);
-        let silence = self.silent.rank_of(server);
-        let key = match self.rulebook.terms_for(server) {
-            Some(terms) => {
-                let (fleet, build) = (server.fleet_name()?, server.build().cloned());
-                Key { fleet, build, node: terms.rank_of(node, nodes).max(silence) }
+        let terms = self.rulebook.terms_for(server);
+        let mut playability = Playability::of(server, terms, &self.rulebook.nodes);
+        if self.silent_nodes.contains(&server.status.node_name) {
+            playability = playability.max(Playability::SilentNode);
+        }
+        let key = match terms {
+            Some(_) => {
+                Key { fleet: server.fleet_name()?, build: server.build().cloned(), playability }
             }
-            None => match FleetTerms::default().rank_of(node, nodes).max(silence) {
-                NodeState::Fine => return None,
-                node => Key { node, ..Key::default() },
-            },
+            None if playability == Playability::Fine => return None,
+            None => Key { playability, ..Key::default() },
         };
         Some(*self.ids.entry(key).or_insert_with_key(|key| {
             let standing = Favour::new(key, &self.rulebook);
@@ -154,6 +139,7 @@ impl Cohorts {
         cohort.servers = cohort.servers + u32::from(new.is_some()) - u32::from(old.is_some());
         cohort.ready = cohort.ready + u32::from(is_ready) - u32::from(was_ready);
         self.has_reopened |= was_ready && cohort.ready == 0 && cohort.standing.is_current_only;
+        self.has_reopened |= new.is_none() && !cohort.key.playability.can_play();
         if is_ready && !was_ready && cohort.standing.hold_back.is_some() {
             self.refilled.insert(id);
         }
@@ -186,15 +172,27 @@ impl Cohorts {
         Tier {
             is_closed: self.is_closed(id)
                 || (wanted == Wanted::Ready && self.holds_back(id, priority)),
-            node: cohort.map(|cohort| cohort.key.node).unwrap_or_default(),
+            playability: self.playability(id),
             lot,
             is_old,
         }
     }
 
+    pub fn playability(&self, id: CohortId) -> Playability {
+        id.map(|id| self.cohorts[id].key.playability).unwrap_or_default()
+    }
+
+    /// Only a dead node keeps a player from the match that they are in.
+    pub fn tier_for_rejoin(&self, id: CohortId) -> Tier {
+        Tier { is_closed: self.playability(id) == Playability::Dead, ..Tier::default() }
+    }
+
     pub fn is_closed(&self, id: CohortId) -> bool {
         id.map(|id| &self.cohorts[id]).is_some_and(|Cohort { key, standing, .. }| {
-            standing.is_old && standing.is_current_only && self.has_current_ready(&key.fleet)
+            !key.playability.can_play()
+                || (standing.is_old
+                    && standing.is_current_only
+                    && self.has_current_ready(&key.fleet))
         })
     }
 
@@ -204,13 +202,15 @@ impl Cohorts {
             return false;
         };
         standing.hold_back.is_some_and(|HoldBack { servers, for_priority }| {
-            let alive = self.of_fleet(&key.fleet).filter(|c| c.key.node != NodeState::Dead);
+            let alive = self.of_fleet(&key.fleet).filter(|c| c.key.playability.can_play());
             priority < for_priority && alive.map(|c| c.ready).sum::<u32>() <= servers.into()
         })
     }
 
     fn has_current_ready(&self, fleet: &Name) -> bool {
-        self.of_fleet(fleet).any(|c| c.ready > 0 && !c.standing.is_old)
+        self.of_fleet(fleet).any(|c| {
+            c.ready > 0 && !c.standing.is_old && c.key.playability < Playability::SilentBuild
+        })
     }
 
     fn of_fleet(&self, fleet: &Name) -> impl Iterator<Item = &Cohort> {

@@ -22,7 +22,7 @@ mod view;
 pub use actions::{Actions, CounterAction, ListAction};
 pub use budget::Budget;
 pub use census::Census;
-pub use cohorts::{Silent, Tier};
+pub use cohorts::Tier;
 pub use demand::demand;
 pub use grant::{Seated, Stamp};
 pub use index::{Candidate, Index, Later, Route, Sample, Search};

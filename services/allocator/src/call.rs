@@ -84,6 +84,8 @@ pub(crate) struct Placed {
 #[derive(Clone)]
 pub(crate) struct LookedUp {
     pub status: KeyStatus,
+    /// Whether its server's node is dead.
+    pub is_unreachable: bool,
     /// The endpoint of the cluster that said so, if that is another.
     pub source: Option<Text>,
     pub cluster: Option<Text>,

@@ -103,7 +103,7 @@ impl World {
 
     pub fn set_rules(&mut self, rulebook: Arc<Rulebook>) {
         let (old, new) = (&*self.rulebook, &*rulebook);
-        let has_turned = |node: &&Text| old.nodes.is_dead(node) != new.nodes.is_dead(node);
+        let has_turned = |node: &&Text| new.nodes.has_changed(node, &old.nodes);
         let turned: HashSet<&Text> = self.node_loads.keys().filter(has_turned).collect();
         let is_changed = |name: &Name, state: &FleetState| {
             (!Arc::ptr_eq(&old.fleets, &new.fleets) && old.fleets.get(name) != new.fleets.get(name))

@@ -64,7 +64,8 @@ pub async fn look_up(flags: Flags) -> anyhow::Result<()> {
     let (request, client) = (request(&flags)?, flags.target.client()?);
     let reply = client.look_up(&request, headers(&flags)?, flags.wait + TIMEOUT).await;
     let Reply { message, headers } = reply.map_err(|refusal| explain(refusal, &flags.target))?;
-    let LookupResponse { state, server, reason, game_server_name } = &message;
+    let LookupResponse { state, server, reason, game_server_name, unreachable } = &message;
+    let state = if *unreachable { format!("{state}, but its node is dead") } else { state.clone() };
     match (flags.output, server) {
         (Output::Json, _) => print(serde_json::to_string_pretty(&Full(&message))?),
         (_, Some(server)) => print(format_args!("{state}\n{}", describe(server, &headers))),

@@ -1,14 +1,15 @@
 //! `muster status`.
 
 use std::{
+    collections::BTreeMap,
     io::{IsTerminal, stdout},
     time::Duration,
 };
 
 use clap::Args;
 use futures_util::future::join_all;
-use muster_model::Name;
-use muster_report::{Report, States};
+use muster_model::{Name, Text};
+use muster_report::{FleetRow, Report, States};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -152,7 +153,7 @@ fn counts(states: &States) -> String {
     Vec::from_iter(states.iter().map(|(state, count)| format!("{count} {state}"))).join(", ")
 }
 
-fn sections(report: &Report) -> [Section; 9] {
+fn sections(report: &Report) -> [Section; 10] {
     let attention = report
         .attention
         .iter()
@@ -172,10 +173,13 @@ fn sections(report: &Report) -> [Section; 9] {
     let nodes = report.nodes.iter().take(MOST_NODES).map(|(node, states)| {
         [if node.is_empty() { "(none yet)" } else { node }.into(), counts(states)]
     });
-    let draining = report.fleets.iter().flat_map(|fleet| {
-        let nodes = fleet.draining_nodes.iter();
-        nodes.map(|(node, states)| [node.to_string(), short(&fleet.name), counts(states)])
-    });
+    let nodes_of = |which: fn(&FleetRow) -> &BTreeMap<Text, States>| {
+        report.fleets.iter().flat_map(move |fleet| {
+            which(fleet)
+                .iter()
+                .map(move |(node, states)| [node.to_string(), short(&fleet.name), counts(states)])
+        })
+    };
     let stuck = report.stuck.iter().map(|s| [short(&s.name), s.state.to_string(), s.why.clone()]);
     let abandoned = report.abandoned.iter().map(|s| [short(&s.name), s.why.clone()]);
     [
@@ -184,7 +188,8 @@ fn sections(report: &Report) -> [Section; 9] {
         section(&["SCALER", "FLEET", "REASON"], scalers, 0),
         section(&["BUILD", "FLEET", "SERVERS"], builds, 0),
         section(&["NODE", "SERVERS"], nodes, report.nodes.len()),
-        section(&["DRAINING", "FLEET", "SERVERS"], draining, 0),
+        section(&["DRAINING", "FLEET", "SERVERS"], nodes_of(|fleet| &fleet.draining_nodes), 0),
+        section(&["DEAD NODE", "FLEET", "SERVERS"], nodes_of(|fleet| &fleet.dead_nodes), 0),
         section(&["STUCK", "STATE", "WHY"], stuck, report.stuck_in_all),
         section(&["OLD OR EMPTY", "WHY"], abandoned, report.abandoned_in_all),
         section(&["NOTES"], report.notes.iter().map(|note| [note.clone()]), 0),

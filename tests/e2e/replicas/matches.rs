@@ -36,6 +36,10 @@ async fn a_retry_takes_over_the_wait_of_a_replica_that_died_and_a_lookup_follows
         json!({"metadata": {"annotations": {"agones.dev/sdk-loaded": "2020-01-01T00:00:00Z"}}});
     space.create(SERVERS, merged(game_server("dead", json!({"nodeName": "cut"})), proof)).await;
     let [(_first, mut dying), (_second, other)] = replicas(&space, None).await;
+    until("the record", async || {
+        space.get(RULES, "arena").await["status"]["acknowledgedWith"] == "loaded"
+    })
+    .await;
     let _lost = dying.send(whole(), &[KEY]);
     until("the first grant", async || space.servers_in("Allocated").await == ["dead"]).await;
     dying.process.kill();

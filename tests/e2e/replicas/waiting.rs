@@ -89,9 +89,12 @@ async fn a_party_is_split_only_by_lenient_handling_and_a_dry_run_says_where() {
 #[tokio::test]
 async fn without_redis_a_miss_says_why_a_fleet_at_zero_does_not_wake() {
     let space = Space::new().await;
+    space.install_crd_of("muster-autoscaler").await;
     space.create(FLEETS, fleet("arena", 0)).await;
     let allocator = Service::allocator(&space, &[]).await;
     let hint = async || allocator.allocate(whole()).await.body["details"].to_string();
-    until("the hint", async || hint().await.contains("no autoscaler hears of requests: give both"))
+    until("the hint", async || hint().await.contains("is at 0, and has no scaler")).await;
+    space.create(SCALERS, scaler("arena", buffer(0, 9), json!({}))).await;
+    until("the next", async || hint().await.contains("no autoscaler hears of requests: give both"))
         .await;
 }

@@ -192,7 +192,16 @@ impl Cluster for Kube {
 
     async fn pod(&self, server: &Name) -> Result<Option<Pod>, Error> {
         let _turn = self.budget.turn_to_read(Urgency::Report).await?;
-        self.api.find(&api::object(Kind::POD, server)).await
+        if let Some(pod) = self.api.find(&api::object(Kind::POD, server)).await? {
+            return Ok(Some(pod));
+        }
+        // Only Agones' Event has the API server's reason for refusing a pod.
+        let fields = format!(
+            "involvedObject.kind=GameServer,involvedObject.name={},reason=Error",
+            server.name
+        );
+        let events = events::list(&self.api, Some(&server.namespace), &fields).await;
+        Ok(events.unwrap_or_default().pop().map(|event| Pod::Refused(event.message)))
     }
 
     fn serves(&self, namespace: &Text) -> bool {

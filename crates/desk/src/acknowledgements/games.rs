@@ -1,69 +1,41 @@
-//! Which builds acknowledge their grants, and which games have lately failed to.
+//! What this replica has seen of games' silence. What lasts is in the rule's status and on the servers.
 
 use std::{collections::BTreeMap, time::Instant};
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use foldhash::HashSet;
 use muster_model::{Name, Server, Text, Uid, rule::Acknowledge};
-use muster_selection::Silent;
 
 use crate::{
-    lanes::Record,
     limits::SILENT_NODE_LIFE,
     next::{News, Next},
 };
 
-const MOST_BUILDS: usize = 4096;
+const MOST_FLEETS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Games {
-    records: IndexMap<Build, Record, RandomState>,
+    /// The Fleets that have let their time pass with this annotation.
+    mute: HashSet<(Name, Text)>,
     /// Each with its node, and until when it counts.
     silent: BTreeMap<Uid, (Text, Instant)>,
 }
 
-/// What it has shown of one annotation says nothing of another.
-#[derive(PartialEq, Eq, Hash)]
-struct Build {
-    fleet: Name,
-    set: Option<Text>,
-    annotation: Text,
-}
-
-impl Build {
-    fn of(server: &Server, rule: &Acknowledge) -> Self {
-        Self { fleet: server.group(), set: server.build().cloned(), annotation: rule.name().into() }
-    }
-}
-
 impl Games {
-    pub fn record_of(&self, server: &Server, rule: &Acknowledge) -> Record {
-        self.records.get(&Build::of(server, rule)).copied().unwrap_or(Record::Untried)
-    }
-
-    fn set_record(&mut self, server: &Server, rule: &Acknowledge, record: Record) {
-        if self.records.len() > MOST_BUILDS {
-            self.records.drain(..MOST_BUILDS / 4);
-        }
-        self.records.insert(Build::of(server, rule), record);
-    }
-
-    /// Whether a missing acknowledgement was never given, and has not merely been overwritten or renamed.
-    pub fn shows_silence(&self, server: &Server, rule: &Acknowledge) -> bool {
-        self.record_of(server, rule) == Record::Acknowledges
-            && (rule.text_on(server).is_none() || rule.latest_on(server).is_some())
+    pub fn is_mute(&self, server: &Server, rule: &Acknowledge) -> bool {
+        self.mute.contains(&(server.group(), rule.name().into()))
     }
 
     pub fn note_mute(&mut self, server: &Server, rule: &Acknowledge) {
-        if self.record_of(server, rule) == Record::Untried {
-            self.set_record(server, rule, Record::Mute);
+        if self.mute.len() > MOST_FLEETS {
+            self.mute.clear();
         }
+        self.mute.insert((server.group(), rule.name().into()));
     }
 
     pub fn see(&mut self, old: Option<&Server>, new: &Server, rule: &Acknowledge) -> Option<Next> {
         let is_new = old.is_none_or(|old| rule.text_on(old) != rule.text_on(new));
         rule.latest_on(new).filter(|_| is_new)?;
-        self.set_record(new, rule, Record::Acknowledges);
+        self.mute.remove(&(new.group(), rule.name().into()));
         self.silent.remove(&new.meta.uid).map(|_| self.news())
     }
 
@@ -83,8 +55,6 @@ impl Games {
     }
 
     fn news(&self) -> Next {
-        let servers = self.silent.keys().cloned().collect();
-        let nodes = self.silent.values().map(|(node, _)| node.clone()).collect();
-        Next::News(News::Silent(Silent { servers, nodes }))
+        Next::News(News::SilentNodes(self.silent.values().map(|(node, _)| node.clone()).collect()))
     }
 }

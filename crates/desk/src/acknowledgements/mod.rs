@@ -2,7 +2,7 @@
 //!
 //! A grant that *needs* an acknowledgement says so in its server's ledger. No replica tells of it
 //! without one, so any replica may take it back when its time is up. That write is conditional, and
-//! loses to an acknowledgement. Until a build is known to acknowledge, its grants only *hope* for
+//! loses to an acknowledgement. Until a Fleet is known to acknowledge, its grants only *hope* for
 //! one, and are told all the same.
 
 mod games;
@@ -15,7 +15,10 @@ use std::{
 
 use foldhash::HashSet;
 use games::Games;
-use muster_model::{Acknowledgement, Server, Text, Uid, rule::Acknowledge};
+use muster_model::{
+    Acknowledgement, Server, Text, Uid,
+    rule::{Acknowledge, FleetTerms},
+};
 
 use crate::{
     Answer, Effect, Grant, Refusal, TicketId, acknowledged,
@@ -60,6 +63,8 @@ struct Awaited {
     ends: Instant,
     /// Whether the game has less than its time, so that its silence says nothing of it.
     is_hurried: bool,
+    /// Whether it has been given the extra time that its Fleet's games seem to need.
+    is_extended: bool,
     is_being_taken_back: bool,
 }
 
@@ -80,8 +85,13 @@ impl Acknowledgements {
         self.awaited.is_empty()
     }
 
-    pub fn record_of(&self, server: &Server, rule: &Acknowledge) -> Record {
-        self.games.record_of(server, rule)
+    /// `None` if the rule asks for no acknowledgement.
+    pub fn record_of(&self, server: &Server, terms: &FleetTerms) -> Option<Record> {
+        Some(match self.games.is_mute(server, terms.acknowledge.as_ref()?) {
+            _ if terms.has_acknowledged => Record::Acknowledges,
+            true => Record::Mute,
+            false => Record::Untried,
+        })
     }
 
     /// Tells the ticket of its grant, now or later. Also returns until when it may be kept here.
@@ -93,12 +103,13 @@ impl Acknowledgements {
     ) -> (Vec<Next>, Option<Instant>) {
         let (server, now) = (grant.server.clone(), view.at.instant());
         let rule = view.lanes.acknowledge_for(&server);
-        let is_mute = rule.is_some_and(|rule| self.record_of(&server, rule) == Record::Mute);
+        let terms = view.lanes.index().terms_for(&server);
+        let is_mute = terms.and_then(|terms| self.record_of(&server, terms)) == Some(Record::Mute);
         let recorded = ticket.recorded_key().and_then(|key| server.grant_of(key.hash));
         let age = recorded
             .filter(|_| grant.writes == 0)
             .map_or(Duration::ZERO, |recorded| recorded.age(view.at.now.time));
-        let within = rule.map(Acknowledge::within).unwrap_or_default();
+        let within = rule.map(Acknowledge::patience).unwrap_or_default();
         let awaited = recorded.filter(|recorded| match recorded.needs_acknowledgement {
             true => age < within + 2 * SILENCE_LIMIT,
             false => ticket.key().is_none() || (age < within && !is_mute),
@@ -131,10 +142,11 @@ impl Acknowledgements {
             due,
             ends,
             is_hurried: early.is_some(),
+            is_extended: false,
             is_being_taken_back: false,
         };
         self.awaited.insert(number, awaited);
-        (self.review(number, view), Some(ends))
+        (self.review(number, view), Some(ends + Acknowledge::MOST_EXTRA))
     }
 
     pub fn watch_showed(&mut self, server: &Server) {
@@ -180,6 +192,9 @@ impl Acknowledgements {
     pub fn review(&mut self, number: TicketId, view: View) -> Vec<Next> {
         let Some(mut awaited) = self.awaited.remove(&number) else { return Vec::new() };
         let (now, mut next) = (view.at.instant(), Vec::new());
+        if now >= awaited.due && !self.is_closed {
+            awaited.extend(view.lanes.index().terms_for(&awaited.grant.server));
+        }
         match self.find(&awaited, view) {
             Finding::Over(end) => {
                 self.by_server.remove(&(awaited.id.server.clone(), number));
@@ -235,9 +250,7 @@ impl Acknowledgements {
             Finding::Pending
         } else if !awaited.is_needed {
             tell(Acknowledgement::NeverAcknowledged)
-        } else if awaited.grant.writes > 0
-            || rule.is_some_and(|rule| self.games.shows_silence(&server, rule))
-        {
+        } else if awaited.grant.writes > 0 || shows_silence(lanes, &server) {
             Finding::Silent(server)
         } else {
             Finding::Pending
@@ -273,6 +286,10 @@ impl Acknowledgements {
                     ),
                 )
             }
+            // Nothing better fitted, and the next of its build would do no better.
+            End::Gone if is_being_taken_back && is_of_a_silent_build(lanes, &grant.server) => {
+                (report(Acknowledgement::Silent), Next::refuse(ticket, Refusal::NoServer))
+            }
             End::Gone if is_being_taken_back => {
                 (report(Acknowledgement::Silent), self.go_on(ticket, now))
             }
@@ -303,4 +320,30 @@ impl Acknowledgements {
         };
         Next::refuse(ticket, Refusal::Unavailable(format!("{why}; nothing is allocated")))
     }
+}
+
+impl Awaited {
+    fn extend(&mut self, terms: Option<&FleetTerms>) {
+        let rule =
+            terms.filter(|terms| terms.waits_longer).and_then(|terms| terms.acknowledge.as_ref());
+        let Some(rule) = rule.filter(|_| !(self.is_extended || self.is_being_taken_back)) else {
+            return;
+        };
+        let wanted = self.due + rule.extra_patience();
+        let due =
+            self.ticket.games_have_until().map_or(wanted, |last| wanted.min(last)).max(self.due);
+        (self.is_extended, self.due, self.ends) = (true, due, due + SETTLE_LIMIT);
+    }
+}
+
+/// Whether a missing acknowledgement was never given, and has not merely been overwritten or renamed.
+fn shows_silence(lanes: &Lanes, server: &Server) -> bool {
+    let terms = lanes.index().terms_for(server).filter(|terms| terms.has_acknowledged);
+    let rule = terms.and_then(|terms| terms.acknowledge.as_ref());
+    rule.is_some_and(|rule| rule.text_on(server).is_none() || rule.latest_on(server).is_some())
+}
+
+fn is_of_a_silent_build(lanes: &Lanes, server: &Server) -> bool {
+    let terms = lanes.index().terms_for(server);
+    terms.is_some_and(|terms| terms.silent_builds.contains(&server.build_or_none()))
 }

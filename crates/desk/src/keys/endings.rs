@@ -122,8 +122,12 @@ impl Keys {
     }
 }
 
-/// Why a grant is no longer on a server. `None` if it was only taken back, or made way for others.
-pub(super) fn why_ended(grant: &KeyedGrant, server: &Server) -> Option<EndReason> {
-    let has_next_match = !grant.may_have_ended && server.match_began() > Some(grant.time);
-    server.end_reason().or(has_next_match.then_some(EndReason::Ready))
+/// Says why a grant is no longer on a server: `None` if it only made way for others.
+pub(super) fn why_ended(server: &Server) -> impl Fn(&KeyedGrant) -> Option<EndReason> {
+    let has_left = std::cell::LazyCell::new(|| server.has_left());
+    move |grant| {
+        let has_next_match = !grant.may_have_ended && server.match_began() > Some(grant.time);
+        let reason = server.end_reason().or(has_next_match.then_some(EndReason::Ready));
+        reason.or_else(|| has_left(grant).then_some(EndReason::Left))
+    }
 }

@@ -33,7 +33,7 @@ impl Keys {
         if difference.old.as_ref().is_some_and(|old| old.acknowledged_until != acknowledged_until) {
             self.touch_awaited(server);
         }
-        self.end_grants(difference, Some(server), |grant| why_ended(grant, server), now);
+        self.end_grants(difference, Some(server), why_ended(server), now);
         for grant in new {
             let key = grant.key.hash;
             if !self.entries.contains_key(&key) && self.shown.grants(key).count() == 1 {

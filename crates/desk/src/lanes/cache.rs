@@ -122,21 +122,35 @@ impl Lanes {
     }
 }
 
-/// A game that calls Ready again keeps its ledger, and may then be allocated by itself or by
-/// Agones. So the keys of a match that has ended are left out of the cache, and stay out until
-/// a write of muster's says otherwise. `known` is the server's state in the cache.
+/// A key ends when its match does, or when its players have left. The stored ledger has it until
+/// muster's next write, and meanwhile the server can be allocated by others, or the player come back.
+/// So such keys are left out of the cache, and stay out. `known` is the server's state in the cache.
 fn without_ended_keys(mut server: Arc<Server>, known: Option<&Server>) -> Arc<Server> {
-    let has_keys = |server: &Server| server.ledger.as_ref().is_some_and(|l| !l.grants.is_empty());
-    let had_ended = |known: &Server| {
+    let Some(stored) = server.ledger.as_ref().filter(|ledger| !ledger.grants.is_empty()) else {
+        return server;
+    };
+    let is_unwritten = |known: &&Server| {
         known.meta.version <= server.meta.version
-            && !has_keys(known)
             && known.receipts.writes() == server.receipts.writes()
     };
-    if has_keys(&server)
-        && (!server.is(State::Allocated) || known.is_some_and(had_ended))
-        && let Some(ledger) = &mut Arc::make_mut(&mut server).ledger
-    {
-        Arc::make_mut(ledger).grants = Vec::new();
+    let mut grants = match known.filter(is_unwritten).map(|known| &known.ledger) {
+        _ if !server.is(State::Allocated) => &[][..],
+        Some(known) => known.as_ref().map_or(&[][..], |known| &known.grants),
+        None => &stored.grants,
+    };
+    let remaining;
+    if !server.status.lists.is_empty() && !grants.is_empty() {
+        let has_left = server.has_left();
+        if grants.iter().any(&has_left) {
+            remaining = Vec::from_iter(grants.iter().filter(|grant| !has_left(grant)).cloned());
+            grants = &remaining;
+        }
+    }
+    if grants.len() < stored.grants.len() {
+        let grants = grants.to_vec();
+        if let Some(ledger) = &mut Arc::make_mut(&mut server).ledger {
+            Arc::make_mut(ledger).grants = grants;
+        }
     }
     server
 }

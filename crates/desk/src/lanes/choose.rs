@@ -2,7 +2,8 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use muster_model::{NodeState, Now, Server, Uid};
+use muster_fleet::Playability;
+use muster_model::{Now, Server, Uid};
 use muster_selection::{Budget, Candidate, Later, Selector, Stamp};
 
 use super::{Lanes, Nexts, Search, Unplaced, write::MOST_SHARING};
@@ -47,7 +48,7 @@ struct ShortList {
 /// Why a server is taken only if later selectors have no better. The least is the best.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 struct Drawback {
-    node: NodeState,
+    playability: Playability,
     /// It is zero unless it is too long.
     queue_time: Duration,
 }
@@ -113,15 +114,17 @@ impl Lanes {
             };
             if let Some((Candidate { server, tier }, queue_time)) = best {
                 let pick = Pick { server: server.clone(), selector: position };
-                let drawback = Drawback { node: tier.node, queue_time };
-                if tier.node == NodeState::Fine && queue_time.is_zero() {
+                let drawback = Drawback { playability: tier.playability, queue_time };
+                if tier.playability == Playability::Fine && queue_time.is_zero() {
                     return Choice::Free(pick);
                 } else if list.fallback.as_ref().is_none_or(|(known, _)| drawback < *known) {
                     list.fallback = Some((drawback, pick));
                 }
             }
-            let has_busy =
-                list.fallback.as_ref().is_some_and(|(known, _)| known.node == NodeState::Fine);
+            let has_busy = list
+                .fallback
+                .as_ref()
+                .is_some_and(|(known, _)| known.playability == Playability::Fine);
             if let Some(held) = list.held.take_if(|_| is_patient && !has_busy) {
                 return Choice::Held(held);
             }
@@ -172,7 +175,7 @@ impl Lanes {
                 break candidate;
             }
             // A draining server is not worth passing up later selectors for.
-            if candidate.tier.node == NodeState::Fine {
+            if candidate.tier.playability == Playability::Fine {
                 held_tier.get_or_insert(candidate.tier);
                 list.held.get_or_insert_with(|| candidate.server.meta.uid.clone());
             } else {

@@ -21,7 +21,7 @@ mod write;
 
 use std::{
     cmp::Reverse,
-    collections::BinaryHeap,
+    collections::{BTreeSet, BinaryHeap},
     sync::Arc,
     time::{Duration, Instant},
     vec,
@@ -30,10 +30,10 @@ use std::{
 use foldhash::{HashMap, HashSet, fast::FixedState};
 use lane::Lane;
 use muster_model::{
-    Name, Server, Uid, Version,
+    Name, Server, Text, Uid, Version,
     rule::{Acknowledge, FleetTerms, Rulebook},
 };
-use muster_selection::{Budget, Index, Silent};
+use muster_selection::{Budget, Index};
 use rests::Rests;
 
 use crate::{
@@ -88,7 +88,7 @@ pub(crate) enum Search {
     OnlyViews,
 }
 
-/// What a build has shown of acknowledgements.
+/// What a Fleet has shown of acknowledgements.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Record {
     Untried,
@@ -164,8 +164,8 @@ impl Lanes {
         next
     }
 
-    pub fn set_silent(&mut self, silent: Silent) {
-        self.index.set_silent(silent);
+    pub fn set_silent_nodes(&mut self, nodes: BTreeSet<Text>) {
+        self.index.set_silent_nodes(nodes);
         self.index.regroup(&mut self.budget);
     }
 

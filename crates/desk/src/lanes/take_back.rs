@@ -7,12 +7,14 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use muster_model::{Added, Mark, Now, Server, State, Uid, WriteReceipt};
+use jiff::Timestamp;
+use muster_model::{Added, Mark, Now, SILENT, Server, State, Uid, WriteReceipt};
 use muster_selection::{Actions, Request, Seated, TakenBack};
 
 use super::{
     Lanes, Nexts,
     lane::{Abandoned, Batch, LaneState, Member, Queued},
+    write::add_note,
 };
 use crate::{
     Refusal, acknowledged,
@@ -93,6 +95,13 @@ impl Lanes {
             }
             _ => return None,
         };
+        if let Purpose::Silent(grant) = ticket.purpose()
+            && let Ok(time) = Timestamp::from_millisecond(
+                server.silent_at().map_or(grant.time, |at| at.max(grant.time)),
+            )
+        {
+            add_note(&mut after, &SILENT.into(), time.to_string());
+        }
         if is_unused && !self.shows_a_player(server) {
             after.status.state = State::Shutdown;
         }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, sync::Arc, time::Instant};
 
-use muster_model::{KeyReceipt, Meta, Server, Text, Uid, Version, WriteReceipt, rule::Acknowledge};
+use muster_model::{KeyReceipt, Meta, Server, Text, Uid, Version, WriteReceipt, rule::FleetTerms};
 use muster_selection::{Actions, Stamp};
 
 use super::{
@@ -27,7 +27,7 @@ impl Lanes {
     pub fn start_next_write(
         &mut self,
         is_free: &dyn Fn(&Ticket) -> bool,
-        record_of: &dyn Fn(&Server, &Acknowledge) -> Record,
+        record_of: &dyn Fn(&Server, &FleetTerms) -> Option<Record>,
         at: Moment,
     ) -> Option<Nexts<'_>> {
         let is_in_line = |uid: &Uid| {
@@ -83,12 +83,12 @@ impl Lanes {
         &mut self,
         uid: &Uid,
         is_free: &dyn Fn(&Ticket) -> bool,
-        record_of: &dyn Fn(&Server, &Acknowledge) -> Record,
+        record_of: &dyn Fn(&Server, &FleetTerms) -> Option<Record>,
         at: Moment,
     ) -> Option<Batch> {
         let before = self.lanes.get(uid)?.base.clone()?;
         let mut sharing = Sharing::new(self.shares_writes(&before));
-        let record = self.acknowledge_for(&before).map(|rule| record_of(&before, rule));
+        let record = self.index.terms_for(&before).and_then(|terms| record_of(&before, terms));
         let mut stamp = match record {
             Some(_) => Stamp::to_acknowledge(&before, at.now.time),
             None => Stamp::after(&before, at.now.time),
@@ -219,7 +219,7 @@ fn can_share(ticket: &Ticket) -> bool {
 }
 
 /// It is left out where there is no room for it, since no grant should fail for its sake.
-fn add_note(server: &mut Server, annotation: &Text, note: String) {
+pub(super) fn add_note(server: &mut Server, annotation: &Text, note: String) {
     if server.annotation_bytes() + annotation.len() + note.len() <= Meta::MAX_ANNOTATION_BYTES {
         server.meta.annotations.insert(annotation.clone(), note.into());
     }

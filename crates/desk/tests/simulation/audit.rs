@@ -62,7 +62,9 @@ impl Commit {
         let stored =
             store.servers.get(&self.server).filter(|_| !self.is_undone && self.time.is_some());
         stored.is_some_and(|server| {
-            self.is_on(server, id) && store.ready_at[&self.server] < self.version
+            self.is_on(server, id)
+                && players(server).iter().any(|player| party_of(player) == id)
+                && store.ready_at[&self.server] < self.version
         })
     }
 }
@@ -182,12 +184,18 @@ impl Audit {
             Action::ReclaimEmpty => "empty servers reclaimed",
             Action::ReclaimOld => "old servers reclaimed",
             Action::FreeSeats(_) => "servers with seats freed",
+            Action::TellOfDrain | Action::CallOffDrain => "drain notices",
         });
         if matches!(action, Action::ReclaimEmpty | Action::ReclaimOld) {
             self.reclaims.entry(stored.group()).or_default().insert(stored.meta.uid.clone());
         }
         match action {
             Action::ReclaimOld => Ok(()),
+            Action::TellOfDrain | Action::CallOffDrain => {
+                ensure(after.status == stored.status, || {
+                    format!("a notice changed the status of {name}")
+                })
+            }
             Action::Retire | Action::ReclaimEmpty => self.check_shutdown(stored),
             Action::FreeSeats(_) => {
                 let seated = present(stored).iter().filter(|p| players(stored).contains(p));

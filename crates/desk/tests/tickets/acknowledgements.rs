@@ -8,25 +8,21 @@ use muster_model::{
 
 use crate::bench::*;
 
-/// Each server is named after its node, by its first letter.
-fn asking(names: &[&str]) -> Bench {
-    let mut bench = Bench::with(&[]);
+fn terms(has_acknowledged: bool) -> FleetTerms {
     let acknowledge = Some(Acknowledge { annotation: "loaded".into(), within: None });
-    bench.rules([("arena", FleetTerms { acknowledge, ..FleetTerms::default() })]);
+    FleetTerms { acknowledge, has_acknowledged, ..FleetTerms::default() }
+}
+
+/// Each server is named after its node, by its first letter.
+fn under(terms: FleetTerms, names: &[&str]) -> Bench {
+    let mut bench = Bench::with(&[]);
+    bench.rules([("arena", terms)]);
     names.iter().for_each(|name| bench.add(name, &name[..1]));
     bench
 }
 
-/// The same, of a build that is known to acknowledge.
 fn proven(names: &[&str]) -> Bench {
-    let mut bench = asking(&["z"]);
-    let first = bench.ask(whole());
-    bench.commit_all();
-    load(&mut bench, "z");
-    assert_eq!(bench.told([first]), ["z:0"]);
-    bench.step(Event::Gone("z".into()));
-    names.iter().for_each(|name| bench.add(name, &name[..1]));
-    bench
+    under(terms(true), names)
 }
 
 fn copy_stamp(server: &mut Server) {
@@ -96,7 +92,7 @@ fn an_acknowledgement_that_beats_the_taking_back_stands() {
     let ticket = bench.ask(whole());
     bench.commit_all();
     let mut late = bench.stored("a");
-    bench.pass(10_000);
+    bench.pass(11_000);
     copy_stamp(&mut late);
     late.meta.version.0 += 1;
     bench.see(late);
@@ -106,8 +102,8 @@ fn an_acknowledgement_that_beats_the_taking_back_stands() {
 }
 
 #[test]
-fn a_build_that_never_acknowledges_costs_one_wait_and_no_server() {
-    let mut bench = asking(&["a", "b", "c"]);
+fn a_fleet_that_never_acknowledges_costs_one_wait_and_no_server() {
+    let mut bench = under(terms(false), &["a", "b", "c"]);
     let first = bench.ask(whole());
     bench.commit_all();
     time_out(&mut bench);
@@ -167,7 +163,7 @@ fn a_caller_who_leaves_or_releases_during_the_wait_keeps_no_server() {
 
 #[test]
 fn a_caller_with_a_deadline_is_told_in_time_that_nothing_is_allocated() {
-    for (seconds, tried) in [(5, 1), (11, 1), (15, 2), (25, 3)] {
+    for (seconds, tried) in [(5, 1), (12, 1), (16, 2), (27, 3)] {
         let mut bench = proven(&["a", "b", "c", "d"]);
         let deadline = Some(bench.now.instant + Duration::from_secs(seconds));
         let (id, request) = (TicketId(99), whole().into());
@@ -204,4 +200,47 @@ fn a_seat_that_a_restore_brings_back_is_not_taken_again() {
         load(&mut bench, "a");
         assert_eq!((bench.told([ticket]), bench.calls.len()), (["a:1"], 0));
     }
+}
+
+#[test]
+fn a_silent_hub_is_tried_once_and_then_passed_over_by_every_replica_until_it_acknowledges() {
+    let [mut bench, mut restarted] = [proven(&["a"]), proven(&[])];
+    bench.ask(seat());
+    bench.commit_all();
+    load(&mut bench, "a");
+    let join = bench.ask(seat());
+    bench.commit_all();
+    time_out(&mut bench);
+    restarted.see(bench.stored("a"));
+    assert_eq!(bench.told([join]), ["NoServer"]);
+    assert_eq!(restarted.grant(seat()), "NoServer");
+    let waiter = bench.wait(seat());
+    load(&mut bench, "a");
+    bench.commit_all();
+    load(&mut bench, "a");
+    assert_eq!(bench.told([waiter]), ["a:2"]);
+}
+
+#[test]
+fn a_game_has_longer_once_the_rules_status_says_so() {
+    let mut bench = proven(&["a", "b"]);
+    let ticket = bench.ask(whole());
+    bench.commit_all();
+    bench.rules([("arena", FleetTerms { waits_longer: true, ..terms(true) })]);
+    (0..2).for_each(|_| time_out(&mut bench));
+    load(&mut bench, "a");
+    assert_eq!(bench.told([ticket]), ["a:0"]);
+}
+
+#[test]
+fn a_silent_build_costs_a_request_one_server_and_ends_in_a_miss() {
+    let mut bench =
+        under(FleetTerms { silent_builds: vec!["none".into()], ..terms(true) }, &["a", "b"]);
+    let ticket = bench.ask(whole());
+    bench.commit_all();
+    time_out(&mut bench);
+    assert_eq!(
+        (bench.told([ticket]), bench.stored("b").status.state),
+        (["NoServer"], State::Ready)
+    );
 }

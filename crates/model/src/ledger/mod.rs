@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 pub use added::Added;
 pub(crate) use v1::read_v1;
 
-use crate::{Mark, Meta, Status};
+use crate::{Mark, Meta, Server, Status};
 
 /// 96 bits of the hash of a namespace and an idempotency key.
 pub type KeyHash = u128;
@@ -65,6 +65,23 @@ impl KeyedGrant {
     pub fn age(&self, now: jiff::Timestamp) -> std::time::Duration {
         let millis = now.as_millisecond().saturating_sub(self.time);
         std::time::Duration::from_millis(millis.try_into().unwrap_or(0))
+    }
+}
+
+impl Server {
+    /// Says of a grant whether it added list values, and all of them are gone.
+    pub fn has_left(&self) -> impl Fn(&KeyedGrant) -> bool + use<> {
+        let Meta { labels, annotations, .. } = &self.meta;
+        let others = [("label", labels), ("annotation", annotations)].into_iter();
+        let others =
+            others.flat_map(|(kind, all)| all.keys().map(move |key| Mark::of(&[kind, key])));
+        let (others, values) =
+            (BTreeSet::from_iter(others), BTreeSet::from_iter(value_marks(&self.status)));
+        let has_lists = !self.status.lists.is_empty();
+        move |grant| {
+            let mut added = grant.added.marks().filter(|mark| !others.contains(mark)).peekable();
+            has_lists && added.peek().is_some() && !added.any(|mark| values.contains(&mark))
+        }
     }
 }
 

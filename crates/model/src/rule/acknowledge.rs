@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Period;
-use crate::{Problem, SDK_PREFIX, Server, Text, check_annotation_key, schema::cel};
+use crate::{Problem, SDK_PREFIX, Server, State, Text, check_annotation_key, schema::cel};
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[schemars(transform = cel("!has(self.within) || duration(self.within) <= duration('2m')", "within must be at most 2m"))]
@@ -25,9 +25,28 @@ pub struct Acknowledge {
 impl Acknowledge {
     /// No longer than a key is sure to last.
     const LONGEST: Duration = Duration::from_secs(120);
+    pub const MOST_EXTRA: Duration = Duration::from_secs(20);
 
     pub fn within(&self) -> Duration {
         self.within.map_or(Duration::from_secs(10), |period| period.0)
+    }
+
+    /// How long muster waits. Agones' sidecar holds a game's write for 500 ms, and as long again after a conflict.
+    pub fn patience(&self) -> Duration {
+        self.within() + Duration::from_secs(1)
+    }
+
+    /// How much longer it waits while games seem to need that.
+    pub fn extra_patience(&self) -> Duration {
+        (self.within() * 3).min(Self::MOST_EXTRA)
+    }
+
+    /// Whether the server's match has failed to acknowledge a grant, and has not since.
+    pub fn is_silent(&self, server: &Server) -> bool {
+        let silent_at = server.silent_at().filter(|_| server.is(State::Allocated));
+        silent_at.is_some()
+            && server.match_began() <= silent_at
+            && self.latest_on(server) < silent_at
     }
 
     /// The name that the game gives to the SDK.

@@ -2,9 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{
-    Acknowledge, Builds, DRAINING_TAINTS, DrainingNodes, HoldBack, Occupancy, Rule, RuleSpec,
-};
+use super::{Acknowledge, Builds, DRAINING_TAINTS, DrainingNodes, HoldBack, Occupancy, Rule};
 use crate::{Fleet, Name, NodeState, Nodes, Server, ServerSet, Text};
 
 /// Each half is replaced by itself, so that a change to a node costs nothing for each rule.
@@ -27,9 +25,25 @@ pub struct FleetTerms {
     pub shared_writes: Option<bool>,
     pub acknowledge: Option<Acknowledge>,
     pub hold_back: Option<HoldBack>,
+    /// These three are from the rule's status, so that every replica and every program has the same.
+    pub has_acknowledged: bool,
+    pub waits_longer: bool,
+    pub silent_builds: Vec<Text>,
 }
 
 impl Rulebook {
+    /// Whether any node is draining for any Fleet.
+    pub fn has_drain(&self) -> bool {
+        let no_rule = FleetTerms::default();
+        let mut all =
+            self.fleets.values().filter(|terms| terms.draining_taints.is_some()).chain([&no_rule]);
+        all.any(|terms| {
+            self.nodes
+                .troubled()
+                .any(|node| terms.state_of(node, &self.nodes) == NodeState::Draining)
+        })
+    }
+
     /// `None` if the server's Fleet has no rule.
     pub fn terms_for(&self, server: &Server) -> Option<&FleetTerms> {
         self.fleets.get(&server.fleet_name().filter(|_| !self.fleets.is_empty())?)
@@ -45,11 +59,20 @@ pub fn in_force(rules: &[Arc<Rule>]) -> BTreeMap<Name, Arc<Rule>> {
 }
 
 impl FleetTerms {
-    pub fn new(spec: &RuleSpec, fleet: Option<&Fleet>, sets: &[Arc<ServerSet>]) -> Self {
+    pub fn new(
+        Rule { spec, status, .. }: &Rule,
+        fleet: Option<&Fleet>,
+        sets: &[Arc<ServerSet>],
+    ) -> Self {
         let current = sets
             .iter()
             .filter(|set| spec.needs_builds() && fleet.is_some_and(|fleet| set.is_current(fleet)));
+        let has_acknowledged =
+            spec.acknowledge.as_ref().is_some_and(|asked| status.acknowledged_with == asked.name());
         Self {
+            has_acknowledged,
+            waits_longer: status.waits_longer,
+            silent_builds: if has_acknowledged { status.silent_builds.clone() } else { Vec::new() },
             draining_nodes: spec.draining_nodes,
             draining_taints: spec.draining_taints.clone(),
             builds: spec.builds,

@@ -22,6 +22,8 @@ pub struct RuleStatus {
     pub empty_servers: u32,
     /// Those of them that lost their players together with many others, and are spared.
     pub emptied_together: u32,
+    /// Those of them that have stayed empty for longer than the rule allows.
+    pub unreported_servers: u32,
     /// Servers and seats whose time is up, and that a dry run or a safeguard is sparing.
     pub due_servers: u32,
     pub due_seats: u32,
@@ -31,6 +33,15 @@ pub struct RuleStatus {
     pub retired_servers: u64,
     pub reclaimed_servers: u64,
     pub freed_seats: u64,
+    /// The annotation with which a game of the Fleet has acknowledged a grant. From then on, no silent server is granted.
+    pub acknowledged_with: Text,
+    /// The builds whose last three servers did not acknowledge. They are granted last.
+    #[serde(deserialize_with = "or_default")]
+    pub silent_builds: Vec<Text>,
+    /// Whether games are being given longer than `within`.
+    pub waits_longer: bool,
+    /// The longest that a game has lately taken to acknowledge, if that was over `within`.
+    pub slowest_acknowledgement_seconds: u32,
     /// The builds that have been seen to report a player, and where they did.
     #[serde(deserialize_with = "or_default")]
     pub reporting_builds: Vec<Text>,

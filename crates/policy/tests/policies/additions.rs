@@ -105,6 +105,35 @@ fn servers_on_dead_nodes_are_no_buffer() {
 }
 
 #[test]
+fn a_drain_is_replaced_once_even_if_new_servers_land_on_draining_nodes() {
+    for (spec, settled) in [(buffer(2, 0, 50), 5), (counter(20, 0, 500), 5)] {
+        for (ready, size) in [(2, 5), (4, settled), (9, settled)] {
+            let mut world = World::of(&[(1, Allocated, 3), (ready, Ready, 0)]);
+            let cordoned = muster_model::Node { is_cordoned: true, ..Default::default() };
+            world.nodes = Nodes::new([cordoned.into()], true);
+            assert_eq!(world.size(spec.clone()).0, size, "{ready} Ready under {spec}");
+        }
+    }
+}
+
+#[test]
+fn a_fleet_does_not_shrink_while_its_new_build_has_no_server_that_works() {
+    for (state, sizes) in [(Scheduled, [7, 7, 5]), (Unhealthy, [7, 7, 5]), (Ready, [3, 3, 3])] {
+        let mut world = World::of(&[(1, Allocated, 10), (4, Ready, 0), (2, state, 0)]);
+        for (n, server) in world.servers.iter_mut().enumerate() {
+            let build = if n < 5 { "old" } else { "new" };
+            server.meta.labels.insert(muster_model::BUILD_LABEL.into(), build.into());
+        }
+        let specs = [
+            buffer(2, 0, 50),
+            counter(20, 0, 500),
+            buffer(if state == Ready { 2 } else { 5 }, 0, 5),
+        ];
+        assert_eq!(specs.map(|spec| world.size(spec).0), sizes, "{state}");
+    }
+}
+
+#[test]
 fn sums_hold_at_the_largest_capacity() {
     let world = World::sized(0, i64::MAX, &[(2, Allocated, i64::MAX - 3)]);
     let reason = world.reason(counter(5, 0, i64::MAX));

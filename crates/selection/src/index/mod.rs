@@ -120,7 +120,13 @@ impl Index {
     pub fn insert(&mut self, server: Arc<Server>) {
         match self.slots.get(&server.meta.uid) {
             Some(&slot) if stays_put(&self.entries[slot].server, &server) => {
+                let may_turn = [&self.entries[slot].server, &server]
+                    .iter()
+                    .any(|one| one.meta.annotations.contains_key(muster_model::SILENT));
                 self.update(slot, server);
+                if may_turn {
+                    self.move_to_its_cohort(slot);
+                }
             }
             _ => {
                 self.remove(&server.meta.uid);

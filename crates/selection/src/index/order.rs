@@ -43,6 +43,7 @@ impl Index {
         let is_rejoin =
             |selector: &Selector| request.is_rejoin(selector) && selector.matches(server);
         self.is_held_back_from(uid, request)
+            || self.cohorts.tier_for_rejoin(*cohort).is_closed
             || (self.cohorts.is_closed(*cohort) && !request.selectors.iter().any(is_rejoin))
     }
 
@@ -52,10 +53,11 @@ impl Index {
         })
     }
 
-    /// No rule keeps a player from the match that they are in.
     pub(super) fn tier(&self, cohort: CohortId, search: &Search, selector: &Selector) -> Tier {
-        if self.cohorts.is_empty() || search.request.is_rejoin(selector) {
+        if self.cohorts.is_empty() {
             return Tier::default();
+        } else if search.request.is_rejoin(selector) {
+            return self.cohorts.tier_for_rejoin(cohort);
         }
         self.cohorts.tier(cohort, selector.state, search.request.priority, search.draw)
     }

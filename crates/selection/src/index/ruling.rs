@@ -1,6 +1,6 @@
 //! Taking in new rules. Servers change cohort a slice at a time, since a Fleet may be huge.
 
-use std::{mem, sync::Arc};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use muster_model::{
     FLEET_LABEL, Name, Server, Text,
@@ -9,7 +9,7 @@ use muster_model::{
 
 use super::Index;
 use crate::{
-    Budget, Silent,
+    Budget,
     position::{Position, Slot},
 };
 
@@ -23,7 +23,9 @@ impl Index {
             let dropped = old.fleets.keys().filter(|fleet| !rulebook.fleets.contains_key(fleet));
             for fleet in rulebook.fleets.keys().chain(dropped) {
                 let [before, after] = [&old, &rulebook].map(|book| {
-                    book.fleets.get(fleet).map(|t| (t.draining_nodes, &t.draining_taints))
+                    book.fleets.get(fleet).map(|t| {
+                        (t.draining_nodes, &t.draining_taints, &t.acknowledge, &t.silent_builds)
+                    })
                 });
                 if before != after {
                     self.misplaced.extend(self.members_of(fleet));
@@ -36,11 +38,9 @@ impl Index {
         self.cohorts.set_rulebook(rulebook);
     }
 
-    pub fn set_silent(&mut self, silent: Silent) {
-        let old = mem::replace(&mut self.cohorts.silent, silent.clone());
-        self.misplace_on(|node| old.nodes.contains(node) != silent.nodes.contains(node));
-        let changed = old.servers.symmetric_difference(&silent.servers);
-        self.misplaced.extend(changed.filter_map(|uid| self.slots.get(uid)));
+    pub fn set_silent_nodes(&mut self, nodes: BTreeSet<Text>) {
+        let old = mem::replace(&mut self.cohorts.silent_nodes, nodes.clone());
+        self.misplace_on(|node| old.contains(node) != nodes.contains(node));
     }
 
     fn misplace_on(&mut self, has_changed: impl Fn(&Text) -> bool) {
@@ -85,7 +85,7 @@ impl Index {
         group.map(|group| self.groups[group].members()).unwrap_or_default()
     }
 
-    fn move_to_its_cohort(&mut self, slot: Slot) {
+    pub(super) fn move_to_its_cohort(&mut self, slot: Slot) {
         let Some(entry) = self.entries.get_mut(slot) else { return };
         let cohort = self.cohorts.find_or_add(&entry.server);
         let old = mem::replace(&mut entry.cohort, cohort);

@@ -168,12 +168,18 @@ impl Remote {
         let send =
             |channel, request| async { LookupServiceClient::new(channel).lookup(request).await };
         let (link, answer) = self.call_any(call, settings, send).await?;
+        let is_unreachable = answer.as_ref().is_ok_and(|reply| reply.unreachable);
         let status = match answer {
             Ok(reply) => status_of(reply),
             Err(status) if status.code() == Code::Unimplemented => return Ok(None),
             Err(_) => KeyStatus::Unknown,
         };
-        Ok(Some(LookedUp { status, source: Some(link.endpoint.as_str().into()), cluster: None }))
+        Ok(Some(LookedUp {
+            status,
+            is_unreachable,
+            source: Some(link.endpoint.as_str().into()),
+            cluster: None,
+        }))
     }
 
     pub async fn room(&self, call: &Call, settings: &Settings) -> Result<Option<u32>, Failure> {

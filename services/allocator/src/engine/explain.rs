@@ -2,7 +2,7 @@
 
 use std::{borrow::Borrow, sync::Arc, time::Duration};
 
-use muster_fleet::{Trouble, why_stuck};
+use muster_fleet::{Playability, Trouble, why_stuck};
 use muster_model::{
     Cause, FLEET_LABEL, Fleet, Name, Problem, Server, State, TallyKind, Text, near, rule::HoldBack,
 };
@@ -19,6 +19,10 @@ pub(super) struct MissFacts<'a> {
     pub sample: Option<Sample>,
     /// Whether a server fits, but is of a build that its rule has closed.
     pub is_shut_out: bool,
+    /// The most playable of the servers that fit.
+    pub best: Option<(Playability, Arc<Server>)>,
+    pub silent_build: Option<Text>,
+    pub has_scaler: bool,
     pub held_back: Option<HoldBack>,
     pub lacks_room_for_a_key: bool,
     /// Whether a new server would fit, and can be had.
@@ -99,6 +103,15 @@ impl MissFacts<'_> {
             );
             return (Cause::HeldBack, Some(why));
         }
+        if let Some((Playability::Dead, server)) = &self.best {
+            let (name, node) = (&server.meta.name, &server.status.node_name);
+            return (Cause::DeadNode, Some(format!("{name} fits, but its node {node} is dead")));
+        }
+        if let Some(build) = &self.silent_build {
+            let why =
+                format!("servers of build {build} turn Ready, and do not acknowledge their grants");
+            return (Cause::SilentBuild, Some(why));
+        }
         if self.is_shut_out {
             let why =
                 "only servers of an old build fit, and the Fleet's rule has builds: CurrentOnly";
@@ -111,7 +124,11 @@ impl MissFacts<'_> {
         let has_ready = self.census.count(State::Ready) > 0;
         let wants_ready =
             self.selectors().any(|selector| State::from(selector.state) == State::Ready);
-        let misfit = self.misfit();
+        let silent =
+            self.best.as_ref().filter(|(playability, _)| *playability == Playability::Silent);
+        let silent =
+            silent.map(|(_, hub)| format!("{} fits, but has stopped acknowledging", hub.meta.name));
+        let misfit = silent.or_else(|| self.misfit());
         if has_ready || !wants_ready {
             return (Cause::NoFit, misfit);
         }
@@ -133,11 +150,14 @@ impl MissFacts<'_> {
         };
         let is_asleep =
             !self.fleets.is_empty() && self.fleets.iter().all(|fleet| fleet.replicas == 0);
-        let why = match self.unheard.filter(|_| is_asleep) {
-            Some(unheard) => {
+        let why = match self.unheard {
+            _ if is_asleep && !self.has_scaler => {
+                format!("{why}; the Fleet is at 0, and has no scaler")
+            }
+            Some(unheard) if is_asleep => {
                 format!("{why}; the Fleet is at 0, and no autoscaler hears of requests: {unheard}")
             }
-            None => why,
+            _ => why,
         };
         (cause, Some(Vec::from_iter(misfit.into_iter().chain([why])).join("; ")))
     }

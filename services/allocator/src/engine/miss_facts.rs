@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muster_fleet::Diagnosis;
+use muster_fleet::{Diagnosis, Playability};
 use muster_model::{FLEET_LABEL, Fleet, Name, Server, State, Text, scaler::Ceiling};
 use muster_selection::{Census, Request, Sample};
 
@@ -122,7 +122,21 @@ impl Engine {
             Vec::new()
         };
         let sample = may_look.then(|| self.sample(namespace, name));
-        let fitting = sample.iter().flat_map(|sample| &sample.servers).find(|s| request.matches(s));
+        let book = self.rules.book().unwrap_or_default();
+        let judged = |server: &Arc<Server>| {
+            (Playability::of(server, book.terms_for(server), &book.nodes), server.clone())
+        };
+        let fitting =
+            sample.iter().flat_map(|sample| &sample.servers).filter(|s| request.matches(s));
+        let best = fitting.map(judged).min_by_key(|(playability, _)| *playability);
+        let fitting = best
+            .as_ref()
+            .filter(|(playability, _)| playability.can_play())
+            .map(|(_, server)| server);
+        let silent_build =
+            names.iter().find_map(|fleet| book.fleets.get(fleet)?.silent_builds.first().cloned());
+        let is_scaled =
+            self.ceilings.scan(|mut all| (&mut all).any(|one| names.contains(&one.fleet)));
         let is_closed = |server: &Arc<Server>| {
             self.peek(|desk| desk.index().is_closed_to(&server.meta.uid, request))
         };
@@ -131,7 +145,7 @@ impl Engine {
         };
         let rule = fitting
             .filter(|server| is_held_back(server))
-            .and_then(|server| self.rules.book()?.terms_for(server)?.hold_back);
+            .and_then(|server| book.terms_for(server)?.hold_back);
         let held = rule.map_or(0, |rule| rule.servers.into());
         let can_grow = |fleet: &Arc<Fleet>| {
             request.matches(&fleet.new_server())
@@ -144,8 +158,11 @@ impl Engine {
             is_shut_out: fitting.is_some_and(is_closed),
             lacks_room_for_a_key: fitting
                 .is_some_and(|server| !server.has_room_for_a_key(Timestamp::now())),
+            silent_build,
+            has_scaler: is_scaled || !self.ceilings.watch.is_listed(),
             unheard: *self.unheard.lock(),
             sample,
+            best,
             other_fleets: others.iter().map(|fleet| fleet.meta.full_name()).collect(),
             request,
             name,

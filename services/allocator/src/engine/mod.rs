@@ -52,7 +52,7 @@ pub(crate) struct Engine {
     driver: Arc<Driver>,
     servers: Arc<dyn Servers>,
     ceilings: Mirror<Ceiling>,
-    starts: Arc<ServerLives>,
+    pub starts: Arc<ServerLives>,
     explanations: Explanations,
     misses: Mutex<Misses>,
     in_progress: AtomicUsize,

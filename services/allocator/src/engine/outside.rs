@@ -69,7 +69,7 @@ impl Outside {
                 "the game did not acknowledge a grant in time, so that was taken back"
             }
             Acknowledgement::NeverAcknowledged if !took.is_zero() => {
-                "no game of this build has acknowledged a grant, so grants are told at once until one does"
+                "no game of this Fleet has acknowledged a grant, so grants are told at once until one does"
             }
             _ => return,
         };

@@ -36,6 +36,7 @@ impl LookedUp {
             KeyStatus::Allocated(server) => {
                 reply.server = Some(muster_wire::reply(server, self.source.as_deref()));
                 reply.game_server_name = server.meta.name.to_string();
+                reply.unreachable = self.is_unreachable;
             }
             KeyStatus::Ended { reason, server } => {
                 (reply.reason, reply.game_server_name) = (reason.to_string(), server.to_string());

@@ -127,6 +127,10 @@ pub const METRICS: &[Family] = &[
     Family::new("muster_allocator_redis_up", "Whether Redis is in use"),
     Family::new("muster_allocator_releases_total", "Releases, by how they ended"),
     Family::new("muster_allocator_requests_total", "Requests, by how they ended"),
+    Family::new(
+        "muster_allocator_silent_build",
+        "1 for each build whose servers do not acknowledge",
+    ),
     Family::new("muster_allocator_rule_actions_total", "Servers and seats that a rule took back"),
     Family::new(
         "muster_allocator_rule_condition",

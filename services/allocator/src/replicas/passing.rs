@@ -67,7 +67,12 @@ impl Replicas {
 
     pub async fn look_up(&self, call: &Call) -> Result<LookedUp, Failure> {
         match self.pass(Errand::LookUp, &call.question()).await? {
-            Told::LookedUp(status) => Ok(LookedUp { status, source: None, cluster: None }),
+            Told::LookedUp(status) => {
+                let is_dead =
+                    |node| self.engine.rules.book().is_some_and(|book| book.nodes.is_dead(node));
+                let is_unreachable = matches!(&status, KeyStatus::Allocated(server) if is_dead(&server.status.node_name));
+                Ok(LookedUp { status, is_unreachable, source: None, cluster: None })
+            }
             _ => Err(mismatch()),
         }
     }

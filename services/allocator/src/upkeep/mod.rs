@@ -2,6 +2,7 @@
 //! stores its status, and makes its writes.
 
 mod api_gaps;
+mod drains;
 mod news;
 
 use std::{
@@ -93,7 +94,11 @@ impl Upkeep {
         let _term = Term(self);
         self.engine.rules.settled().await;
         let api_gaps = ApiGaps::default();
-        tokio::join!(api_gaps.probe(&*self.servers, &self.engine.rules), self.keep_all(&api_gaps));
+        tokio::join!(
+            api_gaps.probe(&*self.servers, &self.engine.rules),
+            self.keep_all(&api_gaps),
+            drains::tell_games(&self.engine)
+        );
     }
 
     /// No rule waits for another's writes.
@@ -156,7 +161,9 @@ impl Upkeep {
         self.statuses.lock().insert(rule.fleet(), status.clone());
         rehearsed.iter().for_each(|write| news::rehearsed(&*self.servers, rule, write));
         let is_due = state.stored_at.is_none_or(|at| at.elapsed() >= COUNTS_EVERY)
-            || status.conditions != rule.status.conditions;
+            || status.conditions != rule.status.conditions
+            || status.acknowledged_with != rule.status.acknowledged_with
+            || status.waits_longer != rule.status.waits_longer;
         // Even the same status is stored before a write, to prove that the rule is still as it was.
         (!writes.is_empty() || (is_due && status != rule.status)).then_some((status, writes))
     }
@@ -189,7 +196,11 @@ impl Upkeep {
         status: RuleStatus,
         writes: Vec<RuleWrite>,
     ) -> (Uid, Result<bool, Error>) {
-        let urgency = if writes.is_empty() { Urgency::Report } else { Urgency::Removal };
+        let steers = |status: &RuleStatus| {
+            (status.acknowledged_with.clone(), status.silent_builds.clone(), status.waits_longer)
+        };
+        let is_report = writes.is_empty() && steers(&status) == steers(&rule.status);
+        let urgency = if is_report { Urgency::Report } else { Urgency::Removal };
         let stored = self.servers.set_rule_status(&rule.meta, &status, urgency).await;
         match &stored {
             Ok(_) => news::status_changed(&*self.servers, &rule, &status),

@@ -22,6 +22,9 @@ fn describe(action: Action) -> (&'static str, &'static str, String) {
         Action::ReclaimOld => {
             ("max_age", "Reclaimed", "shut down, since it had reached maxAge".into())
         }
+        Action::TellOfDrain | Action::CallOffDrain => {
+            ("drain", "Draining", "told of a drain".into())
+        }
         Action::FreeSeats(seats) => {
             ("seats", "SeatsFreed", format!("freed of {seats} seats whose players were absent"))
         }
@@ -89,9 +92,13 @@ pub(super) fn draw(statuses: &BTreeMap<Name, RuleStatus>) {
             ("old_build", status.old_build_servers),
             ("empty", status.empty_servers),
             ("emptied_together", status.emptied_together),
+            ("unreported", status.unreported_servers),
             ("due", status.due_servers),
         ] {
             gauge!("muster_allocator_rule_servers", &labels(fleet, ("kind", kind))).set(servers);
+        }
+        for build in &status.silent_builds {
+            gauge!("muster_allocator_silent_build", &labels(fleet, ("build", build))).set(1);
         }
         for condition in &status.conditions {
             let labels = labels(fleet, ("condition", &condition.kind));

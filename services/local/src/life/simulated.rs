@@ -1,16 +1,20 @@
 //! The life of a server that has no process: it turns Ready, and its match ends, by the clock. It
-//! acknowledges each grant at once.
+//! acknowledges each grant as quickly as Agones' sidecar lets a game.
 
 use std::{
     sync::{Arc, Weak},
     time::Duration,
 };
 
+use jiff::Timestamp;
 use muster_cluster::Change;
-use muster_model::{SDK_PREFIX, State, Uid};
+use muster_model::{SDK_PREFIX, State, Text, Uid};
 use tokio::time::sleep;
 
 use crate::store::Store;
+
+/// The sidecar holds a write for this long, and as long again if the server has changed meanwhile.
+const SIDECAR_HOLDS: Duration = Duration::from_millis(500);
 
 pub(super) async fn start_up(store: Arc<Store>, uid: Uid, takes: Duration) {
     sleep(takes).await;
@@ -48,9 +52,24 @@ pub(super) fn acknowledge_grants(store: &Arc<Store>) {
         for rule in store.rules.all().iter().filter(|rule| rule.fleet() == server.group()) {
             let Some(asked) = &rule.spec.acknowledge else { continue };
             let (store, uid, stamp) = (store.clone(), server.meta.uid.clone(), stamp.clone());
-            let name = format!("{SDK_PREFIX}{}", asked.name()).into();
+            let name: Text = format!("{SDK_PREFIX}{}", asked.name()).into();
+            let (full_name, version) = (server.meta.full_name(), server.meta.version);
             tokio::spawn(async move {
-                store.servers.edit(&uid, |server| _ = server.meta.annotations.insert(name, stamp))
+                sleep(SIDECAR_HOLDS).await;
+                if store.servers.find(&full_name).is_some_and(|now| now.meta.version != version) {
+                    sleep(SIDECAR_HOLDS).await;
+                }
+                store.servers.edit(&uid, |server| {
+                    // A later grant's may have gone first.
+                    if server
+                        .meta
+                        .annotations
+                        .get(&name)
+                        .is_none_or(|known| known.parse::<Timestamp>().ok() < stamp.parse().ok())
+                    {
+                        server.meta.annotations.insert(name, stamp);
+                    }
+                })
             });
         }
     });

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use muster_fleet::Playability;
 use muster_model::{ReplicaId, Server, State};
 
 use super::{Replica, World, rules};
@@ -24,9 +25,9 @@ impl World {
                 .filter_map(|uid| desk.index().get(uid)),
         );
         let is_closed = |server: &Server| {
-            desk.index()
-                .terms_for(server)
-                .is_some_and(|terms| rules::is_closed(server, terms, &shown))
+            let (terms, nodes) = (desk.index().terms_for(server), &desk.index().rulebook().nodes);
+            !Playability::of(server, terms, nodes).can_play()
+                || terms.is_some_and(|terms| rules::is_closed(server, terms, &shown))
         };
         for request in waiting.iter().take(2).chain(waiting.last()) {
             let added = &request.actions.lists[&"players".into()].add;

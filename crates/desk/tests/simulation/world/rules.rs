@@ -62,6 +62,9 @@ impl World {
                 annotation: "loaded".into(),
                 within: Some(Period(Duration::from_secs(1))),
             }),
+            has_acknowledged: self.rng.u8(..5) > 0,
+            waits_longer: self.rng.u8(..4) == 0,
+            silent_builds: Vec::new(),
             hold_back: self
                 .rng
                 .bool()
