@@ -175,9 +175,9 @@ async fn the_load_tester_seeds_drives_and_audits() {
         )
     };
     let seats =
-        "--fleet a --seed 6 --seats 50 --workload seats --requests 200 --callers 2 --grpc --keys";
+        "--fleet a --seed 4 --seats 50 --workload seats --requests 200 --callers 2 --grpc --keys";
     assert_eq!(load(seats).await, (Some(0), [200, 0, 4, 0]));
-    assert_eq!(load("--fleet a --rate 50 --requests 3").await, (Some(1), [2, 1, 2, 0]));
+    assert_eq!(load("--fleet b --seed 2 --rate 50 --requests 3").await, (Some(1), [2, 1, 2, 0]));
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ async fn a_build_is_waited_for_once_it_has_acknowledged_and_its_end_is_told_over
     first.ready().await;
     let told = local.muster("allocate --fleet arena --idempotency-key m1").await.ok();
     assert_has(told, "never_acknowledged");
-    local.until_log("no game of this build has acknowledged").await;
+    local.until_log("no game of this Fleet has acknowledged").await;
     load(&first).await;
 
     second.ready().await;

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::json;
 use tokio::{io::AsyncReadExt, net::TcpStream};
 
-use super::{ALONE, LEADER, replicas};
+use super::{ALONE, LEADER, relayed, replicas};
 use crate::allocator::assert_granted_once;
 
 const KEY: (&str, &str) = ("idempotency-key", "match-1");
@@ -34,9 +34,15 @@ async fn until_one_leads<'a>(replicas: &[&'a Service]) -> &'a Service {
 async fn a_rollout_under_load_breaks_no_call() {
     let space = Space::new().await;
     space.add_servers(8, seats(10_000)).await;
-    let mut old = replicas::<3>(&space, None).await;
-    old.iter().for_each(|(relay, _)| relay.on_write(|_| Fault::Delay(Duration::from_millis(50))));
-    let ports = RefCell::new(old.each_ref().map(|(_, one)| one.port));
+    let mut old = Vec::new();
+    for _ in 0..3 {
+        // As in the chart, a replica goes on serving until its callers have left.
+        let (relay, one) = relayed(&space, &["--readiness-shutdown-duration=1s"]).await;
+        one.until_metric(ALONE, 0.0).await;
+        relay.on_write(|_| Fault::Delay(Duration::from_millis(50)));
+        old.push((relay, one));
+    }
+    let ports = RefCell::new(Vec::from_iter(old.iter().map(|(_, one)| one.port)));
     let (granted, is_over, client) = (Cell::new(0), Cell::new(false), http(None));
     let caller = async |n: usize| {
         while !is_over.get() {

@@ -158,16 +158,18 @@ fn a_key_draws_the_same_fleet_on_each_replica() {
 }
 
 #[test]
-fn a_dead_node_is_used_after_a_draining_one_unless_a_rule_says_use() {
+fn a_draining_node_is_used_last_and_a_dead_one_never_unless_a_rule_says_use() {
     for (policy, wanted) in
-        [(None, ["n2", "n1", "n0"]), (Some(rule::DrainingNodes::Use), ["n0", "n1", "n2"])]
+        [(None, &["n2", "n1"][..]), (Some(rule::DrainingNodes::Use), &["n0", "n1", "n2"])]
     {
         let mut bench = Bench::with(&[]);
         (0..3).for_each(|n| bench.see(placed(&format!("f-b-n{n}-x"), State::Ready)));
         let terms =
             FleetTerms { draining_nodes: policy.unwrap_or_default(), ..FleetTerms::default() };
         bench.rules_and_nodes([(if policy.is_some() { "f" } else { "other" }, terms)], nodes());
-        assert_eq!([(); 3].map(|()| bench.grant(whole())[4..6].to_owned()), wanted);
+        wanted.iter().for_each(|node| assert_eq!(&bench.grant(whole())[4..6], *node));
+        let last = bench.ask(whole());
+        assert_eq!(bench.told([last]), ["NoServer"]);
     }
 }
 

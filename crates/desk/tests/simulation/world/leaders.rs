@@ -104,9 +104,11 @@ impl World {
             return Ok(());
         };
         let may_take_any = self.parties[party].request.priority >= rule.for_priority;
-        self.spoken_for.insert(stored.meta.version);
+        // Writes leave by priority, so one that may take any server can have picked after those beside it.
+        self.spoken_for.insert(stored.meta.version, self.now + Time::from(may_take_any));
         let is_left = |server: &&Server| {
-            let is_spoken_for = self.spoken_for.contains(&server.meta.version);
+            let is_spoken_for =
+                self.spoken_for.get(&server.meta.version).is_some_and(|since| *since <= self.now);
             server.is(State::Ready) && server.fleet() == stored.fleet() && !is_spoken_for
         };
         let left = self.store.servers.values().map(|server| &**server).filter(is_left).count();

@@ -9,7 +9,7 @@ mod rest;
 mod rules;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -103,8 +103,8 @@ pub struct World {
     api_down_until: Time,
     leader: Option<ReplicaId>,
     on_their_way: BTreeMap<TicketId, Attempt>,
-    /// The versions of Ready servers that a write has been sent for.
-    spoken_for: BTreeSet<Version>,
+    /// The versions of Ready servers that a write has been sent for, and since when.
+    spoken_for: BTreeMap<Version, Time>,
     rules: Vec<Rule>,
     rulebook: Arc<Rulebook>,
     /// All that each replica has asked for, by server.
@@ -138,7 +138,7 @@ impl World {
             api_down_until: 0,
             leader: None,
             on_their_way: BTreeMap::new(),
-            spoken_for: BTreeSet::new(),
+            spoken_for: BTreeMap::new(),
             audit,
         }
     }
