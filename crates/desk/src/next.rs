@@ -68,11 +68,7 @@ impl Agenda {
     pub fn add(&mut self, next: Next) {
         match next {
             Next::Pick(ticket) => {
-                // One that was held up behind its key still goes before lower priorities.
-                let priority = ticket.request().priority;
-                let stays_ahead =
-                    |other: &Ticket| !other.allocates() || other.request().priority >= priority;
-                let position = self.picks.iter().rposition(stays_ahead).map_or(0, |last| last + 1);
+                let position = self.position_for(&ticket);
                 self.picks.insert(position, ticket);
             }
             Next::Offer(server) => _ = self.offers.insert(server),
@@ -81,6 +77,19 @@ impl Agenda {
             Next::Effect(effect) => self.effects.push(effect),
             Next::News(news) => self.news.push_back(news),
         }
+    }
+
+    /// One that was held up behind its key still goes before lower priorities. Take-backs keep their order.
+    fn position_for(&self, ticket: &Ticket) -> usize {
+        let mut position = self.picks.len();
+        for (n, other) in self.picks.iter().enumerate().rev().take_while(|_| ticket.allocates()) {
+            if other.allocates() && other.request().priority >= ticket.request().priority {
+                break;
+            } else if other.allocates() {
+                position = n;
+            }
+        }
+        position
     }
 
     pub fn add_all(&mut self, all: impl IntoIterator<Item = Next>) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use muster_fleet::Playability;
-use muster_model::{ReplicaId, Server, State};
+use muster_model::{KeyedGrant, ReplicaId, Server, State};
 
 use super::{Replica, World, rules};
 use crate::{
@@ -46,9 +46,9 @@ impl World {
 
     /// Once nothing more happens, every caller has an answer and every cache is true.
     pub(super) fn check_rest(&self) -> Checked {
-        let has_keyed_party = |server: &Server| {
+        let is_seated = |server: &Server, grant: &KeyedGrant| {
             let mut keys = players(server).iter().filter_map(|p| self.parties[party_of(p)].key);
-            server.is(State::Allocated) && keys.any(|key| server.grant_of(key.hash).is_some())
+            server.is(State::Allocated) && keys.any(|key| key == grant.key)
         };
         for (id, Replica { desk, attempts, .. }) in &self.replicas {
             ensure(attempts.is_empty(), || {
@@ -57,9 +57,14 @@ impl World {
             ensure(desk.is_idle(), || format!("replica {id} holds on to something"))?;
             for (uid, stored) in &self.store.servers {
                 let is_true = desk.index().get(uid).is_some_and(|known| {
-                    let mut ended = Server::clone(stored);
-                    ended.ledger.iter_mut().for_each(|ledger| Arc::make_mut(ledger).grants.clear());
-                    known == stored || (**known == ended && !has_keyed_party(stored))
+                    // It may leave out the keys that have ended, and nothing else.
+                    let mut live = Server::clone(stored);
+                    if let Some(ledger) = &mut live.ledger {
+                        Arc::make_mut(ledger).grants.retain(|grant| {
+                            is_seated(stored, grant) || known.grant_of(grant.key.hash).is_some()
+                        });
+                    }
+                    **known == live
                 });
                 ensure(is_true, || format!("replica {id} is wrong about {uid}"))?;
             }
