@@ -1,3 +1,6 @@
+# Not read by the chart. It is for `condition: muster.enabled` in a parent chart.
+enabled: true
+
 # Starts the names of everything in the release; the release's name unless set.
 fullnameOverride: ""
 
@@ -99,6 +102,15 @@ allocator:
     grpcPort: 8443
     annotations: {}
     loadBalancerSourceRanges: []
+    loadBalancerIP: ""
+    # None makes it headless. Callers then dial the pods' own ports.
+    clusterIP: ""
+    externalTrafficPolicy: ""
+    # 0 lets the cluster choose. Those that start with grpc are for a gRPC port of its own.
+    nodePort: 0
+    grpcNodePort: 0
+    appProtocol: ""
+    grpcAppProtocol: ""
   extraArgs: []
   extraEnv: []
   resources:
@@ -163,8 +175,8 @@ tls:
 
 # Tells the autoscaler of waiting requests, and records which cluster has each key.
 redis:
-  # bundled, external or none. `auto` is bundled, unless it has no password: with tls.source existing
-  # or certManager, the chart makes none, and passwordSecret must name one.
+  # bundled, external or none. `auto` is bundled, unless it has no password: the chart makes one only
+  # with tls.source generated, and otherwise passwordSecret must name one.
   mode: auto
   # For external: redis://host:6379 or rediss://.
   url: ""

@@ -238,3 +238,24 @@ async fn a_clients_priority_is_capped_and_it_looks_up_only_its_own_keys() {
     assert_eq!(prod.post("/lookup", running.clone(), key).await.body["state"], "Allocated");
     qa.post("/lookup", running, key).await.expect(404, "does not know");
 }
+
+#[tokio::test]
+async fn a_client_has_its_own_priority_and_the_right_to_its_fleets_stand_ins() {
+    let rig = Rig::new().await;
+    rig.space.install_crd_of("muster-allocator").await;
+    let held = json!({"standsInFor": "arena", "holdBack": {"servers": 2, "forPriority": 5}});
+    rig.space.create(RULES, rule("canary", held)).await;
+    for (name, fleet) in [("c1", "canary"), ("c2", "canary"), ("other", "sandbox")] {
+        rig.add(name, fleet).await;
+    }
+    rig.list(json!({"fleets": ["arena"], "priority": 5}));
+    let allocator = rig.start(&[LIST]).await;
+    let (qa, prod) = (rig.caller(&allocator, &rig.qa), rig.caller(&allocator, &rig.prod));
+    assert_has(&prod.ask(whole()).await.body, "held_back");
+    let granted = qa.ask(json!({})).await;
+    assert_eq!(granted.server(), "c1");
+    assert_eq!(granted.headers["preference-applied"], "priority=5");
+    let by_name = json!({"selectors": [{"matchLabels": {"agones.dev/fleet": "canary"}}]});
+    assert_eq!(qa.ask(by_name).await.server(), "c2");
+    assert_eq!(qa.ask(json!({})).await.status, 429);
+}

@@ -137,3 +137,19 @@ async fn a_fleetautoscaler_is_replayed_at_agones_pace() {
     let [agones, muster] = reports.map(|report| report["refused"].as_u64().unwrap());
     assert!(agones > muster * 5 / 4, "{printed}");
 }
+
+#[tokio::test]
+async fn callers_wait_as_their_fleets_rule_says() {
+    let folder = folder_with(&[
+        ("scaler.json", scaler("arena", buffer(1, 5000), json!({})).to_string()),
+        ("rule.json", rule("arena", json!({"requests": {"wait": "1m"}})).to_string()),
+        ("day.csv", "time,players\n2027-03-13 17:00,1000\n2027-03-13 18:00,1000\n".into()),
+    ]);
+    let refused = async |more: &str| {
+        let line =
+            format!("scaler.json rule.json --trace day.csv --players-per-server 10 -o json{more}");
+        serde_json::from_str::<Value>(&replay(&folder, &line).await.ok()).unwrap()[0]["refused"]
+            .as_u64()
+    };
+    assert!(refused("").await < Some(5) && refused(" --wait 0s").await > Some(100));
+}

@@ -1,7 +1,8 @@
 # A Prometheus rule file. The chart's PrometheusRule has the groups of the services that are on.
 #
 # Agones' ServiceMonitors put the pod's namespace in `namespace`, and the Fleet's in
-# `exported_namespace`. The label_replace calls move the Fleet's back where there is one.
+# `exported_namespace`. Google's managed Prometheus does the same to `cluster`. The label_replace
+# calls move muster's own back.
 groups:
   # These use the gauges of Agones' controller, or of `muster local`.
   - name: muster-fleets
@@ -72,7 +73,7 @@ groups:
           summary: "Servers of build {{ $labels.build }} of {{ $labels.namespace }}/{{ $labels.fleet }} turn Ready, and do not acknowledge their grants."
           action: Roll the Fleet back, and read the log of one of its games.
       - alert: MusterClusterDown
-        expr: min by (namespace, cluster) (label_replace(muster_allocator_cluster_up, "namespace", "$1", "exported_namespace", "(.+)")) == 0
+        expr: min by (namespace, cluster) (label_replace(label_replace(muster_allocator_cluster_up, "namespace", "$1", "exported_namespace", "(.+)"), "cluster", "$1", "exported_cluster", "(.+)")) == 0
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -81,8 +82,8 @@ groups:
       - alert: MusterGrantsStranded
         # A cluster's series starts at zero, and a grant is released within 15 minutes or never.
         expr: >-
-          sum by (namespace, cluster) (label_replace(increase(muster_allocator_cluster_possibly_stranded_total[1h]), "namespace", "$1", "exported_namespace", "(.+)"))
-          - sum by (namespace, cluster) (label_replace(increase(muster_allocator_cluster_recovered_total[1h]), "namespace", "$1", "exported_namespace", "(.+)")) > 0.5
+          sum by (namespace, cluster) (label_replace(label_replace(increase(muster_allocator_cluster_possibly_stranded_total[1h]), "namespace", "$1", "exported_namespace", "(.+)"), "cluster", "$1", "exported_cluster", "(.+)"))
+          - sum by (namespace, cluster) (label_replace(label_replace(increase(muster_allocator_cluster_recovered_total[1h]), "namespace", "$1", "exported_namespace", "(.+)"), "cluster", "$1", "exported_cluster", "(.+)")) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -18,19 +18,15 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .spec.fleetName
       name: Fleet
-      priority: 0
       type: string
     - jsonPath: .status.currentReplicas
       name: Current
-      priority: 0
       type: integer
     - jsonPath: .status.desiredReplicas
       name: Desired
-      priority: 0
       type: integer
     - jsonPath: .status.ableToScale
       name: Able
-      priority: 0
       type: boolean
     - jsonPath: .status.scalingLimited
       name: Limited
@@ -42,11 +38,9 @@ spec:
       type: string
     - jsonPath: .status.reason
       name: Reason
-      priority: 0
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
-      priority: 0
       type: date
     name: v1
     schema:
@@ -158,10 +152,6 @@ spec:
                       rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
                     - message: bufferSize must not be above maxReplicas
                       rule: type(self.bufferSize) == string || self.bufferSize <= self.maxReplicas
-                    - message: minReplicas must be 0 or at least bufferSize
-                      rule: >-
-                        type(self.bufferSize) == string || !has(self.minReplicas) || self.minReplicas
-                        == 0 || self.minReplicas >= self.bufferSize
                     - message: minBufferSize and maxBufferSize are only for a percentage
                       rule: >-
                         type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -262,10 +252,6 @@ spec:
                             rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
                           - message: bufferSize must not be above maxReplicas
                             rule: type(self.bufferSize) == string || self.bufferSize <= self.maxReplicas
-                          - message: minReplicas must be 0 or at least bufferSize
-                            rule: >-
-                              type(self.bufferSize) == string || !has(self.minReplicas) || self.minReplicas
-                              == 0 || self.minReplicas >= self.bufferSize
                           - message: minBufferSize and maxBufferSize are only for a percentage
                             rule: >-
                               type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -355,10 +341,6 @@ spec:
                             rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
                           - message: bufferSize must not be above maxCapacity
                             rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                          - message: minCapacity must be 0 or at least bufferSize
-                            rule: >-
-                              type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                              == 0 || self.minCapacity >= self.bufferSize
                           - message: minBufferSize and maxBufferSize are only for a percentage
                             rule: >-
                               type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -452,10 +434,6 @@ spec:
                             rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
                           - message: bufferSize must not be above maxCapacity
                             rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                          - message: minCapacity must be 0 or at least bufferSize
-                            rule: >-
-                              type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                              == 0 || self.minCapacity >= self.bufferSize
                           - message: minBufferSize and maxBufferSize are only for a percentage
                             rule: >-
                               type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -593,12 +571,6 @@ spec:
                                   x-kubernetes-validations:
                                   - message: minReplicas must not be above maxReplicas
                                     rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
-                                  - message: bufferSize must not be above maxReplicas
-                                    rule: type(self.bufferSize) == string || self.bufferSize <= self.maxReplicas
-                                  - message: minReplicas must be 0 or at least bufferSize
-                                    rule: >-
-                                      type(self.bufferSize) == string || !has(self.minReplicas) || self.minReplicas
-                                      == 0 || self.minReplicas >= self.bufferSize
                                   - message: minBufferSize and maxBufferSize are only for a percentage
                                     rule: >-
                                       type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -686,12 +658,6 @@ spec:
                                   x-kubernetes-validations:
                                   - message: minCapacity must not be above maxCapacity
                                     rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
-                                  - message: bufferSize must not be above maxCapacity
-                                    rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                                  - message: minCapacity must be 0 or at least bufferSize
-                                    rule: >-
-                                      type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                                      == 0 || self.minCapacity >= self.bufferSize
                                   - message: minBufferSize and maxBufferSize are only for a percentage
                                     rule: >-
                                       type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -779,12 +745,6 @@ spec:
                                   x-kubernetes-validations:
                                   - message: minCapacity must not be above maxCapacity
                                     rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
-                                  - message: bufferSize must not be above maxCapacity
-                                    rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                                  - message: minCapacity must be 0 or at least bufferSize
-                                    rule: >-
-                                      type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                                      == 0 || self.minCapacity >= self.bufferSize
                                   - message: minBufferSize and maxBufferSize are only for a percentage
                                     rule: >-
                                       type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -1001,10 +961,6 @@ spec:
                       rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
                     - message: bufferSize must not be above maxCapacity
                       rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                    - message: minCapacity must be 0 or at least bufferSize
-                      rule: >-
-                        type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                        == 0 || self.minCapacity >= self.bufferSize
                     - message: minBufferSize and maxBufferSize are only for a percentage
                       rule: >-
                         type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -1094,10 +1050,6 @@ spec:
                       rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
                     - message: bufferSize must not be above maxCapacity
                       rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                    - message: minCapacity must be 0 or at least bufferSize
-                      rule: >-
-                        type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                        == 0 || self.minCapacity >= self.bufferSize
                     - message: minBufferSize and maxBufferSize are only for a percentage
                       rule: >-
                         type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -1235,12 +1187,6 @@ spec:
                             x-kubernetes-validations:
                             - message: minReplicas must not be above maxReplicas
                               rule: "!has(self.minReplicas) || self.minReplicas <= self.maxReplicas"
-                            - message: bufferSize must not be above maxReplicas
-                              rule: type(self.bufferSize) == string || self.bufferSize <= self.maxReplicas
-                            - message: minReplicas must be 0 or at least bufferSize
-                              rule: >-
-                                type(self.bufferSize) == string || !has(self.minReplicas) || self.minReplicas
-                                == 0 || self.minReplicas >= self.bufferSize
                             - message: minBufferSize and maxBufferSize are only for a percentage
                               rule: >-
                                 type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -1328,12 +1274,6 @@ spec:
                             x-kubernetes-validations:
                             - message: minCapacity must not be above maxCapacity
                               rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
-                            - message: bufferSize must not be above maxCapacity
-                              rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                            - message: minCapacity must be 0 or at least bufferSize
-                              rule: >-
-                                type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                                == 0 || self.minCapacity >= self.bufferSize
                             - message: minBufferSize and maxBufferSize are only for a percentage
                               rule: >-
                                 type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -1421,12 +1361,6 @@ spec:
                             x-kubernetes-validations:
                             - message: minCapacity must not be above maxCapacity
                               rule: "!has(self.minCapacity) || self.minCapacity <= self.maxCapacity"
-                            - message: bufferSize must not be above maxCapacity
-                              rule: type(self.bufferSize) == string || self.bufferSize <= self.maxCapacity
-                            - message: minCapacity must be 0 or at least bufferSize
-                              rule: >-
-                                type(self.bufferSize) == string || !has(self.minCapacity) || self.minCapacity
-                                == 0 || self.minCapacity >= self.bufferSize
                             - message: minBufferSize and maxBufferSize are only for a percentage
                               rule: >-
                                 type(self.bufferSize) == string || !(has(self.minBufferSize) ||
@@ -1592,6 +1526,8 @@ spec:
             - policy
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: It has all the fields of a FleetAutoscaler's status.
             properties:
               ableToScale:

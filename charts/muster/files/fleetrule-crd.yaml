@@ -18,23 +18,18 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .spec.fleetName
       name: Fleet
-      priority: 0
       type: string
     - jsonPath: .spec.drainingNodes
       name: Nodes
-      priority: 0
       type: string
     - jsonPath: .spec.builds
       name: Builds
-      priority: 0
       type: string
     - jsonPath: .spec.weight
       name: Weight
-      priority: 0
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Active")].status
       name: Active
-      priority: 0
       type: string
     - jsonPath: .status.retiredServers
       name: Retired
@@ -46,11 +41,9 @@ spec:
       type: integer
     - jsonPath: .status.summary
       name: Summary
-      priority: 0
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
-      priority: 0
       type: date
     name: v1
     schema:
@@ -199,11 +192,67 @@ spec:
                     seats needs occupancy.list, which is the game's own list and not the
                     matchmaker's
                   rule: "!has(self.seats) || has(self.occupancy) && has(self.occupancy.list) && self.occupancy.list != self.seats.list"
+              requests:
+                description: What applies to requests that do not say so themselves.
+                properties:
+                  keyFrom:
+                    description: >-
+                      The annotation or label of a request's metadata that names its match. A request
+                      that repeats another with this value is a retry.
+                    properties:
+                      annotation:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                      label:
+                        maxLength: 317
+                        minLength: 1
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: needs either annotation or label
+                      rule: has(self.annotation) != has(self.label)
+                  priorities:
+                    description: The first entry that fits the labels which a request sets gives it its priority.
+                    items:
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            type: string
+                          description: With none, it fits every request.
+                          type: object
+                        priority:
+                          description: The greater is served first.
+                          maximum: 9
+                          minimum: 0
+                          type: integer
+                      required:
+                      - priority
+                      type: object
+                    maxItems: 32
+                    type: array
+                  wait:
+                    description: "How long a request waits for a server, as with Prefer: wait."
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 90s or 1h30m
+                      rule: self.matches('^([0-9.]+(ns|us|ms|s|m|h))+$') && duration(self) >= duration('1s')
+                type: object
+                x-kubernetes-validations:
+                - message: wait must be at most 10m
+                  rule: "!has(self.wait) || duration(self.wait) <= duration('10m')"
               sharedWrites:
                 description: >-
                   Whether requests for seats on one server may share a write, and so one change
                   of agones.dev/last-allocated.
                 type: boolean
+              standsInFor:
+                description: The Fleet's servers also fit selectors that name this other Fleet.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
               weight:
                 description: >-
                   The Fleet's share of new matches, beside other Fleets that fit. 0 is a last
@@ -217,7 +266,11 @@ spec:
             x-kubernetes-validations:
             - message: drainingTaints needs drainingNodes to be Avoid or Retire
               rule: "!has(self.drainingTaints) || self.drainingNodes != 'Use'"
+            - message: a Fleet cannot stand in for itself
+              rule: "!has(self.standsInFor) || self.standsInFor != self.fleetName"
           status:
+            default:
+              observedGeneration: -1
             properties:
               acknowledgedWith:
                 description: >-

@@ -37,6 +37,11 @@ labels:
   {{- merge (dict "app.kubernetes.io/version" $.Chart.AppVersion) (include "muster.componentLabels" $of | fromYaml) | toYaml | nindent 2 }}
 {{- end }}
 
+{{/* A value that may have been typed as a number, which a values file makes a float. */}}
+{{- define "muster.text" -}}
+{{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
 {{/* The services that are on, for `range`. */}}
 {{- define "muster.services" -}}
 {{ if .Values.allocator.enabled }}allocator {{ end }}{{ if .Values.autoscaler.enabled }}autoscaler{{ end }}
@@ -45,7 +50,7 @@ labels:
 {{/* redis.mode, with `auto` resolved. */}}
 {{- define "muster.redisMode" -}}
 {{- if ne .Values.redis.mode "auto" }}{{ .Values.redis.mode }}
-{{- else if or .Values.redis.passwordSecret (has .Values.tls.source (list "generated" "none")) }}bundled
+{{- else if or .Values.redis.passwordSecret (eq .Values.tls.source "generated") }}bundled
 {{- else }}none
 {{- end }}
 {{- end }}

@@ -93,7 +93,7 @@ spec:
         {{- end }}
       containers:
         - name: {{ .component }}
-          {{- $image := printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) }}
+          {{- $image := printf "%s:%s" $.Values.image.repository (include "muster.text" $.Values.image.tag | default $.Chart.AppVersion) }}
           {{- with $.Values.image.digest }}{{ $image = printf "%s@%s" $.Values.image.repository . }}{{ end }}
           image: {{ quote $image }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}

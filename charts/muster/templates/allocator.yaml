@@ -85,15 +85,40 @@ metadata:
   annotations: {{ toJson . }}
   {{- end }}
 spec:
-  type: {{ $values.service.type }}
-  {{- with $values.service.loadBalancerSourceRanges }}
-  loadBalancerSourceRanges: {{ toJson . }}
+  {{- $service := $values.service }}{{ $headless := eq (toString $service.clusterIP) "None" }}
+  {{- if and $headless (ne $service.type "ClusterIP") }}
+  {{- fail "allocator.service.clusterIP=None needs the type ClusterIP" }}
+  {{- else if and (eq $service.type "ClusterIP") (or $service.nodePort $service.grpcNodePort $service.externalTrafficPolicy) }}
+  {{- fail "allocator.service's node ports and externalTrafficPolicy need the type NodePort or LoadBalancer" }}
+  {{- end }}
+  type: {{ $service.type }}
+  {{- range $field := list "clusterIP" "loadBalancerIP" "loadBalancerSourceRanges" "externalTrafficPolicy" }}
+  {{- with get $service $field }}
+  {{ $field }}: {{ toJson . }}
+  {{- end }}
   {{- end }}
   selector:
     {{- include "muster.selector" (list . "allocator") | nindent 4 }}
   ports:
-    - {name: {{ $http }}, port: {{ $values.service.httpPort }}, targetPort: {{ $http }}}
+    {{- /* Istio takes a port named http for HTTP/1.1, and looks at the traffic of one whose name it does not know. */}}
+    - name: {{ ternary "allocation" $http (and (eq $http "http") (not $split)) }}
+      port: {{ ternary $values.httpPort $service.httpPort $headless }}
+      targetPort: {{ $http }}
+      {{- with $service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}
+      {{- with $service.appProtocol }}
+      appProtocol: {{ quote . }}
+      {{- end }}
     {{- if $split }}
-    - {name: grpc, port: {{ $values.service.grpcPort }}, targetPort: grpc}
+    - name: grpc
+      port: {{ ternary $values.grpcPort $service.grpcPort $headless }}
+      targetPort: grpc
+      {{- with $service.grpcNodePort }}
+      nodePort: {{ . }}
+      {{- end }}
+      {{- with $service.grpcAppProtocol }}
+      appProtocol: {{ quote . }}
+      {{- end }}
     {{- end }}
 {{- end }}

@@ -31,6 +31,8 @@ spec:
     matchLabels:
       {{- include "muster.selector" (list $ $component) | nindent 6 }}
   policyTypes: [Ingress]
+  {{- /* The API server drops an empty list, and the stored policy would differ from its source. */}}
+  {{- range $ingress }}{{ if not .from }}{{ $_ := unset . "from" }}{{ end }}{{ end }}
   ingress:
     {{- toYaml $ingress | nindent 4 }}
 {{- end }}

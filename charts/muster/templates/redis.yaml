@@ -7,10 +7,10 @@
 {{- end }}
 {{- if eq (include "muster.redisMode" .) "bundled" }}
 {{- if not $values.passwordSecret }}
-{{- if has .Values.tls.source (list "existing" "certManager") }}
+{{- $kept := lookup "v1" "Secret" .Release.Namespace (include "muster.name" $of) }}
+{{- if and (ne .Values.tls.source "generated") (not $kept) }}
 {{- fail "with this tls.source the chart makes nothing at random, so that it renders the same every time: create a Secret with the key `password` and name it in redis.passwordSecret" }}
 {{- end }}
-{{- $kept := lookup "v1" "Secret" .Release.Namespace (include "muster.name" $of) }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -42,7 +42,7 @@ spec:
           image: {{ $values.image | quote }}
           command: [redis-server]
           # Every key expires, and none is worth a disk.
-          args: [--save, "", --maxmemory, {{ $values.maxMemory | quote }}, --maxmemory-policy, volatile-lru, --requirepass, $(REDIS_PASSWORD)]
+          args: [--save, "", --maxmemory, {{ include "muster.text" $values.maxMemory | quote }}, --maxmemory-policy, volatile-lru, --requirepass, $(REDIS_PASSWORD)]
           env:
             - name: REDIS_PASSWORD
               valueFrom:

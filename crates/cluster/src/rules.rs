@@ -168,5 +168,5 @@ fn terms(
     let terms = |(name, rule): (&Name, &Arc<Rule>)| {
         (name.clone(), FleetTerms::new(rule, fleets.get(name).copied(), &sets))
     };
-    rules.iter().map(terms).collect()
+    Rulebook::link(rules.iter().map(terms).collect())
 }

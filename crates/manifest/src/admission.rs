@@ -236,7 +236,10 @@ impl Review {
                 "in a FleetAutoscaler, Agones needs a start, and an end that is in the future";
             self.notes.push(Problem::new(&between.path, why));
         }
-        self.policy(&schedule.get("policy"));
+        // Agones' webhook does not look inside, so only its CRD applies.
+        if schedule.value["policy"]["type"] == "Webhook" {
+            self.policy(&schedule.get("policy"));
+        }
     }
 
     /// A FleetScaler takes some sizes that Agones refuses in a FleetAutoscaler.
@@ -258,7 +261,10 @@ impl Review {
             _ => return self.chain(&policy.get("chain")),
         };
         let sizes = policy.get(field);
-        let size = sizes.get("bufferSize");
+        let (size, minimum) = (sizes.get("bufferSize"), sizes.get(least));
+        let is_enough = minimum.value == 0 || minimum.value.as_i64() >= size.value.as_i64();
+        let rule = "must be 0 or at least bufferSize in a FleetAutoscaler; a FleetScaler takes it as it is";
+        self.require(&minimum, is_enough, rule);
         let (holds, rule) = match size.value.as_i64() {
             Some(count) => (count > 0, "must be at least 1".into()),
             None => {

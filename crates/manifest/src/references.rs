@@ -2,7 +2,7 @@
 
 use muster_model::{
     Fleet, Name, Problem, near,
-    rule::{Occupancy, Rule},
+    rule::{Occupancy, Rule, stood_in_for},
     scaler::Scaler,
 };
 use muster_policy::Plan;
@@ -38,7 +38,7 @@ impl Manifests {
         let policy = Plan::new(&scaler.spec).ok().map(|plan| plan.policy);
         let warning = policy.as_ref().and_then(|policy| policy.lacks_fallback());
         found.notes.extend(warning.map(|why| Problem::new("spec.policy", why)));
-        let Some(fleet) = self.find_fleet(&scaler.fleet(), found) else { return };
+        let Some(fleet) = self.find_fleet(&scaler.fleet(), "spec.fleetName", found) else { return };
         let mismatches = policy.into_iter().flat_map(|policy| policy.mismatches(fleet));
         found.objections.extend(mismatches.map(|why| Problem::new("spec.policy", why)));
     }
@@ -48,7 +48,11 @@ impl Manifests {
             let why = format!("{} names this Fleet too, and a Fleet has one rule", other.meta.name);
             found.errors.push(about_name(why));
         }
-        let Some(Fleet { template, .. }) = self.find_fleet(&rule.fleet(), found) else { return };
+        self.check_stand_in(rule, found);
+        let Some(Fleet { template, .. }) = self.find_fleet(&rule.fleet(), "spec.fleetName", found)
+        else {
+            return;
+        };
         let Some(reclaim) = &rule.spec.reclaim else { return };
         let seats = reclaim.seats.as_ref().map(|seats| Occupancy::List(seats.list.clone()));
         for (field, named) in [("occupancy", &reclaim.occupancy), ("seats.list", &seats)] {
@@ -64,14 +68,35 @@ impl Manifests {
         }
     }
 
-    fn find_fleet(&self, wanted: &Name, found: &mut Findings) -> Option<&Fleet> {
+    fn check_stand_in(&self, rule: &Rule, found: &mut Findings) {
+        let Some(other) = &rule.spec.stands_in_for else { return };
+        let next = |fleet: &Name| {
+            self.rules.iter().find(|rule| rule.fleet() == *fleet)?.spec.stands_in_for.clone()
+        };
+        let (own, field) = (rule.fleet(), "spec.standsInFor");
+        let others = stood_in_for(&own, next);
+        if others.last() == Some(&own) {
+            let names = Vec::from_iter([&own].into_iter().chain(&others).map(|one| &*one.name));
+            let why = format!("makes a circle: {}", names.join(" stands in for "));
+            found.errors.push(Problem::new(field, why));
+        }
+        // The Fleet may have been retired, with its name kept for the matchmaker's sake.
+        if self.fleets().all(|fleet| fleet.meta.full_name() != own.sibling(other)) {
+            let meant = near(other, self.fleets().map(|fleet| fleet.meta.name.as_str()));
+            let meant = meant.map(|name| format!("; did you mean {name:?}?")).unwrap_or_default();
+            let why = format!("there is no Fleet {other:?} in these files{meant}");
+            found.notes.push(Problem::new(field, why));
+        }
+    }
+
+    fn find_fleet(&self, wanted: &Name, field: &str, found: &mut Findings) -> Option<&Fleet> {
         if let Some(fleet) = self.fleets().find(|fleet| fleet.meta.full_name() == *wanted) {
             return Some(fleet);
         }
         let missing = format!("there is no Fleet {:?}", wanted.name);
         let names = Vec::from_iter(self.fleets().map(|fleet| fleet.meta.name.as_str()));
         if names.is_empty() {
-            found.notes.push(about_name(format!("{missing} in these files")));
+            found.notes.push(Problem::new(field, format!("{missing} in these files")));
             return None;
         }
         let elsewhere = self.fleets().find(|fleet| fleet.meta.name == wanted.name);
@@ -82,7 +107,7 @@ impl Manifests {
             (None, Some(name)) => format!("{missing}; did you mean {name:?}?"),
             (None, None) => format!("{missing}; these files have {}", names.join(", ")),
         };
-        found.errors.push(about_name(why));
+        found.errors.push(Problem::new(field, why));
         None
     }
 }

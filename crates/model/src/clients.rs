@@ -26,6 +26,8 @@ pub struct ClientSpec {
     pub fleets: Option<Vec<Text>>,
     pub per_second: Option<NonZeroU32>,
     pub max_priority: Option<RequestPriority>,
+    /// For its requests that give none.
+    pub priority: Option<RequestPriority>,
 }
 
 /// The names in one certificate.
@@ -105,6 +107,8 @@ impl ClientSpec {
         let is_free = self.name != ClientList::UNLISTED;
         Problem::unless(is_free, "name", "stands for the callers that are not on the list")?;
         self.check_identity()?;
+        let is_within = self.max_priority.is_none() || self.priority <= self.max_priority;
+        Problem::unless(is_within, "priority", "must not be above maxPriority")?;
         for (field, names) in [("namespaces", &self.namespaces), ("fleets", &self.fleets)] {
             let Some(names) = names else { continue };
             Problem::unless(!names.is_empty(), field, "is empty; leave it out to permit all")?;

@@ -50,7 +50,15 @@ fn policy(nesting: &[&str]) -> Value {
     let (named, fields) = ([&kinds[..], &["Wasm"]].concat(), &mut schema["properties"]);
     fields["type"]["enum"] = json!(named);
     if nesting.contains(&"Schedule") {
-        fields["schedule"]["properties"]["policy"] = policy(&[]);
+        let mut scheduled = policy(&[]);
+        // Agones caps a buffer that is above its maximum here, and a working manifest must move.
+        for block in ["buffer", "counter", "list"] {
+            let rules = scheduled["properties"][block]["x-kubernetes-validations"].as_array_mut();
+            let is_fit =
+                |rule: &Value| rule["message"].to_string().contains("bufferSize must not be above");
+            rules.into_iter().for_each(|rules| rules.retain(|rule| !is_fit(rule)));
+        }
+        fields["schedule"]["properties"]["policy"] = scheduled;
     }
     if nesting.contains(&"Chain") {
         fields["chain"]["items"] = policy(&["Schedule"]);
@@ -103,12 +111,21 @@ fn definition(
     [group, kind, short]: [&str; 3],
     columns: &[(&str, &str, &str, u8)],
     spec: Value,
-    status: Value,
+    mut status: Value,
 ) -> Value {
     let (singular, plural) = (kind.to_lowercase(), kind.to_lowercase() + "s");
     let columns = columns.iter().chain(&[("Age", "date", ".metadata.creationTimestamp", 0)]).map(
-        |(name, kind, path, priority)| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority}),
+        |(name, kind, path, priority)| {
+            let mut column = json!({"name": name, "type": kind, "jsonPath": path});
+            // The API server drops a 0, and the stored CRD would differ from its source.
+            if *priority > 0 {
+                column["priority"] = (*priority).into();
+            }
+            column
+        },
     );
+    // Flux takes an object with no status for one that is done.
+    status["default"] = json!({"observedGeneration": -1});
     let schema = json!({"type": "object", "required": ["spec"], "properties": {"spec": spec, "status": status}});
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",

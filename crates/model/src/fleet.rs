@@ -133,6 +133,11 @@ impl Tally {
 }
 
 impl Fleet {
+    /// The label that its new servers have under a key.
+    pub fn label(&self, key: &Text) -> Option<&Text> {
+        if key == FLEET_LABEL { Some(&self.meta.name) } else { self.template.labels.get(key) }
+    }
+
     /// A server of this Fleet as it will be when it first turns Ready.
     pub fn new_server(&self) -> Server {
         let mut labels = self.template.labels.clone();

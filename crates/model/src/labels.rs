@@ -41,8 +41,13 @@ impl LabelSelector {
     }
 
     pub fn matches(&self, labels: &Map) -> bool {
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|expression| expression.matches(labels))
+        self.matches_by(|key| labels.get(key))
+    }
+
+    /// `value_of` gives the label under a key.
+    pub fn matches_by<'a>(&self, value_of: impl Fn(&Text) -> Option<&'a Text>) -> bool {
+        self.match_labels.iter().all(|(key, value)| value_of(key) == Some(value))
+            && self.match_expressions.iter().all(|term| term.admits(value_of(&term.key)))
     }
 
     /// The one value that a match must have under `key`, if the selector fixes it.
@@ -82,8 +87,8 @@ impl LabelSelector {
 }
 
 impl LabelExpression {
-    pub fn matches(&self, labels: &Map) -> bool {
-        let value = labels.get(&self.key);
+    /// `value` is the label under its key.
+    pub fn admits(&self, value: Option<&Text>) -> bool {
         let listed = || value.is_some_and(|value| self.values.contains(value));
         match self.operator {
             Operator::In => listed(),

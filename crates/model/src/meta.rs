@@ -59,6 +59,11 @@ pub struct Name {
 }
 
 impl Name {
+    /// Another name in the same namespace.
+    pub fn sibling(&self, name: &Text) -> Self {
+        Self::new(self.namespace.clone(), name.clone())
+    }
+
     pub fn new(namespace: impl Into<Text>, name: impl Into<Text>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }

@@ -64,11 +64,6 @@ pub(crate) fn headroom(min: &str, max: &str) -> impl FnMut(&mut Schema) {
             format!("{percent} || self.bufferSize <= self.{max}"),
             format!("bufferSize must not be above {max}"),
         )(schema);
-        let is_enough =
-            format!("!has(self.{min}) || self.{min} == 0 || self.{min} >= self.bufferSize");
-        cel(format!("{percent} || {is_enough}"), format!("{min} must be 0 or at least bufferSize"))(
-            schema,
-        );
         let is_unbounded =
             format!("{percent} || !(has(self.minBufferSize) || has(self.maxBufferSize))");
         cel(is_unbounded, "minBufferSize and maxBufferSize are only for a percentage")(schema);

@@ -54,13 +54,7 @@ impl Headroom {
         // A percentage of nothing is nothing, so a Fleet that reached 0 would stay there.
         let min = min.unwrap_or((matches!(size, Amount::Percent(_)) && least.is_none()).into());
         check_bounds(min, max, unit)?;
-        if let Amount::Count(count) = size {
-            Problem::unless(
-                count <= max,
-                "bufferSize",
-                format_args!("must not be above max{unit} ({max})"),
-            )?;
-
+        if let Amount::Count(_) = size {
             let field = if least.is_some() { "minBufferSize" } else { "maxBufferSize" };
             Problem::unless(
                 least.or(most).is_none(),
@@ -72,6 +66,15 @@ impl Headroom {
         Problem::unless(*range.start() >= 0, "minBufferSize", "must not be negative")?;
         Problem::unless(!range.is_empty(), "maxBufferSize", "must not be below minBufferSize")?;
         Ok(Self { size, range, min: min.into(), max: max.into() })
+    }
+
+    pub fn check_fits(&self, unit: &str) -> Result<(), Problem> {
+        let is_over = matches!(self.size, Amount::Count(count) if i128::from(count) > self.max);
+        Problem::unless(
+            !is_over,
+            "bufferSize",
+            format_args!("must not be above max{unit} ({})", self.max),
+        )
     }
 
     /// What to keep free beside `in_use`. A percentage is of the total, not of what is in use.

@@ -8,7 +8,7 @@ use crate::{Amount, Situation, Verdict, amount::Headroom};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
-    headroom: Headroom,
+    pub(crate) headroom: Headroom,
     reserved_in_buffer: bool,
 }
 

@@ -15,7 +15,7 @@ use crate::{
 pub(crate) struct Capacity {
     pub kind: TallyKind,
     pub key: Text,
-    headroom: Headroom,
+    pub headroom: Headroom,
     selector: Option<LabelSelector>,
     /// Free seats count only in whole parties of this many.
     party: i128,

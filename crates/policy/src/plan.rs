@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use muster_model::{
     Problem, check_name, duration,
-    scaler::{CapacitySpec, IntOrText, PolicyKind, PolicySpec, ScaleDownSpec, ScalerSpec},
+    scaler::{ScaleDownSpec, ScalerSpec},
 };
 
 use crate::{Amount, Policy, set};
@@ -37,8 +37,7 @@ impl Plan {
         let seconds =
             spec.sync.as_ref().and_then(|sync| sync.fixed_interval.as_ref()?.seconds).unwrap_or(30);
         Problem::unless(seconds > 0, "sync.fixedInterval.seconds", "must be at least 1")?;
-        let policy = Policy::new(&spec.policy)
-            .and_then(|policy| check_minimums(&spec.policy).map(|()| policy));
+        let policy = Policy::new(&spec.policy);
         let scale_down = spec.scale_down.as_ref().map(ScaleDown::new).transpose();
         Ok(Self {
             policy: policy.map_err(|problem| problem.under("policy"))?,
@@ -48,40 +47,6 @@ impl Plan {
                 .map_err(|problem| problem.under("scaleDown"))?
                 .unwrap_or_default(),
         })
-    }
-}
-
-/// Agones refuses a minimum below the buffer. It does no harm, so the webhook takes one; a scaler
-/// does not, so that it can be turned back into a FleetAutoscaler.
-fn check_minimums(spec: &PolicySpec) -> Result<(), Problem> {
-    let capacity = |block: &Option<CapacitySpec>, field| {
-        block.as_ref().map(|c| (c.buffer_size.clone(), c.min_capacity, field))
-    };
-    let sizes = match spec.kind {
-        PolicyKind::Buffer => spec
-            .buffer
-            .as_ref()
-            .map(|b| (b.buffer_size.clone(), b.min_replicas.map(i64::from), "buffer.minReplicas")),
-        PolicyKind::Counter => capacity(&spec.counter, "counter.minCapacity"),
-        PolicyKind::List => capacity(&spec.list, "list.minCapacity"),
-        PolicyKind::Schedule => {
-            let inner =
-                spec.schedule.iter().try_for_each(|schedule| check_minimums(&schedule.policy));
-            return inner.map_err(|problem| problem.under("schedule.policy"));
-        }
-        PolicyKind::Chain => {
-            let mut entries = spec.chain.iter().flatten().enumerate();
-            return entries.try_for_each(|(n, entry)| {
-                check_minimums(entry).map_err(|p| p.under(format!("chain[{n}]")))
-            });
-        }
-        PolicyKind::Adaptive | PolicyKind::Webhook | PolicyKind::Wasm => None,
-    };
-    match sizes {
-        Some((IntOrText::Int(size), Some(min @ 1..), field)) if min < size => {
-            Err(Problem::new(field, format!("must be 0 or at least bufferSize ({size})")))
-        }
-        _ => Ok(()),
     }
 }
 

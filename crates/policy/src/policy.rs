@@ -186,6 +186,17 @@ impl Entry {
             })?,
             _ => (None, Formula::new(spec)?),
         };
+        // Agones checks nothing inside a Schedule, and caps such a buffer there.
+        match &formula {
+            _ if schedule.is_some() => Ok(()),
+            Formula::Buffer(one) => {
+                one.headroom.check_fits("Replicas").map_err(|p| p.under("buffer"))
+            }
+            Formula::Capacity(one) => {
+                one.headroom.check_fits("Capacity").map_err(|p| p.under(one.kind))
+            }
+            _ => Ok(()),
+        }?;
         let kind = spec.kind;
         let label = match &id {
             Some(id) => format!("Chain:{id}:{kind:?}"),

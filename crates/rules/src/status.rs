@@ -17,6 +17,7 @@ use crate::{
     retire::{HeldBack, Retiring},
 };
 
+#[derive(Clone)]
 struct Trouble {
     reason: &'static str,
     message: String,
@@ -43,6 +44,9 @@ struct Kind {
 }
 
 const ACTIVE: Kind = Kind { name: "Active", is_true_when_well: true, event: Some("RuleInactive") };
+/// These two are for Flux and Argo CD. Only an edit mends a rule that is stalled.
+const READY: Kind = Kind { name: "Ready", is_true_when_well: true, event: None };
+const STALLED: Kind = Kind { name: "Stalled", is_true_when_well: false, event: None };
 const NODES_KNOWN: Kind =
     Kind { name: "NodesKnown", is_true_when_well: true, event: Some("NodesUnknown") };
 const BUILD_KNOWN: Kind =
@@ -87,7 +91,9 @@ pub fn inactive_status(rule: &Rule, in_force: Option<&Rule>, now: Timestamp) -> 
     RuleStatus {
         observed_generation: rule.meta.generation,
         summary: cut(&trouble.message),
-        conditions: vec![condition(rule, ACTIVE, Some(trouble), now)],
+        conditions: [ACTIVE, READY, STALLED]
+            .map(|kind| condition(rule, kind, Some(trouble.clone()), now))
+            .into(),
         acknowledged_with: rule.status.acknowledged_with.clone(),
         ..RuleStatus::default()
     }
@@ -165,7 +171,8 @@ fn troubles(
     };
     let no_fleet =
         || Trouble::new("FleetNotFound", format!("there is no Fleet {}", spec.fleet_name));
-    let mut troubles = vec![(ACTIVE, fleet.is_none().then(no_fleet))];
+    let mut troubles =
+        Vec::from([ACTIVE, READY].map(|kind| (kind, fleet.is_none().then(no_fleet))));
     if spec.needs_nodes() {
         troubles.push((NODES_KNOWN, context.nodes_unknown.map(|why| unwatched("nodes", why))));
     }

@@ -61,12 +61,13 @@ struct Cohort {
     standing: Favour,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Favour {
     is_old: bool,
     is_current_only: bool,
     weight: Weight,
-    hold_back: Option<HoldBack>,
+    /// With the Fleets whose Ready servers count toward it.
+    hold_back: Option<(HoldBack, Vec<Name>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +91,7 @@ impl Favour {
             is_old: terms.is_old(key.build.as_ref()),
             is_current_only: terms.builds == Builds::CurrentOnly,
             weight: terms.weight.map(weight).unwrap_or_default(),
-            hold_back: terms.hold_back,
+            hold_back: rulebook.hold_back_of(&key.fleet),
         }
     }
 }
@@ -161,9 +162,8 @@ impl Cohorts {
         if self.cohorts.is_empty() {
             return Tier::default();
         }
-        let cohort = id.map(|id| &self.cohorts[id]);
-        let Favour { is_old, weight, .. } =
-            cohort.map(|cohort| cohort.standing).unwrap_or_default();
+        let standing = id.map(|id| &self.cohorts[id].standing);
+        let (is_old, weight) = standing.map(|one| (one.is_old, one.weight)).unwrap_or_default();
         let lot = match wanted {
             _ if weight.share == 0 => u64::MAX,
             Wanted::Ready => lot(draw, weight.fleet_hash, weight.share),
@@ -196,14 +196,13 @@ impl Cohorts {
         })
     }
 
-    /// Whether its Fleet's Ready servers are all kept from this priority.
+    /// Whether the Ready servers of its Fleet and its stand-ins are all kept from this priority.
     pub fn holds_back(&self, id: CohortId, priority: RequestPriority) -> bool {
-        let Some(Cohort { key, standing, .. }) = id.map(|id| &self.cohorts[id]) else {
-            return false;
-        };
-        standing.hold_back.is_some_and(|HoldBack { servers, for_priority }| {
-            let alive = self.of_fleet(&key.fleet).filter(|c| c.key.playability.can_play());
-            priority < for_priority && alive.map(|c| c.ready).sum::<u32>() <= servers.into()
+        let rule = id.and_then(|id| self.cohorts[id].standing.hold_back.as_ref());
+        rule.is_some_and(|(HoldBack { servers, for_priority }, fleets)| {
+            let all = fleets.iter().flat_map(|fleet| self.of_fleet(fleet));
+            let alive = all.filter(|c| c.key.playability.can_play());
+            priority < *for_priority && alive.map(|c| c.ready).sum::<u32>() <= (*servers).into()
         })
     }
 

@@ -8,6 +8,7 @@ mod budget;
 mod census;
 mod cohorts;
 mod demand;
+mod fleets;
 mod grant;
 mod groups;
 mod index;

@@ -71,7 +71,7 @@ impl Sieve<'_> {
         for term in &labels.match_expressions {
             let listed = Some(some_of(&term.values)).filter(|values| !values.is_empty());
             let listed = listed.map(|values| format!(" ({values})")).unwrap_or_default();
-            let meets = |server: &Server| term.matches(&server.meta.labels);
+            let meets = |server: &Server| term.admits(server.meta.labels.get(&term.key));
             let name = format!("{} {:?}{listed}", term.key, term.operator);
             self.keep(name, meets, |left| label_values(left, &term.key))?;
         }

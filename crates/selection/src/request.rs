@@ -2,11 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
-use muster_model::{
-    FLEET_LABEL, LabelExpression, Operator, Priority, RequestPriority, Scheduling, Server, Text,
-};
+use muster_model::{Priority, RequestPriority, Scheduling, Server, Text};
 use serde::{Deserialize, Serialize};
 
 use crate::{Actions, CounterAction, ListAction, Selector, Wanted};
@@ -106,25 +102,6 @@ impl Request {
             (self.handling, &self.actions.counters).hash(hasher);
             for (key, action) in self.actions.lists.iter() {
                 (key, action.capacity, action.add.len()).hash(hasher);
-            }
-        }
-    }
-
-    /// The fleets that the selectors name, in order and once each.
-    pub fn fleets(&self) -> Vec<&Text> {
-        let named = self.selectors.iter().flat_map(|s| s.labels.named(FLEET_LABEL));
-        Vec::from_iter(IndexSet::<_, RandomState>::from_iter(named))
-    }
-
-    /// Makes each selector that names no Fleet fit only the servers of these.
-    pub fn keep_to_fleets(&mut self, fleets: &[Text]) {
-        for Selector { labels, .. } in &mut self.selectors {
-            if labels.named(FLEET_LABEL).next().is_none() {
-                labels.match_expressions.push(LabelExpression {
-                    key: Text::new_static(FLEET_LABEL),
-                    operator: Operator::In,
-                    values: fleets.to_vec(),
-                });
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use muster_model::{KeyPhase, Problem, RequestPriority};
+use muster_model::{KeyPhase, Problem, RequestPriority, rule::Requests};
 use muster_selection::Handling;
 
 pub const LATENCIES: &str = "muster-latencies";
@@ -21,8 +21,6 @@ pub const FINGERPRINT: &str = "muster-fingerprint";
 pub const KEY_RELEASED: &str = "muster-key-released";
 /// The refusal is muster's own, and not that of a proxy in front of it.
 pub const REFUSED_HERE: &str = "muster-refused";
-
-const MAX_WAIT_SECONDS: u64 = 600;
 
 /// The `Prefer` header.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -60,7 +58,7 @@ impl Preferences {
         let millis = || value.parse().map(Some).map_err(|_| "must give whole milliseconds");
         match name {
             "wait" => {
-                let seconds = value.parse().ok().filter(|n| *n <= MAX_WAIT_SECONDS);
+                let seconds = value.parse().ok().filter(|n| *n <= Requests::LONGEST_WAIT.as_secs());
                 let seconds =
                     seconds.ok_or("must give whole seconds from 0 to 600, as in wait=30")?;
                 self.wait = Some(Duration::from_secs(seconds));
@@ -81,7 +79,7 @@ impl Preferences {
     }
 }
 
-/// The default handling and the lowest priority are left to the allocator.
+/// The default handling is left to the allocator.
 impl fmt::Display for Preferences {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let items = [
@@ -89,7 +87,7 @@ impl fmt::Display for Preferences {
                 .filter(|h| *h != Handling::Seats)
                 .map(|h| format!("handling={h:?}").to_lowercase()),
             self.wait.map(|wait| format!("wait={}", wait.as_secs())),
-            self.priority.filter(|p| *p > RequestPriority::LOWEST).map(|p| format!("priority={p}")),
+            self.priority.map(|p| format!("priority={p}")),
             self.seen.map(|phase| format!("seen={phase}")),
             self.max_latency.map(|millis| format!("max-latency={millis}")),
             self.good_latency.map(|millis| format!("good-latency={millis}")),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_desk::Desk;
-use muster_model::{Demand, DemandReport, Fleet, ReplicaId, rule::RuleSpec};
+use muster_model::{Demand, DemandReport, Fleet, ReplicaId};
 use muster_selection::Request;
 use tokio::{
     sync::mpsc,
@@ -49,9 +49,8 @@ fn count(engine: &Engine, fleets: &[Arc<Fleet>], requests: &[Arc<Request>]) -> D
 
 /// Of the Fleets that a request could use, the first that can grow does so for it.
 fn heaviest_first(engine: &Engine) -> Vec<Arc<Fleet>> {
-    let (mut fleets, book) = (engine.fleets.all(), engine.rules.book().unwrap_or_default());
-    let weight = |fleet: &Fleet| book.fleets.get(&fleet.meta.full_name())?.weight;
-    fleets.sort_by_cached_key(|f| std::cmp::Reverse(weight(f).unwrap_or(RuleSpec::DEFAULT_WEIGHT)));
+    let (mut fleets, book) = (engine.fleets.all(), engine.book());
+    fleets.sort_by_cached_key(|fleet| std::cmp::Reverse(book.weight_of(&fleet.meta.full_name())));
     fleets
 }
 

@@ -31,6 +31,11 @@ impl Key {
         Self { text, fingerprint: hash(request, 4) as u32 }
     }
 
+    /// For a request that names its match itself. Any other body, such as a backfill's, has another key.
+    pub fn of_body(request: &[u8]) -> Self {
+        Self::new(format!("body-{:x}", hash(request, 16)).into(), request)
+    }
+
     pub fn receipt(&self, namespace: &str, client: Option<&str>) -> KeyReceipt {
         KeyReceipt {
             hash: hash(scoped(namespace, client, &self.text).as_bytes(), 12),
@@ -56,6 +61,7 @@ mod tests {
             format!("{:x}.{:x}", { receipt.hash }, receipt.fingerprint),
             "4dce88a4c7ed0637a77e2785.6a126d77"
         );
+        assert_eq!(Key::of_body(b"abc").text, "body-ba7816bf8f01cfea414140de5dae2223");
         assert_eq!(scoped("games", Some("qa"), "match-1"), "games\nqa/match-1");
     }
 

@@ -35,7 +35,7 @@ pub struct Parts {
 }
 
 pub struct Allocator {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     replicas: Arc<Replicas>,
     upkeep: Arc<Upkeep>,
     pub(crate) closed: CancellationToken,
@@ -129,7 +129,11 @@ impl Allocator {
 
     pub(crate) async fn release(&self, call: &Call) -> Result<Release, Failure> {
         let has_key = call.key.is_some();
-        Problem::unless(has_key, "Idempotency-Key", "a release needs the key of its grant")?;
+        Problem::unless(
+            has_key,
+            "Idempotency-Key",
+            "a release needs the key of its grant, unless its rule's keyFrom makes one",
+        )?;
         self.engine.check_served(&call.request.namespace)?;
         if call.multi_cluster.is_some() {
             return self.clusters.release(call).await;
@@ -139,7 +143,11 @@ impl Allocator {
 
     pub(crate) async fn look_up(&self, call: &Call) -> Result<LookedUp, Failure> {
         let has_key = call.key.is_some();
-        Problem::unless(has_key, "Idempotency-Key", "a lookup needs the key of its request")?;
+        Problem::unless(
+            has_key,
+            "Idempotency-Key",
+            "a lookup needs the key of its request, unless its rule's keyFrom makes one",
+        )?;
         self.engine.check_served(&call.request.namespace)?;
         if call.multi_cluster.is_some() {
             return Box::pin(self.clusters.look_up(call)).await;

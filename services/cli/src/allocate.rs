@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use http::HeaderMap;
 use muster_client::{CallError, Reply, Target};
 use muster_wire::{
@@ -22,7 +22,8 @@ const TIMEOUT: Duration = Duration::from_secs(40);
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let (request, client) = (request(&flags)?, flags.target.client()?);
-    let reply = client.allocate(&request, headers(&flags)?, flags.wait + TIMEOUT).await;
+    let reply =
+        client.allocate(&request, headers(&flags)?, flags.wait.unwrap_or_default() + TIMEOUT).await;
     let Reply { message, headers } = reply.map_err(|refusal| explain(refusal, &flags.target))?;
     match flags.output {
         Output::Json => print(serde_json::to_string_pretty(&Full(&message))?),
@@ -32,10 +33,6 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 }
 
 pub async fn release(flags: Flags) -> anyhow::Result<()> {
-    ensure!(
-        flags.idempotency_key.is_some(),
-        "give the --idempotency-key that the server was allocated with"
-    );
     let (request, client) = (request(&flags)?, flags.target.client()?);
     let reply = client.release(&request, headers(&flags)?, TIMEOUT).await;
     let reply = reply.map_err(|refusal| explain(refusal, &flags.target))?.message;
@@ -57,12 +54,9 @@ pub async fn release(flags: Flags) -> anyhow::Result<()> {
 }
 
 pub async fn look_up(flags: Flags) -> anyhow::Result<()> {
-    ensure!(
-        flags.idempotency_key.is_some(),
-        "give the --idempotency-key that the server was asked for with"
-    );
     let (request, client) = (request(&flags)?, flags.target.client()?);
-    let reply = client.look_up(&request, headers(&flags)?, flags.wait + TIMEOUT).await;
+    let reply =
+        client.look_up(&request, headers(&flags)?, flags.wait.unwrap_or_default() + TIMEOUT).await;
     let Reply { message, headers } = reply.map_err(|refusal| explain(refusal, &flags.target))?;
     let LookupResponse { state, server, reason, game_server_name, unreachable } = &message;
     let state = if *unreachable { format!("{state}, but its node is dead") } else { state.clone() };

@@ -43,9 +43,9 @@ pub struct Flags {
     #[arg(long, value_name = "SERVERS")]
     starts_at_once: Option<NonZeroU32>,
 
-    /// How long a request waits for a server, as with Prefer: wait
-    #[arg(long, default_value = "0s", value_name = "DURATION", value_parser = duration::parse)]
-    wait: Duration,
+    /// How long a request waits for a server [default: as a FleetRule among the files says, or 0s]
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    wait: Option<Duration>,
 
     /// Keep misses and waiting requests from the scaler, as on a cluster without Redis
     #[arg(long)]
@@ -96,7 +96,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let model = Model {
         game: flags.trace.game(),
         start_up: flags.start_up,
-        wait: flags.wait,
+        wait: flags.wait.map_or_else(|| wait_by_rule(&files, &scalers), Ok)?,
         hears_demand: !flags.no_redis,
         seed: flags.seed,
         starts_at_once: flags.starts_at_once,
@@ -124,6 +124,19 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
         written.map_err(|error| anyhow!("--plot {}: {error}", path.display()))?;
     }
     Ok(())
+}
+
+/// Scalers are compared on the same callers, so their Fleets' rules must agree.
+fn wait_by_rule(files: &[(String, Manifests)], scalers: &[Candidate]) -> anyhow::Result<Duration> {
+    let rules = files.iter().flat_map(|(_, file)| &file.rules);
+    let rules = rules.filter(|rule| scalers.iter().any(|one| one.scaler.fleet() == rule.fleet()));
+    let mut waits = rules.filter_map(|rule| Some(rule.spec.requests.as_ref()?.wait?.0));
+    let first = waits.next().unwrap_or_default();
+    ensure!(
+        waits.all(|wait| wait == first),
+        "the FleetRules give different waits: choose one with --wait"
+    );
+    Ok(first)
 }
 
 /// Of each one's names, the first that no other has.

@@ -73,11 +73,11 @@ pub struct Flags {
 
     /// The same key gets the same server, so that a retry is safe
     #[arg(long)]
-    pub idempotency_key: Option<String>,
+    idempotency_key: Option<String>,
 
-    /// Wait this long for a server or, in a lookup, for a change
-    #[arg(long, default_value = "0s", value_parser = duration::parse)]
-    pub wait: Duration,
+    /// Wait this long for a server or, in a lookup, for a change [default: as the Fleet's rule says, or 0s]
+    #[arg(long, value_parser = duration::parse)]
+    pub wait: Option<Duration>,
 
     /// Take no server on which any action would not apply in full, such as a Decrement
     #[arg(long)]
@@ -119,8 +119,7 @@ pub fn headers(flags: &Flags) -> anyhow::Result<HeaderMap> {
         _ => Handling::Seats,
     };
     let Flags { priority, max_latency, good_latency, .. } = *flags;
-    let wait = Some(Duration::from_secs(flags.wait.as_secs_f64().ceil() as u64))
-        .filter(|wait| !wait.is_zero());
+    let wait = flags.wait.map(|wait| Duration::from_secs(wait.as_secs_f64().ceil() as u64));
     let prefer = Preferences {
         wait,
         handling: Some(handling),

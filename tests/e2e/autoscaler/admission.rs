@@ -26,7 +26,6 @@ async fn a_bad_policy_is_refused_when_it_is_applied() {
         (buffer("100%", 9), "bufferSize"),
         (buffer(-1, 9), "bufferSize"),
         (buffer(10, 9), "must not be above maxReplicas"),
-        (merged(buffer(5, 9), json!({"buffer": {"minReplicas": 3}})), "0 or at least bufferSize"),
         (merged(buffer(5, 9), json!({"buffer": {"minBufferSize": 3}})), "only for a percentage"),
         (adaptive("1", 9), "missRate"),
         (adaptive("0.0001%", 9), "missRate"),
@@ -39,7 +38,6 @@ async fn a_bad_policy_is_refused_when_it_is_applied() {
         (chain(json!([])), "at least 1 items"),
         (chain(json!([named, named])), "its own id"),
         (chain(json!([{"type": "Chain"}])), "Unsupported value"),
-        (schedule(json!({"policy": buffer(10, 9)})), "must not be above maxReplicas"),
         (schedule(json!({"between": {"start": "tomorrow"}})), "RFC 3339"),
         (
             schedule(
@@ -63,6 +61,9 @@ async fn a_bad_policy_is_refused_when_it_is_applied() {
     );
     for policy in [
         ended,
+        chain(json!([schedule(
+            json!({"policy": merged(buffer(10, 9), json!({"buffer": {"minReplicas": 3}}))})
+        )])),
         chain(json!([buffer(0, 1), buffer("5%", 1), adaptive("0.001%", 1), adaptive("12.5%", 1)])),
         period("startCron", "@every 1h30m"),
     ] {

@@ -76,7 +76,9 @@ async fn move_there_and_back(helm: PathBuf, version: &str) {
     let agones = Aggregated::start(&home, "agones-controller-service", &[]).await;
     let folder = cluster.scratch();
     write_agones_chart(&folder.join("agones/agones"), &agones);
-    symlink(root().join("charts"), folder.join("charts")).unwrap();
+    ["charts", "examples"]
+        .iter()
+        .for_each(|one| symlink(root().join(one), folder.join(one)).unwrap());
     fs::create_dir(folder.join("bin")).unwrap();
     symlink(helm, folder.join("bin/helm")).unwrap();
     let [own, tools] = [folder.join("bin"), root().join(".tools/bin")];

@@ -1,6 +1,7 @@
 //! The chart, with real helm on the real API server. No pod runs there, so the tests run each
 //! Deployment's program as its pod would: with its arguments, its Secrets and its service account.
 
+mod gitops;
 mod handover;
 mod pods;
 mod rotation;
@@ -163,9 +164,10 @@ async fn it_lints_has_the_programs_crd_and_renders_the_same_bytes_twice() {
         let kept = fs::read_to_string(root().join("charts/muster/files").join(file)).unwrap();
         assert!(printed == kept, "write `{service} crd` to files/{file}");
     }
-    for source in ["existing", "certManager"] {
-        let values =
-            format!("tls.source={source},redis.mode=bundled,redis.passwordSecret=mine,{EXTRAS}");
+    let sources = ["existing", "certManager", "none"].into_iter();
+    for (source, redis) in sources.flat_map(|one| [(one, ""), (one, "redis.passwordSecret=mine,")])
+    {
+        let values = format!("tls.source={source},{redis}{EXTRAS}");
         let template = async || run(&mut helm(&["template", "muster"], &values)).await.ok();
         assert!(template().await == template().await);
     }
@@ -214,6 +216,8 @@ async fn values_that_would_hurt_are_refused() {
             "without allocating them",
         ),
         ("tls.source=existing,redis.mode=bundled", "redis.passwordSecret"),
+        ("tls.source=none,redis.mode=bundled", "redis.passwordSecret"),
+        ("allocator.service.nodePort=30443", "NodePort or LoadBalancer"),
         ("allocator.apiService.enabled=true,tls.source=existing", "-allocator-api.default.svc"),
         ("allocator.apiService.enabled=true,allocator.apiService.tlsSecret=mine", "needs its CA"),
         ("allocator.apiService.enabled=true,allocator.dryRun=true", "without allocating them"),

@@ -52,6 +52,14 @@ async fn misses_a_cluster_that_is_down_and_stranded_grants_each_fire_only_when_t
     let alone =
         [(r#"alone{namespace="cut"}"#, "0 1x9"), (r#"alone{namespace="blip"}"#, "0 1 0x4 1 1")];
     let eu = r#"{namespace="games", cluster="eu"}"#;
+    let at_google =
+        [(r#"cluster_up{namespace="games", cluster="gke", exported_cluster="eu"}"#, "1 0x9")];
+    let silent = [(r#"silent_build{namespace="games", fleet="hung", build="b"}"#, "1x9")];
+    let spared = [
+        (r#"rule_servers{namespace="games", fleet="hung", kind="unreported"}"#, "0 3x9"),
+        (r#"rule_servers{namespace="games", fleet="lingering", kind="emptied_together"}"#, "0 3x9"),
+    ];
+    let hung = r#"{namespace="games", fleet="hung"}"#;
     let cases = [
         case("MusterFleetMissing", &misses, 3, &[r#"{namespace="games", fleet="half"}"#]),
         case(
@@ -62,6 +70,9 @@ async fn misses_a_cluster_that_is_down_and_stranded_grants_each_fire_only_when_t
         ),
         case("MusterReplicaAlone", &alone, 7, &[r#"{namespace="cut"}"#]),
         case("MusterClusterDown", &clusters, 4, &[eu]),
+        case("MusterClusterDown", &at_google, 4, &[eu]),
+        case("MusterBuildSilent", &silent, 4, &[hung]),
+        case("MusterPlayersUnreported", &spared, 4, &[hung]),
         case("MusterGrantsStranded", &stranded, 20, &[eu]),
         case("MusterGrantsStranded", &stranded, 80, &[]),
     ];

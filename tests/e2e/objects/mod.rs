@@ -197,3 +197,32 @@ async fn only_the_api_server_is_admitted_and_its_user_has_that_clients_rights() 
     until("the other name to be admitted", async || status(&other_name).await == 200).await;
     assert_eq!(games.servers_in("Ready").await, ["g000"]);
 }
+
+#[tokio::test]
+async fn a_rule_gives_a_plain_object_its_wait_and_its_key() {
+    let space = Cluster::start(&[]).await.space().await;
+    space.install_crd_of("muster-allocator").await;
+    let requests = json!({"requests": {"wait": "5m", "keyFrom": {"label": "match"}}});
+    space.create(RULES, rule("arena", requests)).await;
+    let Aggregated { allocator, .. } = Aggregated::registered(&space, &[]).await;
+    let object =
+        allocation(merged(arena(), json!({"metadata": {"labels": {"match": "m1"}}})), json!({}));
+    let missed = post(&space, "?timeout=2s", object.clone()).await.body;
+    assert_eq!(missed["status"]["state"], "UnAllocated");
+    let applied = &missed["metadata"]["annotations"]["muster.dev/preference-applied"];
+    assert_eq!(applied, r#"wait=300, key-from="match""#);
+
+    let waiting = || allocator.until_metric("muster_allocator_waiting_requests", 1.0);
+    tokio::select! { reply = post(&space, "", object.clone()) => panic!("{reply:?}"), () = waiting() => {} }
+    allocator.until_metric("muster_allocator_waiting_requests", 0.0).await;
+    let supply = async {
+        waiting().await;
+        space.add_servers(2, json!({})).await;
+    };
+    let (first, ()) = tokio::join!(post(&space, "", object.clone()), supply);
+    assert_eq!(first.body["status"], post(&space, "", object).await.body["status"]);
+    assert_eq!(space.servers_in("Allocated").await.len(), 1);
+
+    let wrong = post(&space, "", allocation(json!({"scheduling": "Sideways"}), json!({}))).await;
+    wrong.expect(422, r#"GameServerAllocation.allocation.agones.dev "" is invalid: "#);
+}

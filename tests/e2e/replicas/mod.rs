@@ -10,7 +10,7 @@ mod one_answer;
 mod redis;
 mod regions;
 mod release;
-
+mod stock;
 mod waiting;
 
 use futures_util::future::join_all;

@@ -1,11 +1,12 @@
 //! The manual's own commands, beside the real Agones and its chart.
 
-use std::{env, fs, net::UdpSocket, os::unix::fs::symlink, time::Duration};
+use std::{env, fs, net::UdpSocket, os::unix::fs::symlink, thread, time::Duration};
 
 use anyhow::{anyhow, ensure};
 use serde_json::{Value, json};
 
 use crate::{
+    caller::seat,
     cluster::{Cluster, FLEET},
     images::{REGISTRY, image},
     load::{Call, without_a_broken_call},
@@ -48,25 +49,74 @@ fn take_seat_by_object(shell: &Shell) -> anyhow::Result<()> {
     Ok(())
 }
 
-#[test]
-fn the_apiservice_moves_to_muster_and_back() {
-    let [install] = manual("docs/migration.md", "Install");
-    let [open, take, check, let_go] = manual("docs/objects.md", "Move the APIService to muster");
-    let [point_back, check_back, close, give_back] = manual("docs/objects.md", "Move it back");
-    let mut cluster = Cluster::take();
+/// Installs muster as the manual does. Returns what its steps need to have set.
+fn install_beside_agones(cluster: &mut Cluster) -> String {
     // Helm takes `agones/agones` for a folder if there is one, and otherwise looks in its repositories.
     if let Some(chart) = env::var_os("AGONES_CHART") {
         fs::create_dir(cluster.path("agones")).unwrap();
         symlink(chart, cluster.path("agones/agones")).unwrap();
     }
-    let release: Value =
-        serde_json::from_str(&cluster.run("helm get metadata agones -n agones-system -o json"))
-            .unwrap();
-    let [let_go, give_back] =
-        [let_go, give_back].map(|step| format!("AGONES_VERSION={}\n{step}", release["version"]));
     cluster.at_the_end(
         "kubectl -n agones-system delete secret --ignore-not-found muster-api muster-redis",
     );
+    let [copy, install] = manual("docs/migration.md", "Install");
+    cluster.run(&format!(
+        "{copy}echo 'image: {{repository: {REGISTRY}/muster}}' >> muster-values.yaml\n{install}"
+    ));
+    let release = cluster.run("helm get metadata agones -n agones-system -o json");
+    format!("AGONES_VERSION={}\n", serde_json::from_str::<Value>(&release).unwrap()["version"])
+}
+
+#[test]
+fn allocation_moves_to_muster_and_back_for_a_caller_that_changes_nothing() {
+    let [_shadow, canary, cut_over, roll_back] = manual("docs/migration.md", "Move allocation");
+    let mut cluster = Cluster::take();
+    cluster.add_fleet();
+    let version = install_beside_agones(&mut cluster);
+    // This also puts Agones' allocator back if a step fails.
+    cluster.at_the_end(&format!(
+        "{version}{}",
+        roll_back.split("helm upgrade muster").next().unwrap()
+    ));
+    cluster.run(r"kubectl -n default get secret allocator-client.default -o jsonpath='{.data.tls\.crt}' | base64 -d > client.crt
+                  kubectl -n default get secret allocator-client.default -o jsonpath='{.data.tls\.key}' | base64 -d > client.key");
+    let service = cluster.get("service -n agones-system agones-allocator");
+    let call = format!(
+        "curl -sSk --fail-with-body -m 30 --cert client.crt --key client.key -d '{}' https://{}/gameserverallocation",
+        seat("default"),
+        service["spec"]["clusterIP"].as_str().unwrap()
+    );
+    let until_served_by = |agones: bool, muster: usize| {
+        until("the Service's pods", || {
+            let names = cluster.run("kubectl -n agones-system get endpoints agones-allocator -o jsonpath='{..addresses[*].targetRef.name}'");
+            let (own, others): (Vec<_>, Vec<_>) =
+                names.split_whitespace().partition(|pod| pod.contains("muster"));
+            own.len() == muster && others.is_empty() != agones
+        })
+    };
+    let shell: &Shell = &cluster;
+    // Agones hides a server for a moment after each grant, and has only this one.
+    let take_seat = || {
+        thread::sleep(Duration::from_secs(1));
+        shell.attempt(&call).map(drop).map_err(|errors| anyhow!(errors))
+    };
+    without_a_broken_call(&cluster, vec![Box::new(take_seat) as Call], || {
+        for (step, agones, muster) in
+            [(&canary, true, 1), (&cut_over, false, 3), (&roll_back, true, 0)]
+        {
+            cluster.run(&format!("{version}{step}"));
+            until_served_by(agones, muster);
+        }
+    });
+}
+
+#[test]
+fn the_apiservice_moves_to_muster_and_back() {
+    let [open, take, check, let_go] = manual("docs/objects.md", "Move the APIService to muster");
+    let [point_back, check_back, close, give_back] = manual("docs/objects.md", "Move it back");
+    let mut cluster = Cluster::take();
+    let version = install_beside_agones(&mut cluster);
+    let [let_go, give_back] = [let_go, give_back].map(|step| format!("{version}{step}"));
     cluster.at_the_end(&format!(
         "if ! kubectl get apiservice v1.allocation.agones.dev | grep agones-controller-service; then
            helm uninstall muster -n agones-system --ignore-not-found
@@ -78,10 +128,7 @@ fn the_apiservice_moves_to_muster_and_back() {
         || cluster.get("apiservice v1.allocation.agones.dev")["metadata"]["annotations"].take();
 
     cluster.add_fleet();
-    cluster.run(&format!(
-        "{} --set image.repository={REGISTRY}/muster,allocator.dryRun=false",
-        install.trim_end()
-    ));
+    cluster.run("helm upgrade muster charts/muster -n agones-system --wait -f muster-values.yaml");
     // As Agones' chart has it when cert-manager makes its certificate.
     cluster.run("kubectl annotate apiservice v1.allocation.agones.dev cert-manager.io/inject-ca-from=agones-system/agones-cert");
 

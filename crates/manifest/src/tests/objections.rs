@@ -66,6 +66,12 @@ fn a_scaler_must_work_on_its_fleet_and_under_its_kind() {
     let buffer = |fields| format!("{{type: Buffer, buffer: {{maxReplicas: 9, {fields}}}}}");
     assert_objects(&scaled(&buffer("bufferSize: 0")), "at least 1 in a FleetAutoscaler");
     assert_objects(&scaled(&buffer("bufferSize: 20%")), "needs a minReplicas of 1");
+    let low = buffer("bufferSize: 4, minReplicas: 3");
+    assert_objects(&scaled(&low), "0 or at least bufferSize in a FleetAutoscaler");
+    for unchecked in [low, buffer("bufferSize: 10")] {
+        let read = scaled(&format!("{{type: Schedule, schedule: {{policy: {unchecked}}}}}"));
+        assert_eq!(said(&read.errors) + &said(&read.objections), "");
+    }
     let entry = buffer("bufferSize: 1");
     assert_objects(&scaled(&format!("{{type: Chain, chain: [{entry}, {entry}]}}")), "needs an id");
     let endless = scaled(&format!("{{type: Schedule, schedule: {{policy: {entry}}}}}"));
@@ -96,4 +102,22 @@ fn a_pod_template_is_held_to_kubernetes_own_types_and_a_webhooks_service_needs_a
     };
     assert_objects(&scaler("{name: hook}"), "service: needs a namespace");
     assert_eq!(said(&scaler("{name: hook, namespace: games}").objections), "");
+}
+
+#[test]
+fn stand_ins_may_form_a_line_but_no_circle() {
+    let rules = |pairs: &[(&str, &str)]| {
+        let head = "apiVersion: allocation.muster.dev/v1\nkind: FleetRule";
+        let each = pairs.iter().map(|(fleet, other)| {
+            format!("{head}\nmetadata: {{name: {fleet}}}\nspec: {{fleetName: {fleet}, standsInFor: {other}}}\n")
+        });
+        said(&parse(Vec::from_iter(each).join("---\n")).errors)
+    };
+    assert_eq!(rules(&[("a", "b"), ("b", "c")]), "");
+    assert!(rules(&[("a", "a")]).contains("cannot stand in for itself"));
+    let said = rules(&[("x", "a"), ("a", "b"), ("b", "a")]);
+    assert!(
+        said.contains("circle: a stands in for b stands in for a") && !said.contains("x stands"),
+        "{said}"
+    );
 }

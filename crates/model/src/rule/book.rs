@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Acknowledge, Builds, DRAINING_TAINTS, DrainingNodes, HoldBack, Occupancy, Rule};
+use super::{
+    Acknowledge, Builds, DRAINING_TAINTS, DrainingNodes, HoldBack, Occupancy, Requests, Rule,
+    RuleSpec,
+};
 use crate::{Fleet, Name, NodeState, Nodes, Server, ServerSet, Text};
 
 /// Each half is replaced by itself, so that a change to a node costs nothing for each rule.
@@ -25,6 +28,10 @@ pub struct FleetTerms {
     pub shared_writes: Option<bool>,
     pub acknowledge: Option<Acknowledge>,
     pub hold_back: Option<HoldBack>,
+    pub requests: Option<Arc<Requests>>,
+    pub stands_in_for: Option<Text>,
+    /// The Fleets that stand in for this one, or for one that does.
+    pub stand_ins: Vec<Text>,
     /// These three are from the rule's status, so that every replica and every program has the same.
     pub has_acknowledged: bool,
     pub waits_longer: bool,
@@ -32,6 +39,44 @@ pub struct FleetTerms {
 }
 
 impl Rulebook {
+    /// Tells each Fleet of those that stand in for it.
+    pub fn link(mut fleets: BTreeMap<Name, FleetTerms>) -> BTreeMap<Name, FleetTerms> {
+        let next = |fleet: &Name| fleets.get(fleet)?.stands_in_for.clone();
+        let pairs = fleets.keys().flat_map(|stand_in| {
+            let others = stood_in_for(stand_in, next).into_iter();
+            others
+                .filter(move |other| other != stand_in)
+                .map(|other| (other, stand_in.name.clone()))
+        });
+        for (fleet, stand_in) in Vec::from_iter(pairs) {
+            fleets.entry(fleet).or_default().stand_ins.push(stand_in);
+        }
+        fleets
+    }
+
+    pub fn stand_ins(&self, fleet: &Name) -> &[Text] {
+        self.fleets.get(fleet).map_or(&[], |terms| &terms.stand_ins)
+    }
+
+    pub fn weight_of(&self, fleet: &Name) -> u32 {
+        self.fleets.get(fleet).and_then(|terms| terms.weight).unwrap_or(RuleSpec::DEFAULT_WEIGHT)
+    }
+
+    /// The Fleet itself, and then those that it stands in for.
+    pub fn upward_from(&self, fleet: &Name) -> impl Iterator<Item = (Name, &FleetTerms)> {
+        let others = stood_in_for(fleet, |fleet| self.fleets.get(fleet)?.stands_in_for.clone());
+        let all = [fleet.clone()].into_iter().chain(others);
+        all.filter_map(|fleet| self.fleets.get(&fleet).map(|terms| (fleet, terms)))
+    }
+
+    /// What holds a Fleet's last Ready servers back, and the Fleets whose servers count toward that.
+    pub fn hold_back_of(&self, fleet: &Name) -> Option<(HoldBack, Vec<Name>)> {
+        self.upward_from(fleet).find_map(|(first, terms)| {
+            let others = terms.stand_ins.iter().map(|name| first.sibling(name));
+            Some((terms.hold_back?, others.chain([first.clone()]).collect()))
+        })
+    }
+
     /// Whether any node is draining for any Fleet.
     pub fn has_drain(&self) -> bool {
         let no_rule = FleetTerms::default();
@@ -48,6 +93,18 @@ impl Rulebook {
     pub fn terms_for(&self, server: &Server) -> Option<&FleetTerms> {
         self.fleets.get(&server.fleet_name().filter(|_| !self.fleets.is_empty())?)
     }
+}
+
+/// The Fleets that one stands in for, nearest first. In a circle, the last is the Fleet itself.
+pub fn stood_in_for(fleet: &Name, next: impl Fn(&Name) -> Option<Text>) -> Vec<Name> {
+    let mut found = Vec::<Name>::new();
+    while let Some(other) = next(found.last().unwrap_or(fleet)).map(|name| fleet.sibling(&name))
+        && !found.contains(&other)
+        && found.last() != Some(fleet)
+    {
+        found.push(other);
+    }
+    found
 }
 
 /// The one rule of each Fleet that counts: the oldest that is valid.
@@ -82,6 +139,9 @@ impl FleetTerms {
             shared_writes: spec.shared_writes,
             acknowledge: spec.acknowledge.clone(),
             hold_back: spec.hold_back,
+            requests: spec.requests.clone().map(Arc::new),
+            stands_in_for: spec.stands_in_for.clone(),
+            stand_ins: Vec::new(),
         }
     }
 

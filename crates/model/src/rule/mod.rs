@@ -3,13 +3,15 @@
 mod acknowledge;
 mod book;
 mod occupancy;
+mod requests;
 mod status;
 
 use std::time::Duration;
 
 pub use acknowledge::Acknowledge;
-pub use book::{FleetTerms, Rulebook, in_force};
+pub use book::{FleetTerms, Rulebook, in_force, stood_in_for};
 pub use occupancy::Occupancy;
+pub use requests::Requests;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 pub use status::{NextReclaim, Reclaims, RuleStatus};
@@ -45,6 +47,7 @@ pub struct Rule {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = cel("!has(self.drainingTaints) || self.drainingNodes != 'Use'", "drainingTaints needs drainingNodes to be Avoid or Retire"))]
+#[schemars(transform = cel("!has(self.standsInFor) || self.standsInFor != self.fleetName", "a Fleet cannot stand in for itself"))]
 pub struct RuleSpec {
     /// The Fleet that the rule is for, in this namespace.
     #[schemars(length(max = 63), pattern(NAME))]
@@ -68,6 +71,11 @@ pub struct RuleSpec {
     pub acknowledge: Option<Acknowledge>,
     /// Keep the last Ready servers for requests of a priority.
     pub hold_back: Option<HoldBack>,
+    /// What applies to requests that do not say so themselves.
+    pub requests: Option<Requests>,
+    /// The Fleet's servers also fit selectors that name this other Fleet.
+    #[schemars(length(max = 63), pattern(NAME))]
+    pub stands_in_for: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -172,6 +180,12 @@ impl RuleSpec {
             "drainingTaints",
             "needs drainingNodes to be Avoid or Retire",
         )?;
+        if let Some(other) = &self.stands_in_for {
+            check_name(other, 63).map_err(|why| Problem::new("standsInFor", why))?;
+            let why = "a Fleet cannot stand in for itself";
+            Problem::unless(*other != self.fleet_name, "standsInFor", why)?;
+        }
+        self.requests.iter().try_for_each(Requests::check).map_err(|p| p.under("requests"))?;
         self.acknowledge
             .iter()
             .try_for_each(Acknowledge::check)

@@ -91,7 +91,12 @@ impl Evaluation {
             condition("AbleToScale", self.obstacle().is_none(), self.obstacle(), "Ready"),
             condition("Active", inactive.is_none(), inactive, "Scaling"),
             condition("ScalingLimited", limit.is_some(), limit, "WithinBounds"),
+            condition("Ready", self.obstacle().is_none(), self.obstacle(), "Ready"),
         ];
+        // Flux waits for Ready, and gives up at once on Stalled.
+        if let Self::Invalid(_) = self {
+            conditions.push(condition("Stalled", true, self.obstacle(), ""));
+        }
         if let Some(warning) =
             Policy::new(&scaler.spec.policy).ok().and_then(|p| p.lacks_fallback())
         {

@@ -13,7 +13,6 @@ fn each_bad_policy_is_refused_by_its_field() {
         (buffer("5", 0, 9), "buffer.bufferSize: \"5\" must be a number without quotes"),
         (buffer("2.5%", 1, 9), "buffer.bufferSize"),
         (buffer(10, 0, 9), "buffer.bufferSize: must not be above maxReplicas"),
-        (buffer(5, 3, 9), "buffer.minReplicas: must be 0 or at least"),
         (counter(1, 10, 9), "counter.minCapacity"),
         (counter(0, 0, 0), "counter.maxCapacity"),
         (with(buffer(5, 0, 9), "minBufferSize", 1), "buffer.minBufferSize: is only for"),

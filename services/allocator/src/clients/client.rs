@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use governor::{DefaultDirectRateLimiter, Quota};
-use muster_model::{FLEET_LABEL, Meta, Text, clients::ClientSpec};
+use muster_model::{FLEET_LABEL, Meta, Name, Text, clients::ClientSpec, rule::Rulebook};
 use muster_selection::Request;
 use serde::{Deserialize, Serialize};
 
@@ -39,7 +39,7 @@ struct Rates {
     questions: DefaultDirectRateLimiter,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Operation {
     Allocate,
     Release,
@@ -89,11 +89,17 @@ impl Client {
     }
 
     /// Refuses a request that names what is not the client's, and keeps the rest to what is.
-    pub fn confine(&self, request: &mut Request) -> Result<(), Failure> {
+    pub fn confine(&self, request: &mut Request, book: &Rulebook) -> Result<(), Failure> {
         self.check_namespace(&request.namespace)?;
-        request.priority = request.priority.min(self.spec.max_priority.unwrap_or(request.priority));
+
         let Some(permitted) = &self.spec.fleets else { return Ok(()) };
-        if let Some(fleet) = request.fleets().into_iter().find(|fleet| !permitted.contains(fleet)) {
+        // The right to a Fleet is one to those that stand in for it.
+        let is_permitted = |fleet: &Text| {
+            let name = Name::new(request.namespace.clone(), fleet.clone());
+            permitted.contains(fleet)
+                || book.upward_from(&name).any(|(one, _)| permitted.contains(&one.name))
+        };
+        if let Some(fleet) = request.fleets().into_iter().find(|fleet| !is_permitted(fleet)) {
             return Err(self.forbid(&format!("use Fleet {fleet}"), "Fleets", permitted));
         }
         if request.actions.labels.contains_key(FLEET_LABEL) {

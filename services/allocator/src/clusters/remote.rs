@@ -9,7 +9,9 @@ use std::{
 
 use muster_cluster::Peers;
 use muster_desk::{KeyStatus, Release};
-use muster_model::{Acknowledgement, ClusterPolicy, Connection, Problem, SPILLED_FROM, cut};
+use muster_model::{
+    Acknowledgement, ClusterPolicy, Connection, Problem, RequestPriority, SPILLED_FROM, cut,
+};
 use muster_selection::Request as ValidRequest;
 use muster_wire::{
     allocation::{AllocationRequest, allocation_service_client::AllocationServiceClient},
@@ -235,7 +237,7 @@ impl Remote {
         let preferences = Preferences {
             wait: call.wait_until.map(|_| wait_of(call)),
             handling: Some(call.request.handling),
-            priority: Some(call.request.priority),
+            priority: Some(call.request.priority).filter(|p| *p > RequestPriority::LOWEST),
             seen: call.seen,
             is_quiet: !call.counts_miss,
             ..Preferences::default()

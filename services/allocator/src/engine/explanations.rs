@@ -35,8 +35,8 @@ struct Kept {
     explanations: Arc<[Explanation]>,
 }
 
-/// The Fleets that a request names, or its namespace alone, each with its counts.
-pub(super) type Subjects<'a> = Vec<(Option<&'a Text>, Census)>;
+/// The Fleets that a request is for, or its namespace alone, each with its counts.
+pub(super) type Subjects = Vec<(Option<Text>, Census)>;
 
 impl Default for Explanations {
     fn default() -> Self {

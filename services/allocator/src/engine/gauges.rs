@@ -36,6 +36,12 @@ pub(super) fn draw(engine: &Engine) {
     fleets.extend(engine.fleets.all().iter().map(|fleet| fleet.meta.name.clone()));
     retain(&[AGONES_DURATION], ["fleet_name"], |[fleet]| fleet == "none" || fleets.contains(fleet));
     retain(&[FLEET_REQUESTS, MISSES], ["namespace", "fleet"], |[namespace, fleet]| {
-        namespace.is_empty() || engine.knows(&namespace.into(), &fleet.into())
+        namespace.is_empty() || knows(engine, &namespace.into(), &fleet.into())
     });
+}
+
+fn knows(engine: &Engine, namespace: &Text, fleet: &Text) -> bool {
+    let named = |f: &muster_model::Fleet| f.meta.name == *fleet && f.meta.namespace == *namespace;
+    engine.peek(|desk| desk.index().census(namespace, Some(fleet)).is_some())
+        || !engine.fleets.filter(named).is_empty()
 }

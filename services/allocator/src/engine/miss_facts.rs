@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_fleet::{Diagnosis, Playability};
-use muster_model::{FLEET_LABEL, Fleet, Name, Server, State, Text, scaler::Ceiling};
+use muster_model::{Fleet, Name, Server, Text, scaler::Ceiling};
 use muster_selection::{Census, Request, Sample};
 
 use super::{
@@ -15,12 +15,20 @@ use super::{
 use crate::{clients::Scope, outcome::Explanation};
 
 impl Engine {
-    pub(super) fn subjects<'a>(&self, request: &'a Request, most: usize) -> Subjects<'a> {
-        let named = Vec::from_iter(request.fleets().into_iter().take(most).map(Some));
-        let names = if named.is_empty() { vec![None] } else { named };
+    pub(super) fn subjects(&self, request: &Request, most: usize) -> Subjects {
+        let existing = self.fleets_of(request);
+        let existing = Vec::from_iter(existing.iter().take(most).map(|fleet| &fleet.meta.name));
+        let others = request.fleets().into_iter().filter(|name| !existing.contains(name));
+        let all =
+            Vec::from_iter(existing.iter().copied().chain(others).take(most).cloned().map(Some));
+        let names = if all.is_empty() { vec![None] } else { all };
         self.peek(|desk| {
-            let census = |name| desk.index().census(&request.namespace, name).cloned();
-            names.into_iter().map(|name| (name, census(name).unwrap_or_default())).collect()
+            let census =
+                |name: &Option<Text>| desk.index().census(&request.namespace, name.as_ref());
+            names
+                .into_iter()
+                .map(|name| (name.clone(), census(&name).cloned().unwrap_or_default()))
+                .collect()
         })
     }
 
@@ -38,7 +46,7 @@ impl Engine {
         let explanations = Arc::from_iter(subjects.into_iter().map(|(name, census)| {
             let may_look = self.explanations.may_look_at(&census);
             is_worth_keeping &= may_look;
-            self.facts(request, scope, name, census, may_look).explain()
+            self.facts(request, scope, name.as_ref(), census, may_look).explain()
         }));
         if is_worth_keeping {
             self.explanations.keep(key, Arc::clone(&explanations));
@@ -51,31 +59,14 @@ impl Engine {
         if !request.needs_room() {
             return false;
         }
-        let named = request.fleets();
-        let names_all =
-            request.selectors.iter().all(|s| s.labels.named(FLEET_LABEL).next().is_some());
-        let names =
-            if names_all { Vec::from_iter(named.into_iter().map(Some)) } else { vec![None] };
+        let names = match request.names_its_fleets() {
+            true => Vec::from_iter(request.fleets().into_iter().map(Some)),
+            false => vec![None],
+        };
         names.into_iter().all(|name| {
             let sample = || self.sample(&request.namespace, name);
             why_too_large(request, &self.fleets_for(request, name), sample).is_some()
         })
-    }
-
-    /// How many more servers the Fleet can supply, if that is limited.
-    pub fn supply_of(&self, fleet: &Fleet) -> Option<u32> {
-        let name = fleet.meta.full_name();
-        if self.starts.diagnose(&name).trouble().is_some() {
-            return Some(0);
-        }
-        let scaled =
-            self.ceilings.scan(|all| all.filter(|c| c.fleet == name).map(|c| c.maximum).min());
-        let size = scaled.unwrap_or(self.ceilings.watch.is_listed().then_some(fleet.replicas))?;
-        let in_use = self.peek(|desk| {
-            let census = desk.index().census(&name.namespace, Some(&name.name));
-            census.map_or(0, |all| all.count(State::Allocated) + all.count(State::Reserved))
-        });
-        Some(size.max(0).unsigned_abs().saturating_sub(in_use))
     }
 
     fn sample(&self, namespace: &Text, fleet: Option<&Text>) -> Sample {
@@ -84,13 +75,9 @@ impl Engine {
 
     /// The named Fleet or, with no name, those whose labels some selector accepts.
     fn fleets_for(&self, request: &Request, name: Option<&Text>) -> Vec<Arc<Fleet>> {
-        let is_accepted = |fleet: &Fleet| {
-            let labels = fleet.new_server().meta.labels;
-            request.selectors.iter().any(|selector| selector.labels.matches(&labels))
-        };
         self.fleets.filter(|fleet| {
             fleet.meta.namespace == request.namespace
-                && name.map_or_else(|| is_accepted(fleet), |name| fleet.meta.name == *name)
+                && name.map_or_else(|| request.is_for(fleet), |name| fleet.meta.name == *name)
         })
     }
 
@@ -122,7 +109,7 @@ impl Engine {
             Vec::new()
         };
         let sample = may_look.then(|| self.sample(namespace, name));
-        let book = self.rules.book().unwrap_or_default();
+        let book = self.book();
         let judged = |server: &Arc<Server>| {
             (Playability::of(server, book.terms_for(server), &book.nodes), server.clone())
         };
@@ -145,7 +132,7 @@ impl Engine {
         };
         let rule = fitting
             .filter(|server| is_held_back(server))
-            .and_then(|server| book.terms_for(server)?.hold_back);
+            .and_then(|server| Some(book.hold_back_of(&server.fleet_name()?)?.0));
         let held = rule.map_or(0, |rule| rule.servers.into());
         let can_grow = |fleet: &Arc<Fleet>| {
             request.matches(&fleet.new_server())

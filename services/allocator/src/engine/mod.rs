@@ -3,6 +3,7 @@
 mod driver;
 mod explain;
 mod explanations;
+mod fleets;
 mod gauges;
 mod miss_facts;
 mod misses;
@@ -24,10 +25,11 @@ pub(crate) use misses::Misses;
 use muster_cluster::{Change, Listing, Mirror, Rules, ServerLives, Servers, Watch};
 use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, Release};
 use muster_model::{
-    FLEET_LABEL, Fleet, Now, ReplicaId, Server, Text, rule::RuleSpec, scaler::Ceiling,
+    Fleet, Now, ReplicaId, Server, Text,
+    rule::{RuleSpec, Rulebook},
+    scaler::Ceiling,
 };
 use muster_rules::{Done, RuleWrite};
-use muster_selection::Request;
 use outside::Outside;
 use parking_lot::Mutex;
 use runners::Runners;
@@ -215,11 +217,15 @@ impl Engine {
     }
 
     pub fn check_listed(&self) -> Result<(), Failure> {
-        match (self.watch.is_listed(), self.rules.book()) {
-            (false, _) => Err(Failure::Unavailable("the servers are not listed yet".into())),
-            (_, None) => Err(Failure::Unavailable("the FleetRules are not listed yet".into())),
-            _ => Ok(()),
+        if !self.watch.is_listed() {
+            return Err(Failure::Unavailable("the servers are not listed yet".into()));
         }
+        self.check_rules().map(drop)
+    }
+
+    pub fn check_rules(&self) -> Result<Arc<Rulebook>, Failure> {
+        let unlisted = || Failure::Unavailable("the FleetRules are not listed yet".into());
+        self.rules.book().ok_or_else(unlisted)
     }
 
     /// Requests in progress that are not waiting for a server.
@@ -265,26 +271,5 @@ impl Engine {
         }
         let subjects = self.subjects(request, Explanation::MOST);
         Failure::NoServer(self.explain(request, scope.as_deref(), subjects))
-    }
-
-    /// Counts a grant or a miss toward the first Fleet that its request names.
-    fn count(&self, request: &Request, grant: Option<&Grant>) {
-        let granting = grant.and_then(|grant| grant.fleet.as_ref());
-        let mut named = request.selectors.iter().flat_map(|s| s.labels.named(FLEET_LABEL));
-        let (namespace, fleet) = match named.next() {
-            Some(fleet) if granting == Some(fleet) || self.knows(&request.namespace, fleet) => {
-                (request.namespace.as_str(), fleet.as_str())
-            }
-            Some(_) => ("", "unknown"),
-            None => ("", "none"),
-        };
-        metrics::asked_of(namespace, fleet, grant.is_none());
-    }
-
-    /// Whether the cluster has this fleet, so that its name is safe as a metric's label.
-    fn knows(&self, namespace: &Text, fleet: &Text) -> bool {
-        let named = |f: &Fleet| f.meta.name == *fleet && f.meta.namespace == *namespace;
-        self.peek(|desk| desk.index().census(namespace, Some(fleet)).is_some())
-            || !self.fleets.filter(named).is_empty()
     }
 }

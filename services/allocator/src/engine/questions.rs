@@ -14,6 +14,7 @@ impl Engine {
     pub async fn lenient_server(&self, request: &Request) -> Option<Text> {
         let _admitted = self.admit().ok().filter(|_| request.needs_room())?;
         let lenient = Arc::new(Request { handling: Handling::Lenient, ..request.clone() });
+        let lenient = lenient.with_stand_ins(&self.book());
         let order = Order { request: lenient, is_dry_run: true, ..Order::default() };
         let Grant { server, .. } = self.driver.order(order).await.ok()?;
         let fits = self.peek(|desk| desk.index().get(&server.meta.uid).map(|s| request.fits(s)))?;
@@ -24,7 +25,8 @@ impl Engine {
     pub async fn room(&self, call: &Call) -> Result<u32, Failure> {
         self.check_listed()?;
         let _admitted = self.admit()?;
-        let (request, wait_until) = (call.request.clone(), call.wait_until);
+        let question = self.question(call);
+        let (request, wait_until) = (question.order.request.clone(), call.wait_until);
         match self
             .driver
             .order(Order { request, wait_until, is_dry_run: true, ..Order::default() })
@@ -34,7 +36,7 @@ impl Engine {
                 let census = desk.index().census(&server.meta.namespace, fleet.as_ref());
                 census.map_or(0, |census| census.count(State::Ready))
             })),
-            Err(Refusal::NoServer) => Err(self.miss(&call.question())),
+            Err(Refusal::NoServer) => Err(self.miss(&question)),
             Err(refusal) => Err(refusal.into()),
         }
     }

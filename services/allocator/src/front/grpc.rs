@@ -83,7 +83,7 @@ async fn read(
         ));
     }
     let message = body::grpc(framed, &mut visit.charge, size)?;
-    visit.call(message)
+    visit.call(message, operation)
 }
 
 /// Not the generated service, which would drop unknown fields before they could be judged.
@@ -114,7 +114,8 @@ async fn release(State(front): State<Arc<Front>>, request: Request) -> Response 
     let mut visit = front.receive(head);
     let call = read(&mut visit, body, Operation::Release, &mut 0).await;
     let released = front.release(&visit, call).await;
-    respond(released.map(|released| vec![frame::wrap(&messages::released(&released)).into()]))
+    let framed = released.map(|released| vec![frame::wrap(&messages::released(&released)).into()]);
+    visit.mark(respond(framed))
 }
 
 async fn look_up(State(front): State<Arc<Front>>, request: Request) -> Response {

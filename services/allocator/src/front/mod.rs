@@ -12,6 +12,7 @@ mod receive;
 mod record;
 mod rest;
 mod status;
+mod supplied;
 mod visit;
 
 use std::{

@@ -43,6 +43,6 @@ impl Front {
             _ => self.clients.as_ref().map(|clients| &clients.strangers),
         };
         let charge = self.budget.charge(&head.headers, by_client);
-        Visit::new(head, caller, listing, charge, self.allocator.settings())
+        Visit::new(head, caller, listing, charge, &self.allocator.engine)
     }
 }

@@ -145,6 +145,7 @@ impl Record<'_, '_> {
             wanted_cluster = placed.and_then(|placed| placed.wanted.as_deref()),
             ping_ms = placed.and_then(|placed| placed.ping),
             priority = priority.map(u8::from),
+            applied = visit.supplied.header(),
             unacknowledged = visit.unacknowledged.map(Acknowledgement::name),
             outcome = outcome.name(),
             replayed = replayed.then_some(true),

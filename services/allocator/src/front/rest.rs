@@ -55,7 +55,7 @@ fn usage(status: StatusCode, code: Code) -> Response {
 async fn read(visit: &mut Visit<'_>, body: Body, operation: Operation) -> Result<Call, Failure> {
     let bytes = visit.read(body, operation).await?;
     let message = body::json(&bytes, &mut visit.charge)?;
-    visit.call(message)
+    visit.call(message, operation)
 }
 
 async fn allocate(State(front): State<Arc<Front>>, request: Request) -> Response {

@@ -10,8 +10,7 @@ use axum::{body::Body, response::Response};
 use bytes::Bytes;
 use http::{HeaderValue, Version, header::CONNECTION, request::Parts};
 use muster_model::{
-    ALLOCATED_BY, Acknowledgement, LabelSelector, Problem, RequestPriority, SPILLED_FROM, Text,
-    clients::ClientList,
+    ALLOCATED_BY, Acknowledgement, LabelSelector, Problem, SPILLED_FROM, Text, clients::ClientList,
 };
 use muster_selection::Request;
 use muster_serve::listener::{Brief, Outbox};
@@ -21,11 +20,11 @@ use muster_wire::{
 };
 use prost::Message;
 
-use super::{body, budget::Charge, headers};
+use super::{body, budget::Charge, headers, supplied::Supplied};
 use crate::{
     call::{Call, MultiCluster},
     clients::{Client, Operation},
-    flags::Settings,
+    engine::Engine,
     keys::Key,
     outcome::Failure,
     spans::Span,
@@ -53,11 +52,10 @@ pub(super) struct Visit<'a> {
     pub unacknowledged: Option<Acknowledgement>,
     /// The cluster that answered, for a request for several.
     pub cluster: Option<Text>,
-    /// Its priority, if its client may not have what it asked for.
-    capped_priority: Option<RequestPriority>,
+    pub supplied: Supplied,
     /// In a dry run, the server on which Agones' handling would not seat everyone.
     pub lenient_server: Option<Text>,
-    settings: &'a Settings,
+    engine: &'a Engine,
     has_unread_body: bool,
 }
 
@@ -75,25 +73,25 @@ impl<'a> Visit<'a> {
         caller: Text,
         listing: Listing,
         charge: Charge<'a>,
-        settings: &'a Settings,
+        engine: &'a Engine,
     ) -> Self {
         Self {
             arrived: Instant::now(),
             outbox: head.extensions.remove().unwrap_or_default(),
             time_limit: headers::grpc_timeout(&head.headers),
-            is_dry_run: settings.dry_run,
+            is_dry_run: engine.settings.dry_run,
             lenient_server: None,
             address: None,
             is_replay: false,
             unacknowledged: None,
             cluster: None,
-            capped_priority: None,
+            supplied: Supplied::default(),
             has_unread_body: false,
             head,
             caller,
             listing,
             charge,
-            settings,
+            engine,
         }
     }
 
@@ -128,7 +126,7 @@ impl<'a> Visit<'a> {
 
     /// Adds the headers that any kind of reply may need.
     pub fn mark(&self, mut response: Response) -> Response {
-        let applied = self.capped_priority.map(|priority| format!("priority={priority}"));
+        let applied = self.supplied.header();
         for (name, value) in [
             ("muster-dry-run", self.is_dry_run.then_some("true")),
             ("muster-lenient-server", self.lenient_server.as_deref()),
@@ -160,14 +158,19 @@ impl<'a> Visit<'a> {
     }
 
     pub fn validate(&self, message: &AllocationRequest) -> Result<Request, Problem> {
-        muster_wire::validate_within(message, self.settings.lists.max_list_capacity)
+        muster_wire::validate_within(message, self.engine.settings.lists.max_list_capacity)
     }
 
-    pub fn call(&mut self, message: AllocationRequest) -> Result<Call, Failure> {
+    pub fn call(
+        &mut self,
+        message: AllocationRequest,
+        operation: Operation,
+    ) -> Result<Call, Failure> {
         let request = self.validate(&message)?;
         let given = message.multi_cluster_setting.iter().flat_map(|s| &s.policy_selector);
         let match_labels = given.flat_map(|selector| &selector.match_labels).collect();
-        self.call_for(message, request, LabelSelector { match_labels, ..LabelSelector::default() })
+        let policy_selector = LabelSelector { match_labels, ..LabelSelector::default() };
+        self.call_for(message, request, policy_selector, operation)
     }
 
     /// `request` is what `message` comes to.
@@ -176,17 +179,30 @@ impl<'a> Visit<'a> {
         message: AllocationRequest,
         mut request: Request,
         policy_selector: LabelSelector,
+        operation: Operation,
     ) -> Result<Call, Failure> {
         let preferences = headers::preferences(&self.head.headers)?;
         let key = headers::idempotency_key(&self.head.headers)?;
-        request.handling = preferences.handling.unwrap_or(self.settings.handling);
-        request.priority = preferences.priority.unwrap_or_default();
+        request.handling = preferences.handling.unwrap_or(self.engine.settings.handling);
         let client = self.client()?.cloned();
+        let book = self.engine.check_rules()?;
         if let Some(client) = &client {
-            client.confine(&mut request)?;
+            client.confine(&mut request, &book)?;
         }
-        self.capped_priority =
-            Some(request.priority).filter(|given| Some(*given) < preferences.priority);
+        let of_peer = |name| headers::short(&self.head.headers, name);
+        let fingerprint = of_peer(FINGERPRINT).and_then(|given| given.parse().ok());
+        // Another muster has applied its own rule, and may be asking on its way to further clusters.
+        let rule = fingerprint.is_none().then(|| self.engine.supplied_for(&request)).flatten();
+        let mut supplied = Supplied::new(
+            &request,
+            &preferences,
+            key.is_some(),
+            rule.as_deref(),
+            client.as_deref(),
+        );
+        let is_brief = self.head.extensions.get::<Brief>().is_some();
+        supplied.wait.take_if(|_| operation != Operation::Allocate || is_brief);
+        request.priority = supplied.priority.or(preferences.priority).unwrap_or_default();
         let latencies = headers::latencies(&self.head.headers, preferences)?;
         let is_multi_cluster =
             message.multi_cluster_setting.as_ref().is_some_and(|setting| setting.enabled);
@@ -195,13 +211,15 @@ impl<'a> Visit<'a> {
             "Muster-Latencies",
             "needs multiClusterSetting.enabled",
         )?;
-        let of_peer = |name| headers::short(&self.head.headers, name);
-        let key = key.map(|text| match of_peer(FINGERPRINT).and_then(|given| given.parse().ok()) {
-            Some(fingerprint) => Key { text, fingerprint },
-            None => Key::new(text, &muster_wire::canonical(&message)),
-        });
+        let key = match (key, fingerprint) {
+            (Some(text), Some(fingerprint)) => Some(Key { text, fingerprint }),
+            (Some(text), None) => Some(Key::new(text, &muster_wire::canonical(&message))),
+            (None, _) => {
+                supplied.key_from.as_ref().map(|_| Key::of_body(&muster_wire::canonical(&message)))
+            }
+        };
         let notes = [
-            self.settings.record_client.then(|| (ALLOCATED_BY, self.who())),
+            self.engine.settings.record_client.then(|| (ALLOCATED_BY, self.who())),
             of_peer(muster_wire::headers::SPILLED_FROM)
                 .map(|cluster| (SPILLED_FROM, cluster.into())),
         ];
@@ -209,12 +227,12 @@ impl<'a> Visit<'a> {
             let why = "overloaded: this connection's replies are unread";
             return Err(Failure::Unavailable(why.into()));
         }
-        if self.head.extensions.get::<Brief>().is_some() && preferences.wait > Some(Duration::ZERO)
-        {
+        if is_brief && preferences.wait > Some(Duration::ZERO) {
             let why = "overloaded: too many connections are open for another to wait; share them with HTTP/2";
             return Err(Failure::Unavailable(why.into()));
         }
-        let limit = self.time_limit;
+        let (limit, wait) = (self.time_limit, preferences.wait.or(supplied.wait));
+        self.supplied = supplied;
         let longest = limit.map_or(Duration::MAX, |limit| limit.saturating_sub(DEADLINE_MARGIN));
         Ok(Call {
             request: Arc::new(request),
@@ -226,7 +244,7 @@ impl<'a> Visit<'a> {
             }),
             client,
             arrived: self.arrived,
-            wait_until: preferences.wait.map(|wait| self.arrived + wait.min(longest)),
+            wait_until: wait.map(|wait| self.arrived + wait.min(longest)),
             deadline: limit.and_then(|limit| self.arrived.checked_add(limit)),
             is_dry_run: self.is_dry_run,
             seen: preferences.seen,

@@ -44,7 +44,7 @@ fn mismatch() -> Failure {
 
 impl Replicas {
     pub async fn allocate(self: &Arc<Self>, call: &Call) -> Result<Granted, Failure> {
-        let mut question = call.question();
+        let mut question = self.engine.question(call);
         let mut told = self.pass(Errand::Allocate, &question).await?;
         if let Told::NeedsKey = told {
             question.order.key =

@@ -69,6 +69,7 @@ impl World {
                 .rng
                 .bool()
                 .then(|| HoldBack { servers: 1, for_priority: 5.try_into().unwrap() }),
+            ..FleetTerms::default()
         };
         let is_orderly = self.weather.is_orderly;
         let mut terms = || match terms() {

@@ -93,10 +93,10 @@ async fn read(
         let value = value.map_err(|_| Problem::new(header, "must be one line of text"))?;
         visit.head.headers.append(header, value);
     }
-    is_lookup(&object)?;
+    let operation = if is_lookup(&object)? { Operation::Ask } else { Operation::Allocate };
     let (message, policy_selector) = object.request().map_err(in_spec)?;
     let request = visit.validate(&message).map_err(in_spec)?;
-    let call = visit.call_for(message, request, policy_selector)?;
+    let call = visit.call_for(message, request, policy_selector, operation)?;
     if call.wait_until.is_some() {
         visit.charge.cover_waiting()?;
     }

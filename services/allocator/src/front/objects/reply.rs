@@ -80,6 +80,7 @@ pub(super) async fn reply(
     let state = if matches!(failure, Failure::NoServer(_)) { "UnAllocated" } else { "Contention" };
     let why = failure.why();
     object.annotate(EXPLANATION, &why);
+    annotate(&mut object, visit);
     let mut response = created(visit, 0, || object.refused(state, &now)).await;
     response.headers_mut().extend(warning(&why).map(|warning| (WARNING, warning)));
     response
@@ -112,6 +113,11 @@ pub(super) async fn looked_up(
 
 /// What a reply's headers say, since Kubernetes' clients do not show those.
 fn annotate(object: &mut Object, visit: &Visit) {
+    visit
+        .supplied
+        .header()
+        .iter()
+        .for_each(|all| object.annotate("muster.dev/preference-applied", all));
     visit.cluster.iter().for_each(|cluster| object.annotate("muster.dev/cluster", cluster));
     visit
         .unacknowledged
@@ -161,7 +167,8 @@ fn failed(failure: &Failure) -> Response {
 
 fn invalid(problem: &Problem) -> Response {
     let code = StatusCode::UNPROCESSABLE_ENTITY;
-    let mut body = status(code, &format!("{KIND} is invalid: {problem}"));
+    let mut body =
+        status(code, &format!("{KIND}.allocation.agones.dev \"\" is invalid: {problem}"));
     let cause =
         json!({"reason": "FieldValueInvalid", "field": problem.field, "message": problem.message});
     body["details"] = json!({"group": "allocation.agones.dev", "kind": KIND, "causes": [cause]});

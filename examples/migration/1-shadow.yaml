@@ -1,0 +1,3 @@
+# It answers, writes nothing, and takes no traffic from Agones.
+allocator:
+  dryRun: true

@@ -1,0 +1,4 @@
+# One pod joins Agones' allocator Service.
+allocator:
+  joinAgonesService: true
+  replicas: 1

@@ -1,0 +1,3 @@
+# For Agones' chart, once muster answers GameServerAllocation objects.
+agones:
+  registerApiService: false

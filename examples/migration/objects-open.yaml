@@ -1,0 +1,5 @@
+# The port for GameServerAllocation objects is open, and gets no requests.
+allocator:
+  apiService:
+    enabled: true
+    register: false

@@ -1,0 +1,5 @@
+# muster's release owns the APIService.
+allocator:
+  apiService:
+    enabled: true
+    register: true
