@@ -14,6 +14,7 @@ groups:
           and (max by (namespace, name) (label_replace(agones_fleets_replicas_count{type="desired"}, "namespace", "$1", "exported_namespace", "(.+)"))
           > max by (namespace, name) (label_replace(agones_fleets_replicas_count{type="allocated"}, "namespace", "$1", "exported_namespace", "(.+)"))
           or sum by (namespace, name) (label_replace(label_replace(rate(muster_allocator_misses_total[2m]), "namespace", "$1", "exported_namespace", "(.+)"), "name", "$1", "fleet", "(.*)")) > 0)
+          unless max by (namespace, name) (label_replace(label_replace(muster_autoscaler_overflow_ready_replicas{mode="active"}, "namespace", "$1", "exported_namespace", "(.+)"), "name", "$1", "fleet_name", "(.*)")) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -23,6 +24,7 @@ groups:
         expr: >-
           sum by (namespace, fleet_name) (label_replace(agones_gameservers_count{type=~"PortAllocation|Creating|Starting|Scheduled|RequestReady"}, "namespace", "$1", "exported_namespace", "(.+)")) > 0
           unless sum by (namespace, fleet_name) (label_replace(increase(agones_gameservers_total{type="Ready"}[10m]), "namespace", "$1", "exported_namespace", "(.+)")) > 0
+          unless max by (namespace, fleet_name) (label_replace(muster_autoscaler_overflow_full{mode="active"}, "namespace", "$1", "exported_namespace", "(.+)")) > 0
         for: 10m
         labels: {severity: warning}
         annotations:

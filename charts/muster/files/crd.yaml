@@ -56,6 +56,26 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              overflow:
+                description: >-
+                  Further Fleets, cheapest first, for what the earlier ones cannot hold. The
+                  policy's maximum is that of the first Fleet.
+                items:
+                  properties:
+                    fleetName:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxReplicas:
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                  required:
+                  - fleetName
+                  - maxReplicas
+                  type: object
+                maxItems: 8
+                type: array
               paused:
                 description: Leave the Fleet's size as it is.
                 type: boolean
@@ -1525,6 +1545,9 @@ spec:
             - fleetName
             - policy
             type: object
+            x-kubernetes-validations:
+            - message: each Fleet may be named once
+              rule: "!has(self.overflow) || self.overflow.all(a, a.fleetName != self.fleetName && self.overflow.exists_one(b, b.fleetName == a.fleetName))"
           status:
             default:
               observedGeneration: -1
@@ -1569,6 +1592,23 @@ spec:
               desiredReplicas:
                 maximum: 2147483647
                 type: integer
+              fleets:
+                description: With overflow, each Fleet's share of the servers, in their order.
+                items:
+                  properties:
+                    desiredReplicas:
+                      maximum: 2147483647
+                      type: integer
+                    fleetName:
+                      type: string
+                    overflows:
+                      description: Whether a later Fleet takes what this one cannot hold.
+                      type: boolean
+                    reason:
+                      description: Why it is no more than that.
+                      type: string
+                  type: object
+                type: array
               lastAppliedPolicy:
                 type: string
               lastScaleTime:

@@ -40,7 +40,7 @@ pub trait Cluster: Send + Sync + 'static {
     /// Whether a node that the watch does not show has been deleted.
     fn has_every_node(&self) -> bool;
 
-    /// It only explains, so it does without the CRDs or the right to read them.
+    /// It does without the CRDs or the right to read them.
     fn watch_ceilings(&self, sink: Sink<Ceiling>) -> Watch;
 
     /// The pod of the server with this name, past every cache.

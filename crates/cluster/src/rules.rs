@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use muster_model::{
     Fleet, Name, Node, Nodes, ServerSet,
     rule::{FleetTerms, Rule, RuleSpec, Rulebook, in_force},
+    scaler::Ceiling,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -21,6 +22,8 @@ const RECHECK: Duration = Duration::from_millis(500);
 
 pub struct Rules {
     pub objects: Mirror<Rule>,
+    /// The scalers, for their maximums and their overflow.
+    pub ceilings: Mirror<Ceiling>,
     nodes: Mirror<Node>,
     sets: Mutex<Option<Arc<Mirror<ServerSet>>>>,
     parts: Mutex<Parts>,
@@ -46,6 +49,7 @@ impl Rules {
         let rules = Arc::new(Self {
             objects: Mirror::start(|sink| cluster.watch_rules(sink)),
             nodes: Mirror::start_ignoring(Node::is_like, |sink| cluster.watch_nodes(sink)),
+            ceilings: Mirror::start(|sink| cluster.watch_ceilings(sink)),
             sets: Mutex::default(),
             parts: Mutex::default(),
             sink: Box::new(sink),
@@ -124,13 +128,16 @@ impl Rules {
                 is_settled &= watch.is_settled();
             };
             depend_on(self.objects.changes(), &self.objects.watch);
+            depend_on(self.ceilings.changes(), &self.ceilings.watch);
             let rules = in_force(&self.objects.all());
             let sets = self.sets_if(rules.values().any(|rule| needs_sets(&rule.spec)), cluster);
             if let Some(sets) = &sets {
                 depend_on(sets.changes(), &sets.watch);
                 depend_on(fleets.changes(), &fleets.watch);
             }
-            let terms = terms(&rules, fleets, sets.as_deref());
+            let (fleets, sets) = sets.map(|sets| (fleets.all(), sets.all())).unwrap_or_default();
+            let scalers = self.ceilings.filter(|scaler| !scaler.overflow.is_empty());
+            let terms = Rulebook::terms(&rules, &scalers, &fleets, &sets);
             let known = self.parts.lock().fleets.clone();
             if known.map_or(is_settled, |known| *known != terms) {
                 self.publish(|parts| parts.fleets = Some(Arc::new(terms)));
@@ -155,18 +162,4 @@ impl Rules {
 /// A watch that has just started is given time, unless it has failed.
 fn trouble(watch: &Watch) -> Option<String> {
     watch.check().err().filter(|_| watch.is_listed() || watch.failure().is_some())
-}
-
-fn terms(
-    rules: &BTreeMap<Name, Arc<Rule>>,
-    fleets: &Mirror<Fleet>,
-    sets: Option<&Mirror<ServerSet>>,
-) -> BTreeMap<Name, FleetTerms> {
-    let sets = sets.map(Mirror::all).unwrap_or_default();
-    let fleets = fleets.filter(|fleet| rules.contains_key(&fleet.meta.full_name()));
-    let fleets = BTreeMap::from_iter(fleets.iter().map(|fleet| (fleet.meta.full_name(), &**fleet)));
-    let terms = |(name, rule): (&Name, &Arc<Rule>)| {
-        (name.clone(), FleetTerms::new(rule, fleets.get(name).copied(), &sets))
-    };
-    Rulebook::link(rules.iter().map(terms).collect())
 }

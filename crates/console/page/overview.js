@@ -48,13 +48,14 @@ export function showAttention(overviews) {
 
 // `isWide` is for the Fleet's own page, where it also has its builds and its rule.
 export function summary(fleet, { source, scalers: all, mayLackScalers }, history, isWide) {
-  const scalers = all.filter((scaler) => scaler.namespace === fleet.namespace && scaler.fleet === fleet.name);
+  const scalers = all.filter((scaler) => scaler.namespace === fleet.namespace && scaler.fleet === (fleet.overflowOf ?? fleet.name));
   const oldServers = fleet.builds.filter((build) => !build.isCurrent).reduce((sum, build) => sum + total(build.servers), 0);
   const nodes = (all, state) => {
     const count = Object.keys(all).length;
     return count > 0 && `${count} ${state} ${count === 1 ? "node" : "nodes"}`;
   };
   const tags = [
+    fleet.overflowOf && `overflow of ${fleet.overflowOf}`,
     oldServers > 0 && `${number(oldServers)} of old builds`,
     nodes(fleet.drainingNodes, "draining"),
     nodes(fleet.deadNodes, "dead"),

@@ -18,6 +18,8 @@ pub struct Diagnosis {
     pub(crate) pods: Vec<(Server, Pod)>,
     /// The state of the oldest start, if that is slow for this Fleet.
     pub(crate) slow: Option<State>,
+    /// How long the oldest server that has no node has waited, while the scheduler finds none.
+    pub no_node_for: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]

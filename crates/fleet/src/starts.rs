@@ -40,6 +40,8 @@ struct FleetStarts {
     failures: VecDeque<FailedStart>,
     /// The last two that were read, newest first.
     pods: Vec<(Arc<Server>, Pod)>,
+    /// Pods that wait get nodes one by one, so this lasts while any waits.
+    lacks_nodes: bool,
     start_read_at: Timestamp,
     failure_read_at: Timestamp,
 }
@@ -145,6 +147,9 @@ impl Starts {
         let is_its_own = |other: &Server| other.meta.uid == server.meta.uid;
         if fleet.starting.get(&place(server)).is_some_and(|s| s.status.state == server.status.state)
         {
+            if server.status.state < State::Scheduled {
+                fleet.lacks_nodes = matches!(pod, Pod::NoNode(_));
+            }
             fleet.pods.retain(|(read, _)| !is_its_own(read));
             fleet.pods.truncate(1);
             fleet.pods.insert(0, (server.clone(), pod));
@@ -174,6 +179,7 @@ impl Starts {
         let pods = fleet.pods.iter().map(|(server, pod)| (Server::clone(server), pod.clone()));
         Diagnosis {
             crashes: fleet.crashes(now),
+            no_node_for: fleet.oldest_without_a_node().map(|server| server.age(now)),
             pods: pods.collect(),
             slow: fleet.starting.values().next().filter(is_slow).map(|server| server.status.state),
         }
@@ -199,8 +205,14 @@ impl FleetStarts {
         });
     }
 
+    fn oldest_without_a_node(&self) -> Option<&Arc<Server>> {
+        let mut waiting = self.starting.values().take_while(|_| self.lacks_nodes);
+        waiting.find(|server| server.status.state < State::Scheduled)
+    }
+
     /// Each server that has stayed up clears the earlier failures of its build.
     fn age(&mut self, now: Timestamp) {
+        self.lacks_nodes = self.oldest_without_a_node().is_some();
         while let Some((up, server)) = self.young.pop_front_if(|(up, _)| since(*up, now) >= INFANCY)
         {
             self.failures.retain(|one| one.server.build() != server.build() || one.time > up);

@@ -22,6 +22,7 @@ const MOST_SLOTS: usize = 8 * SLOTS;
 pub(crate) struct Flow {
     parameters: &'static Parameters,
     room: i64,
+    pub in_use: i64,
     /// When it last went from no room to some.
     reopened: Option<Instant>,
     missed_beside_room: Option<Instant>,
@@ -41,6 +42,7 @@ impl Flow {
         Self {
             parameters,
             room,
+            in_use: 0,
             reopened: None,
             missed_beside_room: None,
             waiting: 0.0,
@@ -93,10 +95,11 @@ impl Flow {
         self.clock = self.clock.max(now.instant);
     }
 
-    pub fn hear_misses(&mut self, missed: f64, span: f64, now: Now) {
+    pub fn hear_misses(&mut self, missed: f64, are_first: bool, span: f64, now: Now) {
         if self.room <= 0 || self.has_just_reopened(now) {
             self.advance(span, now);
             self.slot.missed += missed;
+            self.slot.first_misses += if are_first { missed } else { 0.0 };
         } else {
             self.missed_beside_room = Some(now.instant);
         }
@@ -129,7 +132,7 @@ impl Flow {
         let is_wanted = self.slot.taken + self.slot.missed > 0.0;
         let lasts = if is_wanted || (self.room <= 0 && self.demand.is_short()) {
             span / SLOTS as f64
-        } else if forecast.rate > 0.0 || is_learning {
+        } else if forecast.rate > 0.0 || forecast.mean > 0.0 || is_learning {
             span / 2.0
         } else {
             f64::INFINITY
@@ -143,6 +146,10 @@ impl Flow {
             lasts: Duration::from_secs_f64(lasts.clamp(0.25, 30.0)),
             ..forecast
         }
+    }
+
+    pub fn has_waiters(&self) -> bool {
+        self.waiting + self.counted_waiting > 0.0
     }
 
     /// In seconds.
@@ -176,6 +183,7 @@ impl Flow {
             // Word of the waiters comes apart from their grants, so a rise counts once it has lasted.
             self.slot.more_waiting = self.least_waiting - self.counted_waiting;
             (self.counted_waiting, self.least_waiting) = (self.least_waiting, self.waiting);
+            self.slot.in_use = self.in_use.max(0) as f64;
             let moment = self.moment(span, now);
             let moment = Moment { seconds: moment.seconds - left, ..moment };
             self.demand.add(std::mem::take(&mut self.slot), moment);

@@ -6,22 +6,25 @@
 //!
 //! 1. What was taken, and what a `shortage` hid, is the slot's demand.
 //! 2. Its `rate` and its `bursts` describe most demand.
-//! 3. `batches` that keep coming, and `surges` that came at this time before, describe the rest.
+//! 3. `peaks` that keep coming, and `surges` that came at this time before, describe the rest.
+//! 4. Its `growth` says what to order nodes for.
 //!
 //! A [`Forecast`] is one of those at one moment, and gives the buffer by `erlang`'s formula. A [`Margin`]
 //! corrects that by the misses that follow. [`Parameters`] has the choices that all of these make.
 
 mod backlog;
-mod batches;
 mod bursts;
+mod crowding;
 mod demand;
 mod erlang;
 mod flow;
 mod forecast;
+mod growth;
 mod margin;
 mod maths;
 mod memory;
 mod parameters;
+mod peaks;
 mod rate;
 mod shortage;
 mod slot;
@@ -32,6 +35,7 @@ mod unit;
 use std::{collections::HashMap, time::Duration};
 
 use backlog::Backlog;
+use crowding::Want;
 use flow::Flow;
 use forecast::Totals;
 pub use forecast::{Basis, Forecast};
@@ -50,10 +54,21 @@ pub struct Learner {
     start_up: StartUp,
     /// The first is for whole servers.
     flows: Vec<(Unit, Flow)>,
-    /// The servers that have never been Ready, each with whether it is Reserved.
-    starting: HashMap<Uid, bool>,
+    /// The servers that have never been Ready.
+    starting: HashMap<Uid, State>,
     misses: u64,
     backlog: Backlog,
+}
+
+/// What only the asker knows.
+#[derive(Clone, Copy, Default)]
+pub struct Delays {
+    /// How long the size that is decided now must last, if nobody will ask again sooner.
+    pub lag: Duration,
+    /// The time since the watch was last known to be up to date.
+    pub silence: Duration,
+    /// How long a server has been waiting for a node, if the scheduler finds none.
+    pub no_node_for: Option<Duration>,
 }
 
 /// What a [`Learner`] knows at one moment.
@@ -94,8 +109,11 @@ impl Learner {
         if self.flows.iter().any(|(known, _)| known == unit) {
             return;
         }
-        let room = servers.into_iter().map(|server| unit.room(server)).sum();
-        self.flows.push((unit.clone(), Flow::new(room, self.parameters, now)));
+        let each = servers.into_iter().map(|server| (unit.room(server), unit.in_use(server)));
+        let (room, in_use) = each.fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
+        let mut flow = Flow::new(room, self.parameters, now);
+        flow.in_use = in_use;
+        self.flows.push((unit.clone(), flow));
     }
 
     /// Keeps the kinds of seat few, by dropping the oldest of those that are not needed.
@@ -106,33 +124,35 @@ impl Learner {
 
     pub fn see(&mut self, event: &ServerEvent, now: Now) {
         let Some(server) = event.server() else { return };
-        match event.happened {
-            Happened::Starting => {
-                self.starting.insert(server.meta.uid.clone(), server.is(State::Reserved))
-            }
-            _ if self.starting.is_empty() => None,
-            _ => self.starting.remove(&server.meta.uid),
-        };
+        if event.happened == Happened::Starting {
+            self.starting.insert(server.meta.uid.clone(), server.status.state);
+        } else if !self.starting.is_empty() {
+            self.starting.remove(&server.meta.uid);
+        }
+        for (unit, flow) in &mut self.flows {
+            flow.in_use += unit.change(Unit::in_use, event);
+        }
         if self.backlog.note(event, self.parameters.shortest_stall, now) {
             return self
                 .flows
                 .iter_mut()
-                .for_each(|(unit, flow)| flow.catch_up(unit.room_change(event), now));
+                .for_each(|(unit, flow)| flow.catch_up(unit.change(Unit::room, event), now));
         }
         if let Happened::Started(time) = event.happened {
             let is_short = self.flows.iter().any(|(_, flow)| flow.demand.is_short());
-            self.start_up.record(time, is_short, now.instant);
+            let has_waiters = self.flows.iter().any(|(_, flow)| flow.has_waiters());
+            self.start_up.record(time, Want { is_short, has_waiters }, now.instant);
         }
         for (unit, flow) in &mut self.flows {
             flow.shift(unit.shift(event), self.start_up.span(), now);
         }
     }
 
-    /// Requests that were refused, and that a new server would have satisfied.
-    pub fn hear_misses(&mut self, missed: &FleetDemand, now: Now) {
+    /// Requests that were refused, and that a new server would have satisfied. If they `are_first`, none is a retry.
+    pub fn hear_misses(&mut self, missed: &FleetDemand, are_first: bool, now: Now) {
         self.misses = self.misses.saturating_add(missed.requests.into());
         for (unit, flow) in &mut self.flows {
-            flow.hear_misses(unit.needed_by(missed) as f64, self.start_up.span(), now);
+            flow.hear_misses(unit.needed_by(missed) as f64, are_first, self.start_up.span(), now);
         }
     }
 
@@ -143,16 +163,16 @@ impl Learner {
         }
     }
 
-    /// `lag` is how long the size that is decided now must last, if nobody will ask again sooner.
-    /// `silence` is the time since the watch was last known to be up to date.
-    pub fn know(&mut self, lag: Duration, silence: Duration, now: Now) -> Knowledge {
+    pub fn know(&mut self, Delays { lag, silence, no_node_for }: Delays, now: Now) -> Knowledge {
+        self.start_up.see_queue(no_node_for, now.instant);
         let is_starting = !self.starting.is_empty();
         let forecasts = self.flows.iter_mut().map(|(unit, flow)| {
             (unit.clone(), flow.forecast(&self.start_up, is_starting, [lag, silence], now))
         });
         Knowledge {
             forecasts: forecasts.collect(),
-            registering: self.starting.values().filter(|is_reserved| **is_reserved).count() as u32,
+            registering: self.starting.values().filter(|state| **state == State::Reserved).count()
+                as u32,
             misses: self.misses,
         }
     }

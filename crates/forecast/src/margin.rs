@@ -26,7 +26,7 @@ pub struct Margin {
 impl Margin {
     /// What was learnt at a settled rate does not ease a guess.
     pub fn units_for(&self, forecast: &Forecast, miss_rate: f64) -> i128 {
-        let is_sure = matches!(forecast.basis, Basis::SettledRate | Basis::Batches);
+        let is_sure = forecast.basis == Basis::SettledRate;
         let log_ease = if is_sure { self.log_ease } else { self.log_ease.min(0.0) };
         forecast.units_for((miss_rate * log_ease.exp()).min(0.5))
     }
@@ -40,7 +40,7 @@ impl Margin {
         let totals = forecast.totals;
         let Some(before) = self.before.replace(totals) else { return };
         // Misses come in runs, each a fraction of a standard deviation of the demand.
-        let run = (forecast.variance.sqrt() / 2.0).max(1.0);
+        let run = (forecast.spread().sqrt() / 2.0).max(1.0);
         let allowed = miss_rate * (totals.taken - before.taken).max(0.0) / run;
         self.recent_runs = (self.recent_runs - MOST_RATE * allowed).max(0.0);
         let missed =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Learner, batches::Rhythm, bursts::Burstiness, surges::Surge};
+use crate::{Learner, bursts::Burstiness, peaks::Rhythm, surges::Surge};
 
 const VERSION: u32 = 1;
 /// No rate above this is believed, in units a second.
@@ -32,6 +32,8 @@ struct StoredFlow {
     counts: Vec<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     batches: Option<Rhythm>,
+    #[serde(rename = "nodePeaks", skip_serializing_if = "Option::is_none")]
+    node_peaks: Option<Rhythm>,
 }
 
 impl Learner {
@@ -44,11 +46,8 @@ impl Learner {
                 burstiness: Burstiness { short: round(short, 2), long: round(long, 2) },
                 surges: minutes().map(|(minute, surge)| (minute, round(surge.rate, 3))).collect(),
                 counts: minutes().map(|(_, surge)| round(surge.count, 3)).collect(),
-                batches: flow.demand.batches.rhythm().map(|rhythm| Rhythm {
-                    peak: rhythm.peak.ceil(),
-                    per_second: round(rhythm.per_second, 2),
-                    longest_pause_seconds: round(rhythm.longest_pause_seconds, 2),
-                }),
+                batches: flow.demand.peaks.rhythm().map(rounded),
+                node_peaks: flow.demand.node_peaks.rhythm().map(rounded),
             };
             (unit.to_string(), stored)
         });
@@ -57,7 +56,7 @@ impl Learner {
             version: VERSION,
             fleet: fleet.into(),
             start_up_seconds,
-            node_wait_seconds: self.start_up.node_wait().map(|seconds| round(seconds, 2)),
+            node_wait_seconds: self.start_up.timed_node_wait().map(|seconds| round(seconds, 2)),
             flows: flows.collect(),
         };
         serde_json::to_string(&memory).unwrap_or_default()
@@ -78,9 +77,9 @@ impl Learner {
         for (unit, flow) in &mut self.flows {
             let Some(stored) = memory.flows.get(&unit.to_string()) else { continue };
             flow.demand.bursts.recall(stored.burstiness);
-            if let Some(rhythm) = stored.batches {
-                flow.demand.batches.recall(rhythm, flow.age());
-            }
+            let (age, total) = (flow.age(), flow.demand.asked.total());
+            stored.batches.inspect(|rhythm| flow.demand.peaks.recall(*rhythm, age, total));
+            stored.node_peaks.inspect(|rhythm| flow.demand.node_peaks.recall(*rhythm, age, total));
             for (position, (minute, rate)) in stored.surges.iter().enumerate() {
                 let count = stored.counts.get(position).copied().unwrap_or(60.0 * rate);
                 let [rate, count] = [*rate, count].map(|value| value.clamp(0.0, HIGHEST_RATE));
@@ -89,6 +88,12 @@ impl Learner {
         }
         Ok(())
     }
+}
+
+fn rounded(Rhythm { peak, per_second, longest_pause_seconds, share }: Rhythm) -> Rhythm {
+    let [per_second, longest_pause_seconds, share] =
+        [per_second, longest_pause_seconds, share].map(|n| round(n, 2));
+    Rhythm { peak: peak.ceil(), per_second, longest_pause_seconds, share }
 }
 
 fn round(value: f64, digits: usize) -> f64 {

@@ -16,6 +16,10 @@ pub(crate) struct Slot {
     /// Taken as soon as there was room again.
     pub taken_late: f64,
     pub missed: f64,
+    /// Those of them that are known to be no retry.
+    pub first_misses: f64,
+    /// At its end.
+    pub in_use: f64,
     /// How many more wait than in the slot before.
     pub more_waiting: f64,
     /// How often the last of the room was taken.

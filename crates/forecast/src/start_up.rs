@@ -1,14 +1,14 @@
 //! How long a Fleet's servers take to become Ready, and how long they wait for a node.
-//!
-//! On busy nodes a larger buffer makes each start longer, and longer starts would call for a larger
-//! buffer. So in a shortage a longer start is believed only up to a limit. That is raised on trial, and
-//! lowered again if starts then take longer, since more of them bring no server sooner.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use muster_fleet::StartTime;
 
-use crate::{Parameters, maths::fade};
+use crate::{
+    Parameters,
+    crowding::{Crowding, Want},
+    maths::fade,
+};
 
 /// In seconds, as are all times here. Assumed until a start has been timed.
 const ASSUMED: f64 = 10.0;
@@ -21,43 +21,58 @@ const LONGEST: f64 = 3600.0;
 const FEWEST_STARTS: f64 = 8.0;
 /// Shortages less than this many spans apart count as one.
 const SAME_SHORTAGE: f64 = 8.0;
-/// The limit begins at this many times the usual start, and moves by as much.
-const STEP: f64 = 1.5;
 /// The longest wait for a node makes way for shorter ones over this time.
 const NODE_WAIT_FADES: f64 = 3.0 * 86_400.0;
 
 pub(crate) struct StartUp {
     parameters: &'static Parameters,
     mean: Option<f64>,
+    /// The mean, but slow to rise. Starts may have begun to crowd before the Fleet is short.
+    calm: f64,
     /// How many starts the mean stands for.
     weight: f64,
+    began: Instant,
     last: Instant,
-    limit: Option<Limit>,
+    /// With when the Fleet was last short.
+    crowding: Option<(Crowding, Instant)>,
     node_wait: Option<(f64, Instant)>,
-}
-
-/// It lasts for one shortage.
-struct Limit {
-    seconds: f64,
-    last_short: Instant,
-    changed: Instant,
-    /// While a step is on trial, the mean before it.
-    mean_before: Option<f64>,
-    /// How many spans must pass before it changes again.
-    spans: f64,
+    queued_for: Option<f64>,
+    lacked_nodes_until: Option<Instant>,
 }
 
 impl StartUp {
     pub fn new(parameters: &'static Parameters, now: Instant) -> Self {
-        Self { parameters, mean: None, weight: 0.0, last: now, limit: None, node_wait: None }
+        Self {
+            parameters,
+            mean: None,
+            calm: f64::INFINITY,
+            weight: 0.0,
+            began: now,
+            last: now,
+            crowding: None,
+
+            node_wait: None,
+            queued_for: None,
+            lacked_nodes_until: None,
+        }
     }
 
-    pub fn record(
-        &mut self,
-        StartTime { queued, booting }: StartTime,
-        is_short: bool,
-        now: Instant,
-    ) {
+    /// A wait that is going on counts before it has ended.
+    pub fn see_queue(&mut self, queued_for: Option<Duration>, now: Instant) {
+        self.queued_for =
+            queued_for.map(|wait| wait.as_secs_f64().min(self.parameters.longest_node_wait));
+        self.lacked_nodes_until.take_if(|until| *until < now);
+        if let Some(wait) = self.node_wait().filter(|_| queued_for.is_some()) {
+            self.lacked_nodes_until = Some(now + Duration::from_secs_f64(wait + self.lead()));
+        }
+    }
+
+    /// Whether it has within one wait for a node.
+    pub fn has_lacked_nodes(&self) -> bool {
+        self.lacked_nodes_until.is_some()
+    }
+
+    pub fn record(&mut self, StartTime { queued, booting }: StartTime, want: Want, now: Instant) {
         let since = |at| now.saturating_duration_since(at).as_secs_f64();
         let queued = queued.as_secs_f64();
         let known =
@@ -72,28 +87,18 @@ impl StartUp {
         let faded = self.weight * fade(since(self.last), before + REACTION);
         self.weight = faded.max(self.weight.min(FEWEST_STARTS)) + 1.0;
         let mean = before + (sample - before) / self.weight;
+        let kept = fade(since(self.last), SAME_SHORTAGE * (before + REACTION));
+        self.calm = before + (self.calm - before).min(0.0) * kept;
         (self.mean, self.last) = (Some(mean), now);
 
-        if is_short {
-            let (seconds, spans) = (STEP * before + REACTION, SAME_SHORTAGE / 2.0);
-            let new = Limit { seconds, last_short: now, changed: now, mean_before: None, spans };
-            self.limit.get_or_insert(new).last_short = now;
+        let seconds = (now - self.began).as_secs_f64();
+        if want.is_short {
+            let new = (Crowding::new(self.calm.max(REACTION), seconds), now);
+            self.crowding.get_or_insert(new).1 = now;
         }
-        let span = mean + REACTION;
-        self.limit.take_if(|limit| since(limit.last_short) > SAME_SHORTAGE * span);
-        if let Some(limit) = self.limit.as_mut().filter(|l| since(l.changed) > l.spans * span) {
-            (limit.changed, limit.spans) = (now, 2.0);
-            match limit.mean_before.take() {
-                Some(before) if mean > self.parameters.crowded_start * before => {
-                    limit.seconds /= STEP;
-                    limit.spans = SAME_SHORTAGE / 2.0;
-                }
-                _ if is_short && mean > limit.seconds => {
-                    limit.seconds *= STEP;
-                    limit.mean_before = Some(mean);
-                }
-                _ => {}
-            }
+        self.crowding.take_if(|(_, short)| since(*short) > SAME_SHORTAGE * (mean + REACTION));
+        if let Some((crowding, _)) = &mut self.crowding {
+            crowding.add(sample, want, self.parameters, seconds);
         }
     }
 
@@ -110,12 +115,17 @@ impl StartUp {
 
     /// The time to plan for; `None` until a start has been timed.
     pub fn believed(&self) -> Option<f64> {
-        let limit = self.limit.as_ref().map_or(f64::INFINITY, |limit| limit.seconds);
+        let limit = self.crowding.as_ref().map_or(f64::INFINITY, |(crowding, _)| crowding.limit);
         self.mean.map(|mean| mean.min(limit))
     }
 
-    pub fn node_wait(&self) -> Option<f64> {
+    pub fn timed_node_wait(&self) -> Option<f64> {
         self.node_wait.map(|(wait, _)| wait).filter(|wait| *wait > 0.0)
+    }
+
+    pub fn node_wait(&self) -> Option<f64> {
+        let going_on = self.queued_for.filter(|wait| *wait > 0.0);
+        self.timed_node_wait().into_iter().chain(going_on).reduce(f64::max)
     }
 
     /// How long the buffer must last, from a server's being taken until its replacement is Ready.

@@ -38,6 +38,8 @@ pub(crate) struct Surges {
     believed: Counts,
     expected: Ring,
     slots: usize,
+    /// The last slot that is in `minutes`, so that none is counted twice.
+    noted: usize,
     /// When the present surge began, and the rate before it.
     under_way: Option<(f64, f64)>,
 }
@@ -78,7 +80,7 @@ impl Surges {
         self.under_way.take_if(|(began, before)| {
             now.seconds - *began > 60.0 * LONGEST || rate < 1.5 * *before
         });
-        let mut count = believed;
+        let mut unnoted = usize::from(self.under_way.is_some());
         for spans in [1, 4] {
             let (slots, before) = (spans * SLOTS, self.expected.ago(spans * SLOTS));
             let (seen, expected) =
@@ -90,13 +92,15 @@ impl Surges {
                 && is_beyond_chance(seen, expected, noise * 1.25, parameters.surge)
             {
                 self.under_way = Some((now.seconds, before.max(1.0 / now.span)));
-                count = self.believed.last(slots);
+                unnoted = slots.min(self.slots - self.noted);
             }
         }
-        if self.under_way.is_some() {
-            let minute = minute_of(now.time, -now.span);
+        for back in 0..unnoted {
+            let minute = minute_of(now.time, -now.span * (1.0 + back as f64 / SLOTS as f64));
             let so_far = self.minutes.get(&minute).map_or(0.0, |known| known.count);
+            let count = self.believed.last(back + 1) - self.believed.last(back);
             self.note(minute, Surge { rate, count: so_far + count });
+            self.noted = self.slots;
         }
         let oldest = minute_of(now.time, 0.0) - 8 * DAY;
         while let Some(entry) = self.minutes.first_entry().filter(|entry| *entry.key() < oldest) {
@@ -114,8 +118,15 @@ impl Surges {
         }
     }
 
-    /// The highest rate that is due, and the most that it will take before new servers can come.
-    pub fn expected(&self, now: Timestamp, lead: f64, node_wait: Option<f64>) -> Surge {
+    /// The highest rate that is due, and the most that it will take before new servers can come. With
+    /// `is_whole`, what has come of it already is not left out.
+    pub fn expected(
+        &self,
+        now: Timestamp,
+        lead: f64,
+        node_wait: Option<f64>,
+        is_whole: bool,
+    ) -> Surge {
         let horizon = lead + node_wait.unwrap_or_default();
         let (first, last) = (minute_of(now, 0.0) - SLACK, minute_of(now, horizon) + SLACK);
         let over = |minutes: Range<i64>| {
@@ -134,7 +145,7 @@ impl Surges {
             let has_come = |(_, surge): &(&i64, &Surge)| 2.0 * surge.rate > all.rate;
             let today = self.minutes.range(first - 2 * SLACK..).find(has_come);
             let then = self.minutes.range(first - 2 * SLACK - back..=last - back).find(has_come);
-            match today.zip(then) {
+            match today.zip(then).filter(|_| !is_whole) {
                 Some(((today, _), (then, _))) if (today - then - back).abs() <= SLACK => {
                     over(first + SLACK - (today - then)..last - SLACK - (today - then) + 1)
                 }

@@ -63,15 +63,27 @@ impl Unit {
         }
     }
 
-    pub(crate) fn room_change(&self, ServerEvent { before, after, .. }: &ServerEvent) -> i64 {
+    /// The units of a server that are in use.
+    pub(crate) fn in_use(&self, server: &Server) -> i64 {
+        match self {
+            _ if !server.is_protected() => 0,
+            Self::Servers => 1,
+            Self::Seats { kind, key, party } => server
+                .tally(*kind, key)
+                .map_or(0, |seats| (seats.count / party).clamp(0, MOST_ROOM)),
+        }
+    }
+
+    /// How an event changes one of the two.
+    pub(crate) fn change(&self, of: fn(&Self, &Server) -> i64, event: &ServerEvent) -> i64 {
         let [before, after] =
-            [before, after].map(|server| server.as_ref().map_or(0, |s| self.room(s)));
+            [&event.before, &event.after].map(|server| server.as_ref().map_or(0, |s| of(self, s)));
         after - before
     }
 
     pub(crate) fn shift(&self, event: &ServerEvent) -> Shift {
         use Happened::*;
-        match (event.happened, self.room_change(event)) {
+        match (event.happened, self.change(Self::room, event)) {
             (Taken, change) if event.server().is_some_and(|s| s.spilled_from().is_some()) => {
                 Shift::Scaled(change)
             }

@@ -159,7 +159,8 @@ pub(crate) fn read(value: &Value, max_list_capacity: i64) -> Result<(String, Res
 
 /// The path of a field that a FleetScaler has and a FleetAutoscaler lacks.
 fn addition(value: &Value) -> Option<String> {
-    const ADDED: [&str; 9] = [
+    const ADDED: [&str; 10] = [
+        "overflow",
         "dryRun",
         "paused",
         "scaleDown",

@@ -38,9 +38,33 @@ impl Manifests {
         let policy = Plan::new(&scaler.spec).ok().map(|plan| plan.policy);
         let warning = policy.as_ref().and_then(|policy| policy.lacks_fallback());
         found.notes.extend(warning.map(|why| Problem::new("spec.policy", why)));
-        let Some(fleet) = self.find_fleet(&scaler.fleet(), "spec.fleetName", found) else { return };
-        let mismatches = policy.into_iter().flat_map(|policy| policy.mismatches(fleet));
-        found.objections.extend(mismatches.map(|why| Problem::new("spec.policy", why)));
+        for (n, name) in scaler.fleets().enumerate() {
+            let field = n.checked_sub(1).map(|n| format!("spec.overflow[{n}].fleetName"));
+            if let Some((field, other)) = field.as_ref().zip(self.other_scaler(scaler, &name)) {
+                let why = format!(
+                    "{} sizes Fleet {} too, and a Fleet has one scaler",
+                    other.meta.name, name.name
+                );
+                found.errors.push(Problem::new(field, why));
+            }
+            let Some(fleet) =
+                self.find_fleet(&name, field.as_deref().unwrap_or("spec.fleetName"), found)
+            else {
+                continue;
+            };
+            let mismatches = policy.iter().flat_map(|policy| policy.mismatches(fleet));
+            found.objections.extend(
+                mismatches.map(|why| Problem::new(field.as_deref().unwrap_or("spec.policy"), why)),
+            );
+        }
+    }
+
+    /// Another that would size the Fleet, unless either is a dry run.
+    fn other_scaler(&self, own: &Scaler, fleet: &Name) -> Option<&Scaler> {
+        let others =
+            self.scalers.iter().map(|(_, other)| other).filter(|other| !std::ptr::eq(*other, own));
+        let mut others = others.filter(|other| !other.spec.dry_run && !own.spec.dry_run);
+        others.find(|other| other.fleets().any(|one| one == *fleet))
     }
 
     fn check_rule(&self, rule: &Rule, position: usize, found: &mut Findings) {

@@ -24,8 +24,11 @@ pub struct DemandReport {
     pub replica: ReplicaId,
     /// All the requests that wait there now. This replaces the replica's last report.
     pub fleets: Vec<(Name, FleetDemand)>,
-    /// The requests refused since its last report, which a new server would have satisfied.
+    /// The requests refused since its last report, which a new server would have satisfied. Any may be a retry.
     pub misses: Vec<(Name, FleetDemand)>,
+    /// The same of those that are known to be none, by their keys or their players.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub first_misses: Vec<(Name, FleetDemand)>,
 }
 
 impl DemandReport {

@@ -18,7 +18,7 @@ pub(crate) struct Adaptive {
     pub unit: Unit,
     /// In servers, or in seats.
     buffer_range: RangeInclusive<i64>,
-    replicas: RangeInclusive<i128>,
+    pub replicas: RangeInclusive<i128>,
 }
 
 impl Adaptive {
@@ -75,7 +75,13 @@ impl Adaptive {
     pub fn judge(&self, situation: &Situation, tuning: Tuning) -> Result<Verdict, String> {
         let forecast = situation.knowledge.forecast(&self.unit);
         let forecast = forecast.ok_or("an Adaptive policy needs to watch the Fleet's servers")?;
-        let needed = tuning.margin.units_for(forecast, self.miss_rate());
+        let units_for = |forecast: &Forecast| tuning.margin.units_for(forecast, self.miss_rate());
+        // A costly node is woken for chance, and not filled for it.
+        let (by_rate, on_new_nodes) = match situation.members {
+            [] => (units_for(forecast), 0),
+            _ => (units_for(&forecast.on_present_nodes()), units_for(&forecast.on_new_nodes())),
+        };
+        let needed = by_rate.max(forecast.units_for_peaks(self.miss_rate()));
         let in_units = |amount: i64| ceil_div(amount.into(), self.unit.size().into());
         let most = in_units(*self.buffer_range.end());
         let buffer = needed.clamp(in_units(*self.buffer_range.start()), most);
@@ -107,7 +113,12 @@ impl Adaptive {
             wanted = size;
             let _ = write!(reason, "; keeping {size} while it measures");
         }
-        let mut verdict = Verdict::within(&self.replicas, wanted, reason);
+        let bounds = *self.replicas.start()..=self.replicas.end() + situation.overflow_room();
+        let mut verdict = Verdict::within(&bounds, wanted, reason);
+        let per_server = match self.unit {
+            Unit::Servers => 1,
+            Unit::Seats { .. } => self.room_of_new(&situation.fleet.new_server())?,
+        };
         verdict.has_loose_seats = self.unit != Unit::Servers
             && self.unit.size() == 1
             && buffer > 0
@@ -117,9 +128,10 @@ impl Adaptive {
             forecast: *forecast,
             buffer,
             idle,
+            soon: ceil_div((on_new_nodes - buffer).max(0), per_server.into()),
             unit_size: self.unit.size(),
             miss_rate: self.miss_rate(),
-            is_from_formula: buffer == needed && !is_held && verdict.limit.is_none(),
+            is_from_formula: buffer == by_rate && !is_held && verdict.limit.is_none(),
         });
         Ok(verdict)
     }
@@ -171,8 +183,8 @@ impl Adaptive {
         if forecast.basis == Basis::Memory {
             *reason += " as at this time before";
         }
-        if forecast.basis == Basis::Batches {
-            let _ = write!(reason, " in bursts of {:.0}", forecast.mean * size as f64);
+        if forecast.units_for_peaks(self.miss_rate()) == buffer && buffer > 0 {
+            let _ = write!(reason, " in bursts of {}", buffer * i128::from(size));
         } else if forecast.burstiness >= 2.0 {
             let _ = write!(reason, " in bursts of {:.0}", forecast.burstiness * size as f64);
         }

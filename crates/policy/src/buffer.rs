@@ -53,6 +53,6 @@ impl Buffer {
             let _ = write!(reason, " + {waiting} waiting");
         }
         let _ = write!(reason, " = {wanted}");
-        Verdict::within(&(min..=max), wanted, reason)
+        Verdict::within(&(min..=max + situation.overflow_room()), wanted, reason)
     }
 }

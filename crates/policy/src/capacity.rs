@@ -67,11 +67,22 @@ impl Capacity {
         Ok(())
     }
 
+    /// The servers that its maximum comes to.
+    pub fn most_servers(&self, new_server: &Server) -> i128 {
+        self.headroom.max / self.stock_of(new_server).capacity.max(1)
+    }
+
     pub fn judge(&self, situation: &Situation) -> Result<Verdict, String> {
         let new_server = situation.fleet.new_server();
         self.check(&new_server)?;
+        let mut widened = self.clone();
+        widened.headroom.max += situation.overflow_room() * self.stock_of(&new_server).capacity;
+        widened.judge_with(&new_server, situation)
+    }
+
+    fn judge_with(&self, new_server: &Server, situation: &Situation) -> Result<Verdict, String> {
         let sums = situation.status.tally(self.kind, &self.key);
-        let new = self.stock_of(&new_server);
+        let new = self.stock_of(new_server);
         let mut present = self.stock(situation, sums);
         let buffer = self.headroom.beside(sums.allocated_count.max(0));
         let waiting = i128::from(situation.demand.seats(self.kind, &self.key).max(0));

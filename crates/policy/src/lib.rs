@@ -12,6 +12,7 @@ mod amount;
 mod buffer;
 mod capacity;
 mod cron;
+mod overflow;
 mod plan;
 mod policy;
 mod removal;
@@ -22,14 +23,15 @@ mod webhook;
 
 pub use amount::Amount;
 pub use buffer::Buffer;
-pub use muster_forecast::{Knowledge, Learner, Parameters, Unit};
+pub use muster_forecast::{Delays, Knowledge, Learner, Parameters, Unit};
 pub use muster_model::Now;
+pub use overflow::{Member, Share, Why};
 pub use plan::{Plan, ScaleDown};
 pub use policy::{Decision, Entry, Policy, WebhookAnswer};
 pub use removal::removal_order;
 pub use step::{
-    Answers, Asker, Cache, Evaluation, Heard, Notice, Observation, Resize, Scaling, Sizing, Step,
-    Written,
+    Answers, Asker, Cache, Evaluation, Heard, Notice, Observation, Resize, Scaling, SizedFleet,
+    Sizing, Step, Written,
 };
 pub use verdict::{Bound, Need, Situation, Tuning, Verdict};
 pub use webhook::Webhook;

@@ -39,8 +39,10 @@ impl Plan {
         Problem::unless(seconds > 0, "sync.fixedInterval.seconds", "must be at least 1")?;
         let policy = Policy::new(&spec.policy);
         let scale_down = spec.scale_down.as_ref().map(ScaleDown::new).transpose();
+        let policy = policy.map_err(|problem| problem.under("policy"))?;
+        check_overflow(spec, &policy)?;
         Ok(Self {
-            policy: policy.map_err(|problem| problem.under("policy"))?,
+            policy,
             sync: Duration::from_secs(seconds.unsigned_abs().into()),
             is_paced: spec.sync.is_some() || spec.scale_down.is_some(),
             scale_down: scale_down
@@ -48,6 +50,25 @@ impl Plan {
                 .unwrap_or_default(),
         })
     }
+}
+
+fn check_overflow(spec: &ScalerSpec, policy: &Policy) -> Result<(), Problem> {
+    let overflow = &spec.overflow;
+    Problem::unless(
+        overflow.len() <= ScalerSpec::MOST_OVERFLOW,
+        "overflow",
+        "takes at most 8 Fleets",
+    )?;
+    let why = "does not work with a Webhook, which knows only of one Fleet";
+    Problem::unless(overflow.is_empty() || !policy.calls_webhooks(), "overflow", why)?;
+    overflow.iter().enumerate().try_for_each(|(n, one)| {
+        let (name, field) = (&one.fleet_name, |name| format!("overflow[{n}].{name}"));
+        check_name(name, 63).map_err(|why| Problem::new(field("fleetName"), why))?;
+        let is_new =
+            *name != spec.fleet_name && overflow[..n].iter().all(|o| o.fleet_name != *name);
+        Problem::unless(is_new, field("fleetName"), "each Fleet may be named once")?;
+        Problem::unless(one.max_replicas >= 1, field("maxReplicas"), "must be at least 1")
+    })
 }
 
 impl ScaleDown {

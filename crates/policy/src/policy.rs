@@ -209,6 +209,17 @@ impl Entry {
         matches!(self.formula, Formula::Webhook(_))
     }
 
+    /// The most servers that its own maximum allows.
+    pub(crate) fn most_servers(&self, fleet: &Fleet) -> i32 {
+        let most = match &self.formula {
+            Formula::Buffer(buffer) => buffer.headroom.max,
+            Formula::Capacity(capacity) => capacity.most_servers(&fleet.new_server()),
+            Formula::Adaptive(adaptive) => *adaptive.replicas.end(),
+            Formula::Webhook(_) => i128::MAX,
+        };
+        most.try_into().unwrap_or(i32::MAX)
+    }
+
     pub fn buffer(&self) -> Option<&Buffer> {
         if let Formula::Buffer(buffer) = &self.formula { Some(buffer) } else { None }
     }

@@ -2,8 +2,9 @@
 
 use std::{collections::BTreeSet, fmt::Write, ops::RangeInclusive, time::Duration};
 
+use crate::Member;
 use muster_fleet::Playability;
-use muster_forecast::{Basis, Forecast, Knowledge, Margin};
+use muster_forecast::{Forecast, Knowledge, Margin};
 use muster_model::{
     Fleet, FleetDemand, FleetStatus, Nodes, Server, State, Text,
     rule::{Builds, FleetTerms},
@@ -26,6 +27,8 @@ pub struct Situation<'a> {
     pub node_load: &'a dyn Fn(&Text) -> u32,
     pub demand: &'a FleetDemand,
     pub knowledge: &'a Knowledge,
+    /// Empty unless the scaler has overflow. The rest is then of all these Fleets together, with the first one's template.
+    pub members: &'a [Member<'a>],
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +73,8 @@ pub struct Need {
     pub(crate) buffer: i128,
     /// The servers beyond those in use.
     pub(crate) idle: i128,
+    /// How many more may be needed by the time that a node can come.
+    pub(crate) soon: i128,
     pub(crate) unit_size: i64,
     pub(crate) miss_rate: f64,
     /// Whether the formula alone decided the size, so that misses say how good it is.
@@ -87,8 +92,8 @@ impl Need {
     }
 
     pub fn burstiness(&self) -> f64 {
-        let Forecast { basis, mean, burstiness, .. } = self.forecast;
-        let units = if basis == Basis::Batches { mean } else { burstiness };
+        let peak = self.forecast.units_for_peaks(self.miss_rate);
+        let units = if peak == self.buffer { peak as f64 } else { self.forecast.burstiness };
         units * self.unit_size as f64
     }
 
@@ -129,6 +134,11 @@ impl Verdict {
 }
 
 impl Situation<'_> {
+    /// What the overflow Fleets add to the policy's maximum.
+    pub(crate) fn overflow_room(&self) -> i128 {
+        self.members.iter().filter_map(|member| member.most).map(i128::from).sum()
+    }
+
     /// The servers that no scale-down removes.
     pub(crate) fn protected(&self) -> i128 {
         i128::from(self.status.allocated_replicas) + i128::from(self.status.reserved_replicas)
@@ -177,12 +187,14 @@ impl Situation<'_> {
             return;
         }
         let works = |server: &Server| server.is_allocatable() || server.is_protected();
-        let working =
-            BTreeSet::from_iter(self.servers.iter().filter(|s| works(s)).map(|s| s.build()));
+        let working = self.servers.iter().filter(|s| works(s));
+        let working = BTreeSet::from_iter(working.map(|s| (s.fleet(), s.build())));
+        let is_failing = |s: &&&Server| {
+            !working.contains(&(s.fleet(), s.build()))
+                && working.iter().any(|one| one.0 == s.fleet())
+        };
         let untried = self.servers.iter().filter(|s| s.is_live() && s.last_allocated().is_none());
-        let mut failing =
-            untried.filter_map(|s| s.build()).filter(|build| !working.contains(&Some(build)));
-        if let Some(build) = failing.next().filter(|_| !working.is_empty()) {
+        if let Some(build) = untried.filter(is_failing).find_map(|s| s.build()) {
             let _ =
                 write!(verdict.reason, "; keeping {size} until a server of build {build} is Ready");
             (verdict.replicas, verdict.limit) = (size, None);

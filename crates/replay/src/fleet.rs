@@ -7,6 +7,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeSet, BinaryHeap, VecDeque},
+    num::NonZeroU32,
     time::Duration,
 };
 
@@ -19,6 +20,9 @@ use crate::{
     durations::Durations,
 };
 
+/// About how long the autoscaler takes to learn from a pod that it has no node.
+const POD_READ_AFTER: f64 = 5.0;
+
 pub(crate) struct ModelFleet {
     size: usize,
     pub ready: usize,
@@ -26,6 +30,7 @@ pub(crate) struct ModelFleet {
     pub created: u64,
     /// When each server that has no node yet was created.
     queued: VecDeque<f64>,
+    lacks_nodes: bool,
     booting: Booting,
     match_ends: BinaryHeap<Reverse<(Micros, Node)>>,
     pub nodes: Pool,
@@ -41,22 +46,44 @@ struct Load {
 }
 
 impl ModelFleet {
-    /// With matches under way, as many as its nodes can hold.
-    pub fn new(match_ends: Vec<f64>, model: &Model, start_ups: Durations, now: f64) -> Self {
-        let mut fleet = Self {
+    /// With `fixed` nodes it has no others.
+    pub fn new(model: &Model, fixed: Option<NonZeroU32>, start_ups: Durations, now: f64) -> Self {
+        let terms = model.nodes.unwrap_or(Terms::NO_LIMIT);
+        let mut nodes = Pool::new(fixed.map_or(terms, |_| Terms {
+            linger: Duration::MAX,
+            most: fixed,
+            ..terms
+        }));
+        (0..fixed.map_or(0, NonZeroU32::get)).for_each(|_| nodes.add_at_once(now));
+        Self {
             size: 0,
             ready: 0,
             created: 0,
             queued: VecDeque::new(),
             booting: Booting::new(start_ups, model.starts_at_once, now),
             match_ends: BinaryHeap::new(),
-            nodes: Pool::new(model.nodes.unwrap_or(Terms::NO_LIMIT)),
+            nodes,
+            lacks_nodes: false,
             loads: Vec::new(),
             offering: BTreeSet::new(),
-        };
-        fleet.fill(match_ends.len(), now);
-        match_ends.into_iter().for_each(|until| fleet.allocate(until));
-        fleet
+        }
+    }
+
+    /// How long a server has waited for a node, once a scaler could know that there is none.
+    pub fn no_node_for(&mut self, now: f64) -> Option<Duration> {
+        let waited = self.queued.front().map(|since| now - since);
+        self.lacks_nodes =
+            waited.is_some_and(|waited| self.lacks_nodes || waited >= POD_READ_AFTER);
+        waited.filter(|_| self.lacks_nodes).map(Duration::from_secs_f64)
+    }
+
+    /// When that changes by itself.
+    pub fn next_news(&self) -> Option<f64> {
+        Some(self.queued.front().filter(|_| !self.lacks_nodes)? + POD_READ_AFTER)
+    }
+
+    pub fn booting(&self) -> usize {
+        self.booting.count()
     }
 
     pub fn size(&self) -> usize {

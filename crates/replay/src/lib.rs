@@ -38,10 +38,14 @@ pub struct Model {
     /// How many servers can start at once before they slow each other.
     pub starts_at_once: Option<NonZeroU32>,
     pub nodes: Option<Terms>,
+    /// The first Fleet has just so many nodes, which are always there.
+    pub fixed_nodes: Option<NonZeroU32>,
     /// How long a request waits for a server before it is refused.
     pub wait: Duration,
     /// Whether the scaler hears of misses and waiting requests, as it does through Redis.
     pub hears_demand: bool,
+    /// Whether the allocator can tell a miss from a retry, by its key or its players.
+    pub has_keys: bool,
     pub seed: u64,
     pub adaptive: &'static Parameters,
 }

@@ -24,6 +24,8 @@ pub struct Report {
     pub allocated_server_hours: f64,
     /// With those on order. `None` if nodes were not modelled.
     pub node_hours: Option<f64>,
+    /// Those of them that are in the pools of overflow Fleets.
+    pub overflow_node_hours: Option<f64>,
     pub peak_nodes: Option<usize>,
     pub peak_servers: usize,
     /// How long the scaler wanted more than its maximum allows.
@@ -60,6 +62,7 @@ impl Report {
             ("Peak servers", self.peak_servers.to_string()),
         ];
         cells.extend(self.node_hours.map(|all| ("Node hours", hours(all))));
+        cells.extend(self.overflow_node_hours.map(|costly| ("Overflow node hours", hours(costly))));
         cells.extend(self.peak_nodes.map(|peak| ("Peak nodes", peak.to_string())));
         cells
     }
@@ -89,6 +92,7 @@ pub(crate) struct Slice {
     pub ready: f64,
     pub starting: f64,
     pub nodes: f64,
+    pub overflow_nodes: f64,
     pub at_maximum: f64,
 }
 
@@ -126,29 +130,34 @@ impl Score {
         }
     }
 
-    /// Counts the time up to `at`, in which the Fleet was as it is.
-    pub fn pass(&mut self, at: f64, fleet: &ModelFleet, is_at_maximum: bool) {
-        self.created = fleet.created;
+    /// Counts the time up to `at`, in which the Fleets were as they are.
+    pub fn pass(&mut self, at: f64, fleets: &[ModelFleet], is_at_maximum: bool) {
+        self.created = fleets.iter().map(|fleet| fleet.created).sum();
+        if at <= 0.0 || self.clock == 0.0 {
+            self.created_before = self.created;
+        }
         if at <= 0.0 {
-            self.created_before = fleet.created;
             return;
         }
-        if self.clock == 0.0 {
-            self.created_before = fleet.created;
-        }
-        self.most_spare = self.most_spare.max(fleet.ready + fleet.starting());
-        self.peak_servers = self.peak_servers.max(fleet.servers());
-        self.peak_nodes = self.peak_nodes.max(fleet.nodes.count());
+        let sum = |of: fn(&ModelFleet) -> usize| fleets.iter().map(of).sum::<usize>();
+        let (size, allocated) = (sum(ModelFleet::size), sum(ModelFleet::allocated));
+        let (ready, starting, nodes) =
+            (sum(|one| one.ready), sum(ModelFleet::starting), sum(|one| one.nodes.count()));
+        let overflow_nodes = nodes - fleets.first().map_or(0, |first| first.nodes.count());
+        self.most_spare = self.most_spare.max(ready + starting);
+        self.peak_servers = self.peak_servers.max(allocated + ready + starting);
+        self.peak_nodes = self.peak_nodes.max(nodes);
         let (at, first) = (at.min(self.end), (self.clock / self.slice_length) as usize);
         for (position, slice) in self.slices.iter_mut().enumerate().skip(first) {
             let until = at.min((position + 1) as f64 * self.slice_length);
             let seconds = (until - self.clock).max(0.0);
             slice.seconds += seconds;
-            slice.size += seconds * fleet.size() as f64;
-            slice.allocated += seconds * fleet.allocated() as f64;
-            slice.ready += seconds * fleet.ready as f64;
-            slice.starting += seconds * fleet.starting() as f64;
-            slice.nodes += seconds * fleet.nodes.count() as f64;
+            slice.size += seconds * size as f64;
+            slice.allocated += seconds * allocated as f64;
+            slice.ready += seconds * ready as f64;
+            slice.starting += seconds * starting as f64;
+            slice.nodes += seconds * nodes as f64;
+            slice.overflow_nodes += seconds * overflow_nodes as f64;
             slice.at_maximum += seconds * f64::from(is_at_maximum);
             self.clock = self.clock.max(until);
             if until >= at {
@@ -187,6 +196,7 @@ impl Score {
             starting_server_hours: hours(|slice| slice.starting),
             allocated_server_hours: hours(|slice| slice.allocated),
             node_hours: has_nodes.then(|| hours(|slice| slice.nodes)),
+            overflow_node_hours: has_nodes.then(|| hours(|slice| slice.overflow_nodes)),
             peak_nodes: has_nodes.then_some(self.peak_nodes),
             peak_servers: self.peak_servers,
             hours_at_maximum: hours(|slice| slice.at_maximum),

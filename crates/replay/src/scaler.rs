@@ -8,12 +8,13 @@ use std::{
 use jiff::Timestamp;
 use muster_fleet::{Happened, ServerEvent, StartTime};
 use muster_model::{
-    Counter, Fleet, FleetDemand, FleetStatus, List, Map, Server, State, Tally, TallyKind, Text,
+    Counter, Fleet, FleetDemand, FleetStatus, List, Map, Meta, Server, State, Tally, TallyKind,
+    Text,
     scaler::{Scaler, ScalerKind},
 };
 use muster_policy::{
-    Answers, Asker, Bound, Cache, Evaluation, Learner, Now, Observation, Plan, Scaling, Situation,
-    Written,
+    Answers, Asker, Bound, Cache, Delays, Evaluation, Learner, Member, Now, Observation, Plan,
+    Scaling, Situation, Written,
 };
 
 use crate::{Candidate, MOST_SERVERS, Model, fleet::ModelFleet};
@@ -27,7 +28,9 @@ pub(crate) struct Trial {
     scaling: Scaling,
     /// Only for a policy that learns.
     learner: Option<Learner>,
-    fleet: Fleet,
+    /// As the model's are.
+    fleets: Vec<Fleet>,
+    has_keys: bool,
     /// Every server is like one of these. A match fills its server.
     ready: Arc<Server>,
     playing: Arc<Server>,
@@ -60,20 +63,26 @@ impl Trial {
         scaler.spec.dry_run = false;
         scaler.spec.paused = false;
         let seats = model.game.players_per_server.get().into();
-        let fleet = fleet_for(&scaler, plan, fleet, seats);
+        let fleet = fleet_for(plan, fleet, seats);
         let ready = fleet.new_server();
         let origin = Now { instant: Instant::now(), time };
         let mut learner = plan.policy.units().next().map(|_| Learner::new(model.adaptive, origin));
         if let Some(learner) = &mut learner {
             plan.policy.units().for_each(|unit| learner.follow(unit, [], origin));
         }
+        let fleets = Vec::from_iter(scaler.fleets().map(|name| {
+            let meta =
+                Meta { uid: name.name.to_string().into(), name: name.name, ..Meta::default() };
+            Fleet { meta, ..fleet.clone() }
+        }));
         Self {
             scaler,
             scaling: Scaling::default(),
             learner,
             playing: Arc::new(filled(&ready)),
             ready: Arc::new(ready),
-            fleet,
+            fleets,
+            has_keys: model.has_keys,
             seats,
             hears_demand: model.hears_demand && !is_agones,
             fixed_interval: is_agones.then_some(plan.sync.as_secs_f64()),
@@ -98,9 +107,21 @@ impl Trial {
         }
     }
 
-    /// A server has turned Ready; `took` is `None` for one that was there from the start.
-    pub fn see_ready(&mut self, took: Option<StartTime>, at: f64) {
-        let happened = took.map_or(Happened::Other, Happened::Started);
+    /// A server that is there from the start.
+    pub fn see_listed(&mut self, is_playing: bool, at: f64) {
+        let after = Some(if is_playing { &self.playing } else { &self.ready }.clone());
+        self.see(ServerEvent { happened: Happened::Other, before: None, after }, at);
+        self.wake(at);
+    }
+
+    pub fn see_ended(&mut self, at: f64) {
+        let before = Some(self.playing.clone());
+        self.see(ServerEvent { happened: Happened::Lost, before, after: None }, at);
+        self.wake(at);
+    }
+
+    pub fn see_ready(&mut self, took: StartTime, at: f64) {
+        let happened = Happened::Started(took);
         self.see(ServerEvent { happened, before: None, after: Some(self.ready.clone()) }, at);
         self.wake(at);
     }
@@ -119,7 +140,7 @@ impl Trial {
     pub fn hear_miss(&mut self, at: f64) {
         let (missed, now) = (self.demand(1), self.now(at));
         if let Some(learner) = self.learner.as_mut().filter(|_| self.hears_demand) {
-            learner.hear_misses(&missed, now);
+            learner.hear_misses(&missed, self.has_keys, now);
             self.wake(at);
         }
     }
@@ -132,22 +153,42 @@ impl Trial {
         self.wake(at);
     }
 
-    /// Takes one step. Returns the size that it writes, if it writes one.
+    /// Takes one step. Returns the position of a Fleet and the size that it writes, if it writes one.
     pub fn step(
         &mut self,
-        model: &ModelFleet,
+        models: &mut [ModelFleet],
         waiting: usize,
         at: f64,
-    ) -> Result<Option<usize>, String> {
+    ) -> Result<Option<(usize, usize)>, String> {
         let now = self.now(at);
-        self.fleet.replicas = model.size() as i32;
-        let knowledge =
-            self.learner.as_mut().map(|learner| learner.know(Duration::ZERO, Duration::ZERO, now));
-        let status = self.status(model);
+        self.fleets
+            .iter_mut()
+            .zip(&*models)
+            .for_each(|(fleet, model)| fleet.replicas = model.size() as i32);
+        let maximums = [None]
+            .into_iter()
+            .chain(self.scaler.spec.overflow.iter().map(|one| Some(one.max_replicas)));
+        let (mut members, mut delays, last) = (Vec::new(), Delays::default(), models.len() - 1);
+        for ((fleet, most), model) in self.fleets.iter().zip(maximums).zip(&mut *models) {
+            let no_node_for = model.no_node_for(at);
+            let lacks_nodes = no_node_for.is_some() && members.len() < last;
+            delays.no_node_for = delays.no_node_for.max(no_node_for);
+            members.push(Member {
+                in_use: model.allocated() as i32,
+                ready: model.ready as i32,
+                starting: if lacks_nodes { model.booting() } else { model.starting() } as i32,
+                lacks_nodes,
+                ..Member::new(fleet, most)
+            });
+        }
+        let knowledge = self.learner.as_mut().map(|learner| learner.know(delays, now));
+        let status = self.status(&members);
         let has_seats = !(status.counters.is_empty() && status.lists.is_empty());
-        let idle = if has_seats { model.ready + model.starting() } else { 0 };
+        let idle =
+            if has_seats { (status.replicas - status.allocated_replicas) as usize } else { 0 };
         let situation = Situation {
-            fleet: &self.fleet,
+            fleet: &self.fleets[0],
+            members: if last > 0 { &members } else { &[] },
             status: &status,
             servers: &vec![&*self.ready; idle],
             servers_are_guessed: true,
@@ -172,15 +213,18 @@ impl Trial {
         }
         let sizing = step.outcome.as_ref().and_then(Evaluation::sizing);
         self.is_at_maximum = sizing.is_some_and(|sizing| sizing.verdict.limit == Some(Bound::Max));
-        if let Some(resize) = step.resize {
+        let position =
+            self.fleets.iter().position(|fleet| Some(&fleet.meta.name) == step.resized());
+        if let Some((resize, position)) = step.resize.zip(position) {
             if resize.to > MOST_SERVERS {
                 return Err(format!(
                     "asks for {} servers, and a replay takes {MOST_SERVERS}",
                     resize.to
                 ));
             }
-            self.fleet.meta.version.0 += 1;
-            self.scaling.written(&mut step, Written::Stored(self.fleet.meta.version), now.instant);
+            let version = &mut self.fleets[position].meta.version;
+            version.0 += 1;
+            self.scaling.written(&mut step, Written::Stored(*version), now.instant);
         }
         self.rests_until = at + step.rest(Duration::ZERO).max(self.least_rest).as_secs_f64();
         self.gather = step.gather().as_secs_f64();
@@ -192,7 +236,7 @@ impl Trial {
         if let Some(wake_at) = step.wake_at {
             self.wake(at + wake_at.saturating_duration_since(now.instant).as_secs_f64());
         }
-        Ok(step.resize.map(|resize| resize.to as usize))
+        Ok(position.zip(step.resize.map(|resize| resize.to as usize)))
     }
 
     /// Ready servers have been removed by a scale-down.
@@ -206,17 +250,20 @@ impl Trial {
         self.origin.after(Duration::from_micros(((at - self.began) * 1e6) as u64))
     }
 
-    fn status(&self, model: &ModelFleet) -> FleetStatus {
-        let taken = model.allocated() as i128 * i128::from(self.seats);
-        let capacity = model.servers() as i128 * i128::from(self.seats);
+    fn status(&self, members: &[Member]) -> FleetStatus {
+        let sum = |of: fn(&Member) -> i32| members.iter().map(of).sum::<i32>();
+        let (allocated, replicas) =
+            (sum(|one| one.in_use), sum(|one| one.in_use + one.ready + one.starting));
+        let [taken, capacity] =
+            [allocated, replicas].map(|n| i128::from(n) * i128::from(self.seats));
         let tally =
             Tally { allocated_count: taken, allocated_capacity: taken, count: taken, capacity };
         FleetStatus {
-            replicas: model.servers() as i32,
-            ready_replicas: model.ready as i32,
-            allocated_replicas: model.allocated() as i32,
-            counters: for_each_key(&self.fleet.template.counters, tally),
-            lists: for_each_key(&self.fleet.template.lists, tally),
+            replicas,
+            ready_replicas: sum(|one| one.ready),
+            allocated_replicas: allocated,
+            counters: for_each_key(&self.ready.status.counters, tally),
+            lists: for_each_key(&self.ready.status.lists, tally),
             ..FleetStatus::default()
         }
     }
@@ -228,8 +275,8 @@ impl Trial {
         let seats = requests as i64 * self.seats;
         FleetDemand {
             requests: requests as u32,
-            counters: for_each_key(&self.fleet.template.counters, seats),
-            lists: for_each_key(&self.fleet.template.lists, seats),
+            counters: for_each_key(&self.ready.status.counters, seats),
+            lists: for_each_key(&self.ready.status.lists, seats),
         }
     }
 }
@@ -239,10 +286,8 @@ fn for_each_key<V, W: Copy>(keys: &Map<V>, value: W) -> Map<W> {
 }
 
 /// A Fleet whose servers have `seats` of each counter and list that the policy reads.
-fn fleet_for(scaler: &Scaler, plan: &Plan, given: Option<&Fleet>, seats: i64) -> Fleet {
+fn fleet_for(plan: &Plan, given: Option<&Fleet>, seats: i64) -> Fleet {
     let mut fleet = Fleet::default();
-    fleet.meta.name = scaler.spec.fleet_name.clone();
-    fleet.meta.uid = "replayed".into();
     fleet.template.labels = given.map(|given| given.template.labels.clone()).unwrap_or_default();
     for (kind, key) in plan.policy.tallies() {
         let key = key.clone();

@@ -29,6 +29,8 @@ fn model(start_up: u64, match_length: u64) -> Model {
         start_up: Duration::from_secs(start_up),
         wait: Duration::ZERO,
         hears_demand: false,
+        has_keys: true,
+        fixed_nodes: None,
         seed: 1,
         starts_at_once: None,
         nodes: None,

@@ -60,8 +60,10 @@ pub(crate) fn concerns(
     stuck: &[Flagged],
     abandoned: &[Flagged],
 ) -> Vec<Concern> {
-    let has_ready =
-        group.present().any(|s| s.is(State::Ready) && !group.unplayable.contains_key(&s.meta.uid));
+    let has_ready = group.is_covered
+        || group
+            .present()
+            .any(|s| s.is(State::Ready) && !group.unplayable.contains_key(&s.meta.uid));
     let urgency = if has_ready { Severity::Warning } else { Severity::Critical };
     let concern = |severity, title: String, detail: String, servers: &[Flagged]| {
         let mut servers = Vec::from_iter(servers.iter().map(|one| one.server.meta.name.clone()));

@@ -31,7 +31,8 @@ impl Snapshot {
     }
 
     pub(crate) fn scalers_of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Scaler> {
-        self.scalers.iter().map(|scaler| &**scaler).filter(|scaler| scaler.fleet() == group.name)
+        let all = self.scalers.iter().map(|scaler| &**scaler);
+        all.filter(|scaler| scaler.fleets().any(|fleet| fleet == group.name))
     }
 }
 
@@ -55,8 +56,9 @@ pub(crate) fn orphans(snapshot: &Snapshot, group: &Group) -> Vec<Finding> {
 
 /// The scalers that should be sizing the Fleet, and are not.
 pub(crate) fn failing_scalers(snapshot: &Snapshot, group: &Group) -> Vec<Finding> {
-    let in_charge =
-        snapshot.scalers_of(group).filter(|scaler| group.fleet.is_some() && !scaler.spec.dry_run);
+    let in_charge = snapshot.scalers_of(group).filter(|scaler| {
+        group.fleet.is_some() && !scaler.spec.dry_run && scaler.fleet() == group.name
+    });
     let finding = |scaler: &Scaler| {
         let unable =
             condition(scaler, "AbleToScale", "False").filter(|why| why.reason != "StoodDown");
@@ -69,7 +71,8 @@ pub(crate) fn failing_scalers(snapshot: &Snapshot, group: &Group) -> Vec<Finding
 /// What will let the Fleet down later.
 pub(crate) fn warnings(snapshot: &Snapshot, group: &Group) -> Vec<Finding> {
     let scalers = snapshot.scalers_of(group).filter_map(|scaler| {
-        let why = condition(scaler, "NoFallback", "True")?;
+        let why =
+            condition(scaler, "NoFallback", "True").filter(|_| scaler.fleet() == group.name)?;
         Some((format!("Scaler {} has no fallback", scaler.meta.name), why.message.clone()))
     });
     let rules =

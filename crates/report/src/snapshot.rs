@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use muster_fleet::{Diagnosis, Playability, StartTimes, Trouble, why_stuck};
 use muster_model::{
-    Fleet, Name, Node, NodeState, Nodes, Pod, Server, ServerSet, State, Text, Uid,
+    Cause, Fleet, Name, Node, NodeState, Nodes, Pod, Server, ServerSet, State, Text, Uid,
     rule::{FleetTerms, Reclaim, Rule, in_force},
     scaler::{AgonesScaler, Ceiling, Scaler},
 };
@@ -57,6 +57,11 @@ pub(crate) struct Group<'a> {
     pub slow_after: Duration,
     pub diagnosis: Option<&'a Diagnosis>,
     pub time: Timestamp,
+    /// The next Fleet of its scaler's overflow, and the first.
+    pub overflows_to: Option<Text>,
+    pub overflows_from: Option<Text>,
+    /// Whether another of those Fleets has a Ready server.
+    pub is_covered: bool,
     current_build_works: bool,
 }
 
@@ -98,7 +103,7 @@ impl Snapshot {
         let scaled = self
             .scalers
             .iter()
-            .map(|s| s.fleet())
+            .flat_map(|s| s.fleets())
             .chain(self.agones_scalers.iter().map(|s| s.fleet()));
         members.extend(
             scaled.chain(self.rules.iter().map(|rule| rule.fleet())).map(|name| (name, Vec::new())),
@@ -120,6 +125,15 @@ impl Snapshot {
         Nodes::new(self.nodes.iter().cloned(), self.has_every_node)
     }
 
+    /// The Fleets that exist of a scaler which has this one in its overflow, or first. Otherwise none.
+    fn family_of(&self, fleet: &Name) -> Vec<Name> {
+        let mut scalers =
+            self.scalers.iter().filter(|s| !s.spec.dry_run && !s.spec.overflow.is_empty());
+        let scaler = scalers.find(|scaler| scaler.fleets().any(|one| one == *fleet));
+        let exists = |name: &Name| self.fleets.iter().any(|one| one.meta.full_name() == *name);
+        scaler.into_iter().flat_map(|scaler| scaler.fleets()).filter(exists).collect()
+    }
+
     fn arrange<'a>(
         &'a self,
         name: Name,
@@ -128,8 +142,15 @@ impl Snapshot {
         nodes: &Nodes,
     ) -> Group<'a> {
         let fleet = self.fleets.iter().map(|fleet| &**fleet).find(|f| f.meta.full_name() == name);
-        let rule = rules.get(&name).cloned();
-        let terms = rule.as_ref().map(|rule| FleetTerms::new(rule, None, &[])).unwrap_or_default();
+        let family = self.family_of(&name);
+        let rule = rules.get(&name).or_else(|| rules.get(family.first()?)).cloned();
+        let terms = rule.as_ref().map(|rule| FleetTerms::new(rule, &[], &[])).unwrap_or_default();
+        let place = family.iter().position(|one| *one == name).unwrap_or(0);
+        let can_serve = |server: &&Arc<Server>| {
+            server.is(State::Ready) && server.is_live() && !nodes.is_dead(&server.status.node_name)
+        };
+        let in_family =
+            |server: &Arc<Server>| server.group() != name && family.contains(&server.group());
         let used = servers.iter().map(|server| &server.status.node_name);
         let nodes_in =
             |state| used.clone().filter(|node| terms.state_of(node, nodes) == state).collect();
@@ -145,6 +166,9 @@ impl Snapshot {
             draining_nodes: nodes_in(NodeState::Draining),
             dead_nodes: nodes_in(NodeState::Dead),
             unplayable: judged.filter(|(_, playability)| !playability.can_play()).collect(),
+            overflows_to: family.get(place + 1).map(|next| next.name.clone()),
+            overflows_from: family.first().filter(|_| place > 0).map(|first| first.name.clone()),
+            is_covered: !family.is_empty() && self.servers.iter().filter(can_serve).any(in_family),
             current_build_works: servers.iter().any(works),
             slow_after: self.start_times.slow_after(&name),
             diagnosis: self.diagnoses.get(&name),
@@ -200,7 +224,8 @@ impl<'a> Group<'a> {
             return Some(reason.to_string());
         }
         if status.state.is_before_ready() {
-            if server.last_allocated().is_some() || meta.deleted.is_some() {
+            let is_taken_over = self.overflows_to.is_some() && matches!(pod, Some(Pod::NoNode(_)));
+            if server.last_allocated().is_some() || meta.deleted.is_some() || is_taken_over {
                 return None;
             } else if let Some(trouble) = pod.and_then(|pod| Trouble::of(server, pod)) {
                 return Some(trouble.words);
@@ -212,7 +237,9 @@ impl<'a> Group<'a> {
     }
 
     pub fn trouble(&self) -> Option<Trouble> {
-        self.diagnosis?.trouble()
+        self.diagnosis?
+            .trouble()
+            .filter(|one| one.cause != Cause::NoNode || self.overflows_to.is_none())
     }
 
     /// By the rule's occupancy or, with none, by all its counters and lists.

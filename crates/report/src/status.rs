@@ -61,6 +61,9 @@ pub struct FleetRow {
     pub empty_servers: usize,
     /// What its FleetRule says that it is doing.
     pub rule: Option<String>,
+    /// The Fleet in whose overflow it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overflow_of: Option<Text>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -165,6 +168,7 @@ impl FleetRow {
                 group.dead_nodes.get(&s.status.node_name).copied()
             }),
             empty_servers: group.present().filter(|server| group.is_empty(server)).count(),
+            overflow_of: group.overflows_from.clone(),
             rule: group.rule.as_ref().map(|rule| rule.status.summary.clone()),
         }
     }

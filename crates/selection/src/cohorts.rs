@@ -31,6 +31,8 @@ pub struct Tier {
     pub playability: Playability,
     /// Its Fleet's place in this request's draw.
     lot: u64,
+    /// Its Fleet's place in an overflow.
+    cost: u8,
     is_old: bool,
 }
 
@@ -66,6 +68,7 @@ struct Favour {
     is_old: bool,
     is_current_only: bool,
     weight: Weight,
+    cost: u8,
     /// With the Fleets whose Ready servers count toward it.
     hold_back: Option<(HoldBack, Vec<Name>)>,
 }
@@ -86,11 +89,15 @@ impl Default for Weight {
 impl Favour {
     fn new(key: &Key, rulebook: &Rulebook) -> Self {
         let Some(terms) = rulebook.fleets.get(&key.fleet) else { return Self::default() };
-        let weight = |share| Weight { share, fleet_hash: Mark::of(&[&key.fleet.name]).bits() };
+        let weight = |(fleet, share): (Name, u32)| Weight {
+            share,
+            fleet_hash: Mark::of(&[&fleet.name]).bits(),
+        };
         Self {
             is_old: terms.is_old(key.build.as_ref()),
             is_current_only: terms.builds == Builds::CurrentOnly,
-            weight: terms.weight.map(weight).unwrap_or_default(),
+            weight: rulebook.weight_of(&key.fleet).map(weight).unwrap_or_default(),
+            cost: terms.cost,
             hold_back: rulebook.hold_back_of(&key.fleet),
         }
     }
@@ -163,7 +170,8 @@ impl Cohorts {
             return Tier::default();
         }
         let standing = id.map(|id| &self.cohorts[id].standing);
-        let (is_old, weight) = standing.map(|one| (one.is_old, one.weight)).unwrap_or_default();
+        let (is_old, weight, cost) =
+            standing.map(|one| (one.is_old, one.weight, one.cost)).unwrap_or_default();
         let lot = match wanted {
             _ if weight.share == 0 => u64::MAX,
             Wanted::Ready => lot(draw, weight.fleet_hash, weight.share),
@@ -174,6 +182,7 @@ impl Cohorts {
                 || (wanted == Wanted::Ready && self.holds_back(id, priority)),
             playability: self.playability(id),
             lot,
+            cost,
             is_old,
         }
     }

@@ -1,6 +1,6 @@
 //! Which Fleets a request is for.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -81,7 +81,7 @@ impl Request {
         fleets.sort_by_cached_key(|fleet| {
             let fitting = self.selectors.iter().enumerate().filter(|(_, s)| s.is_for(fleet));
             let first = fitting.map(|(n, selector)| (selector.state != Wanted::Ready, n)).min();
-            (first, Reverse(book.weight_of(&fleet.meta.full_name())))
+            (first, book.turn_of(&fleet.meta.full_name()))
         });
     }
 
@@ -98,7 +98,7 @@ impl Request {
                 Vec::from_iter(named.map(|name| Name::new(self.namespace.clone(), name.clone())));
             if fleets.is_empty() {
                 fleets = fitting(selector);
-                fleets.sort_by_cached_key(|fleet| Reverse(book.weight_of(fleet)));
+                fleets.sort_by_cached_key(|fleet| book.turn_of(fleet));
             }
             (!fleets.is_empty()).then_some(fleets)
         })?;

@@ -24,6 +24,8 @@ pub(crate) struct Call {
     /// `None` when there is no list of clients.
     pub client: Option<Arc<Client>>,
     pub key: Option<Key>,
+    /// Whether the key is its caller's, so that a retry has it too. muster makes up others.
+    pub is_key_own: bool,
     pub arrived: Instant,
     pub wait_until: Option<Instant>,
     pub deadline: Option<Instant>,
@@ -42,6 +44,7 @@ pub(crate) struct Call {
 pub(crate) struct Question {
     pub order: Order,
     pub counts_miss: bool,
+    pub is_key_own: bool,
     /// What a miss may tell of. `None` is everything.
     pub scope: Option<Arc<Scope>>,
 }
@@ -133,7 +136,7 @@ impl Call {
             span: self.span.id(),
         };
         let scope = self.client.as_ref().map(|client| client.scope.clone());
-        Question { order, counts_miss: self.counts_miss, scope }
+        Question { order, counts_miss: self.counts_miss, is_key_own: self.is_key_own, scope }
     }
 
     /// To another cluster all of this one's clients are a single client, so their keys must differ.

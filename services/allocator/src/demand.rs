@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use crate::{
-    engine::{Engine, Misses},
+    engine::{Engine, Missed},
     redis::Redis,
 };
 
@@ -30,7 +30,7 @@ pub(crate) enum Audience {
     Nobody,
 }
 
-fn count_misses(engine: &Engine, fleets: &[Arc<Fleet>], misses: &Misses) -> Demand {
+fn count_misses(engine: &Engine, fleets: &[Arc<Fleet>], misses: &Missed) -> Demand {
     let mut demand = count(engine, fleets, &misses.sample);
     for missed in demand.values_mut() {
         missed.scale(f64::from(misses.count) / misses.sample.len() as f64);
@@ -42,15 +42,24 @@ fn count(engine: &Engine, fleets: &[Arc<Fleet>], requests: &[Arc<Request>]) -> D
     if requests.is_empty() {
         return Demand::new();
     }
-    muster_selection::demand(fleets.iter().map(|f| &**f), requests.iter().map(|r| &**r), |fleet| {
-        engine.supply_of(fleet)
-    })
+    let book = engine.book();
+    // One scaler hears for a Fleet and its overflow, so a request that passes from one to the next counts once.
+    let supply = |first: &Fleet| {
+        let name = first.meta.full_name();
+        let overflow = fleets
+            .iter()
+            .filter(|other| book.overflows_from(&other.meta.full_name()).as_ref() == Some(&name));
+        let all = overflow.map(|other| &**other).chain([first]);
+        all.map(|fleet| engine.supply_of(fleet))
+            .try_fold(0, |sum: u32, more| Some(sum.saturating_add(more?)))
+    };
+    muster_selection::demand(fleets.iter().map(|f| &**f), requests.iter().map(|r| &**r), supply)
 }
 
 /// Of the Fleets that a request could use, the first that can grow does so for it.
-fn heaviest_first(engine: &Engine) -> Vec<Arc<Fleet>> {
+fn in_turn(engine: &Engine) -> Vec<Arc<Fleet>> {
     let (mut fleets, book) = (engine.fleets.all(), engine.book());
-    fleets.sort_by_cached_key(|fleet| std::cmp::Reverse(book.weight_of(&fleet.meta.full_name())));
+    fleets.sort_by_cached_key(|fleet| book.turn_of(&fleet.meta.full_name()));
     fleets
 }
 
@@ -61,16 +70,19 @@ pub(crate) async fn report(engine: Arc<Engine>, replica: ReplicaId, audience: Au
     loop {
         let (waiters, misses) = (engine.peek(Desk::waiting_requests), engine.take_misses());
         fleets_changed.mark_unchanged();
-        let is_idle = waiters.is_empty() && misses.count == 0;
-        let fleets = if is_idle { Vec::new() } else { heaviest_first(&engine) };
-        let (waiting, missed) =
-            (count(&engine, &fleets, &waiters), count_misses(&engine, &fleets, &misses));
+        let has_misses = misses.iter().any(|missed| missed.count > 0);
+        let is_idle = waiters.is_empty() && !has_misses;
+        let fleets = if is_idle { Vec::new() } else { in_turn(&engine) };
+        let waiting = count(&engine, &fleets, &waiters);
+        let [first_misses, misses] =
+            misses.map(|missed| Vec::from_iter(count_misses(&engine, &fleets, &missed)));
         let is_repeat_due = !waiters.is_empty() && repeat_at <= Instant::now();
-        if waiting != reported || !missed.is_empty() || is_repeat_due {
+        if waiting != reported || !(first_misses.is_empty() && misses.is_empty()) || is_repeat_due {
             let report = DemandReport {
                 replica,
                 fleets: Vec::from_iter(waiting.clone()),
-                misses: Vec::from_iter(missed),
+                misses,
+                first_misses,
             };
             let heard = send(&audience, report).await;
             *engine.unheard.lock() = heard.err();
@@ -81,7 +93,7 @@ pub(crate) async fn report(engine: Arc<Engine>, replica: ReplicaId, audience: Au
             reported = waiting;
             repeat_at = Instant::now() + DemandReport::REPEAT;
         }
-        sleep(if misses.count > 0 { PACE_OF_MISSES } else { PACE }).await;
+        sleep(if has_misses { PACE_OF_MISSES } else { PACE }).await;
         tokio::select! {
             () = engine.demand_changed().notified() => {}
             Ok(()) = fleets_changed.changed(), if !waiters.is_empty() => {}

@@ -28,8 +28,10 @@ pub(crate) async fn take_in(mut reports: mpsc::Receiver<DemandReport>, world: Ar
         };
         match received {
             Ok(Some(report)) => {
-                for (fleet, missed) in &report.misses {
-                    world.lock().add_misses(fleet, missed, Now::read());
+                for (misses, are_first) in [(&report.first_misses, true), (&report.misses, false)] {
+                    for (fleet, missed) in misses {
+                        world.lock().add_misses(fleet, missed, are_first, Now::read());
+                    }
                 }
                 live.insert(report.replica, (report, Instant::now() + DemandReport::LIFE));
             }

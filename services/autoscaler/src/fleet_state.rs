@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use muster_fleet::ServerEvent;
 use muster_model::{
-    Fleet, FleetDemand, Nodes, Server, Uid,
-    rule::FleetTerms,
+    Fleet, FleetDemand, Server, Uid,
     scaler::{AgonesScaler, Scaler},
 };
-use muster_policy::{Knowledge, Learner, Now, Parameters, Plan, Policy, Scaling, Unit};
+use muster_policy::{Learner, Now, Parameters, Plan, Policy, Scaling, Unit};
 use parking_lot::Mutex;
 
 use crate::review_pace::ReviewPace;
@@ -18,6 +18,8 @@ pub(crate) type Members<T> = HashMap<Uid, Arc<T>>;
 pub(crate) struct FleetState {
     pub fleets: Members<Fleet>,
     pub servers: Members<Server>,
+    /// Those of its overflow Fleets, which its learner counts as its own.
+    pub overflow_servers: Members<Server>,
     pub scalers: Members<Scaler>,
     pub agones_scalers: Members<AgonesScaler>,
     pub demand: FleetDemand,
@@ -32,21 +34,12 @@ pub(crate) struct FleetState {
     pub review_pace: ReviewPace,
 }
 
-/// One Fleet at one moment.
-pub(crate) struct FleetView {
-    pub fleet: Arc<Fleet>,
-    pub servers: Vec<Arc<Server>>,
-    pub demand: FleetDemand,
-    pub knowledge: Knowledge,
-    pub terms: Option<FleetTerms>,
-    pub nodes: Arc<Nodes>,
-}
-
 impl FleetState {
     pub fn new(now: Now) -> Self {
         Self {
             fleets: Members::default(),
             servers: Members::default(),
+            overflow_servers: Members::default(),
             scalers: Members::default(),
             agones_scalers: Members::default(),
             demand: FleetDemand::default(),
@@ -65,10 +58,30 @@ impl FleetState {
             && self.agones_scalers.is_empty()
     }
 
+    pub fn fleet(&self) -> Option<&Arc<Fleet>> {
+        self.fleets.values().max_by_key(|fleet| fleet.meta.version)
+    }
+
+    /// Whether any scaler of its own may size it.
+    pub fn has_scaler(&self) -> bool {
+        !self.agones_scalers.is_empty() || self.scalers.values().any(|one| !one.spec.dry_run)
+    }
+
+    /// Shows the learner a change to a server of the overflow.
+    pub fn see_overflow(&mut self, event: &ServerEvent, now: Now) {
+        let Some(uid) = event.server().map(|server| &server.meta.uid) else { return };
+        let before = match &event.after {
+            Some(after) => self.overflow_servers.insert(uid.clone(), after.clone()),
+            None => self.overflow_servers.remove(uid),
+        };
+        self.learner.see(&ServerEvent { before, ..event.clone() }, now);
+    }
+
     /// Measures the seats that a policy needs, from now on.
     pub fn follow(&mut self, policy: &Policy, now: Now) {
         for unit in policy.units() {
-            self.learner.follow(unit, self.servers.values().map(|server| &**server), now);
+            let servers = self.servers.values().chain(self.overflow_servers.values());
+            self.learner.follow(unit, servers.map(|server| &**server), now);
         }
         let needed = || policy.units().chain(self.learning.values().flatten());
         self.learner.trim(|unit| needed().any(|needed| needed == unit));

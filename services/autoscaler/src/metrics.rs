@@ -48,6 +48,18 @@ pub const METRICS: &[Family] = &[
     Family::new("muster_autoscaler_decisions_total", "Evaluations, by what came of them"),
     Family::new("muster_autoscaler_leader", "Whether this replica holds the Lease"),
     Family::new(
+        "muster_autoscaler_overflow_full",
+        "Whether a Fleet can hold no more, and leaves the rest to the next",
+    ),
+    Family::new(
+        "muster_autoscaler_overflow_ready_replicas",
+        "The Ready servers of all the Fleets that share a scaler with this one",
+    ),
+    Family::new(
+        "muster_autoscaler_overflow_share_replicas",
+        "A Fleet's share of the size, under a scaler with overflow",
+    ),
+    Family::new(
         "muster_autoscaler_reaction_seconds",
         "Time from seeing a change to having grown the Fleet",
     )
@@ -89,12 +101,22 @@ impl Reading {
     }
 
     fn set(&self, gauge: &'static str, more: Option<(&'static str, &str)>, value: impl Into<f64>) {
-        let [namespace, name, fleet] = self.labels.each_ref().map(Text::as_str);
+        self.set_for(&self.labels[2], gauge, more, value.into());
+    }
+
+    fn set_for(
+        &self,
+        fleet: &str,
+        gauge: &'static str,
+        more: Option<(&'static str, &str)>,
+        value: f64,
+    ) {
+        let [namespace, name, _] = self.labels.each_ref().map(Text::as_str);
         let labels = [("fleet_name", fleet), ("name", name), ("namespace", namespace)];
         let labels = labels.into_iter().chain(more).map(|(label, text)| (label, text.to_owned()));
         let mut labels = Vec::from_iter(labels);
         labels.sort();
-        gauge!(gauge, &labels).set(value.into());
+        gauge!(gauge, &labels).set(value);
     }
 
     /// Why the scaler writes nothing, if it does not.
@@ -117,8 +139,8 @@ impl Reading {
         }
         match &self.outcome {
             _ if !self.status.able_to_scale => "failed",
-            Evaluation::Sized(sized) if sized.to > sized.from => "grow",
-            Evaluation::Sized(sized) if sized.to < sized.from => "shrink",
+            Evaluation::Sized(sized) if sized.to() > sized.from() => "grow",
+            Evaluation::Sized(sized) if sized.to() < sized.from() => "shrink",
             _ => "hold",
         }
     }
@@ -173,6 +195,15 @@ fn draw_own(reading: &Reading) {
     set("muster_autoscaler_target_replicas", sized.verdict.replicas.into());
     set("muster_autoscaler_at_maximum", (sized.verdict.limit == Some(Bound::Max)).into());
     set("muster_autoscaler_waiting_requests", sized.waiting.into());
+    let ready = sized.fleets.iter().map(|one| f64::from(one.ready)).sum();
+    for (position, one) in sized.fleets.iter().enumerate().filter(|_| sized.fleets.len() > 1) {
+        let set =
+            |gauge, value| reading.set_for(&one.name, gauge, Some(("mode", reading.mode())), value);
+        let has_next = position + 1 < sized.fleets.len();
+        set("muster_autoscaler_overflow_share_replicas", one.share.size.into());
+        set("muster_autoscaler_overflow_full", (has_next && one.share.why.is_full()).into());
+        set("muster_autoscaler_overflow_ready_replicas", ready);
+    }
     let Some(need) = sized.verdict.need else { return };
     set("muster_autoscaler_adaptive_buffer", need.buffer());
     set("muster_autoscaler_adaptive_demand_per_second", need.per_second());

@@ -1,6 +1,7 @@
 //! Tells people what a scaler did: its status, its Events and its gauges.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -9,10 +10,10 @@ use jiff::{Timestamp, Unit};
 use muster_cluster::{Error, Event, Kind};
 use muster_fleet::Trouble;
 use muster_model::{
-    Backoff, Meta, Uid, Version,
+    Backoff, Cause, Meta, Text, Uid, Version,
     scaler::{Condition, Scaler, ScalerStatus},
 };
-use muster_policy::{Evaluation, Notice};
+use muster_policy::{Evaluation, Notice, SizedFleet};
 use tokio::{sync::watch, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -30,8 +31,8 @@ pub(crate) struct Reporter {
     uid: Uid,
     /// What the writer is to store.
     wanted: watch::Sender<Option<Wanted>>,
-    /// All the scalings that have no Event yet, as one.
-    unannounced: Option<SizeChange>,
+    /// All the scalings of each Fleet that have no Event yet, as one.
+    unannounced: BTreeMap<Text, SizeChange>,
     announced: Option<Instant>,
     _writer: AbortOnDropHandle<()>,
 }
@@ -62,7 +63,7 @@ impl Reporter {
             autoscaler,
             uid,
             wanted,
-            unannounced: None,
+            unannounced: BTreeMap::new(),
             announced: None,
             _writer: AbortOnDropHandle::new(writer),
         }
@@ -91,24 +92,39 @@ impl Reporter {
             let mut status = outcome.status(scaler, &before, now);
             status.lease = self.autoscaler.lease.clone();
             outcome.notices(scaler, &before, &status).into_iter().for_each(record);
-            if let Some(trouble) = self.autoscaler.starts.diagnose(&scaler.fleet()).trouble() {
+            if let Some(trouble) = self.trouble(scaler, &outcome) {
                 add_trouble(&mut status, &before, trouble, now).into_iter().for_each(record);
             }
-            if let Some((from, to)) = outcome.scaling(scaler) {
-                self.unannounced.get_or_insert(SizeChange { from, to }).to = to;
+            if let Some(&SizedFleet { ref name, from, to, .. }) = outcome.scaling(scaler) {
+                self.unannounced.entry(name.clone()).or_insert(SizeChange { from, to }).to = to;
             }
             self.autoscaler.readings.insert(&self.uid, Reading::new(scaler, &status, outcome));
             self.wanted.send_replace(Some(Wanted { meta: scaler.meta.clone(), status }));
         }
-        let Some(SizeChange { from, to }) = self.unannounced else { return self.recheck_at() };
+        if self.unannounced.is_empty() {
+            return self.recheck_at();
+        }
         let due = self.announced.map(|at| at + PACE).filter(|due| *due > Instant::now());
         if due.is_none() {
-            let message = format!("Scaling fleet {} from {from} to {to}", scaler.spec.fleet_name);
-            record(Notice { warning: false, reason: "AutoScalingFleet", message });
-            self.unannounced = None;
+            for (fleet, SizeChange { from, to }) in std::mem::take(&mut self.unannounced) {
+                let message = format!("Scaling fleet {fleet} from {from} to {to}");
+                record(Notice { warning: false, reason: "AutoScalingFleet", message });
+            }
             self.announced = Some(Instant::now());
         }
         due.or_else(|| self.recheck_at())
+    }
+
+    /// To have no node is no trouble for a Fleet that has another behind it.
+    fn trouble(&self, scaler: &Scaler, outcome: &Evaluation) -> Option<Trouble> {
+        let others = outcome.sizing().into_iter().flat_map(|sizing| sizing.fleets.iter().skip(1));
+        let names = Vec::from_iter(
+            [&scaler.spec.fleet_name].into_iter().chain(others.map(|one| &one.name)),
+        );
+        names.iter().enumerate().find_map(|(position, name)| {
+            let trouble = self.autoscaler.starts.diagnose(&scaler.fleet().sibling(name)).trouble();
+            trouble.filter(|trouble| trouble.cause != Cause::NoNode || position + 1 == names.len())
+        })
     }
 
     /// Trouble ends when a server has stayed up, which no change announces.

@@ -1,16 +1,16 @@
 //! The autoscaler as a program composes it.
 
-use muster_model::Text;
 use std::{sync::Arc, time::Duration};
 
 use axum::Router;
 use foldhash::HashMap;
 use muster_cluster::{Change, Error, Fitness, Fleets, Mirror, Rules, ServerLives, Sink, Watch};
 use muster_model::{
-    DemandReport, Fleet, Name, Uid,
+    DemandReport, Fleet, Name, Text, Uid,
     rule::{Builds, RuleSpec},
+    scaler::Scaler,
 };
-use muster_policy::{Cache, Now, Situation};
+use muster_policy::{Cache, Delays, Now, Situation};
 use muster_serve::metrics::{gauge, on_scrape};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -18,9 +18,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     demand,
-    fleet_state::FleetView,
     metrics::{self, Readings},
     review,
+    view::FleetView,
     wakeup::Wakeup,
     worker,
     world::World,
@@ -144,10 +144,19 @@ impl Autoscaler {
         watches.into_iter().all(|watch| watch.is_listed() || is_absent(watch))
     }
 
-    /// `lag` is how long the size that is decided from it must last.
-    pub(crate) fn snapshot(&self, fleet: &Name, lag: Duration, now: Now) -> Option<FleetView> {
-        let silence = self.servers.silence();
-        self.world.lock().snapshot(fleet, lag, silence, now)
+    /// With the `scaler`'s overflow. `lag` is how long the size that is decided from it must last.
+    pub(crate) fn snapshot(
+        &self,
+        fleet: &Name,
+        scaler: Option<&Scaler>,
+        lag: Duration,
+        now: Now,
+    ) -> Option<FleetView> {
+        let names =
+            [fleet.clone()].into_iter().chain(scaler.iter().flat_map(|one| one.fleets().skip(1)));
+        let diagnoses = names.map(|name| self.starts.diagnose(&name)).collect();
+        let delays = Delays { lag, silence: self.servers.silence(), no_node_for: None };
+        self.world.lock().snapshot(fleet, scaler, diagnoses, delays, now)
     }
 
     /// Lends a snapshot in the form that the step takes. The world is not locked meanwhile.
@@ -156,21 +165,7 @@ impl Autoscaler {
         snapshot: Option<&FleetView>,
         look: impl FnOnce(Option<Situation>) -> R,
     ) -> R {
-        let Some(FleetView { fleet, servers, demand, knowledge, terms, nodes }) = snapshot else {
-            return look(None);
-        };
-        let servers = Vec::from_iter(servers.iter().map(|server| &**server));
-        look(Some(Situation {
-            fleet,
-            status: &fleet.count(servers.iter().copied()),
-            servers: &servers,
-            servers_are_guessed: false,
-            terms: terms.as_ref(),
-            nodes,
-            node_load: &|node| self.world.lock().node_load(node),
-            demand,
-            knowledge,
-        }))
+        FleetView::show(snapshot, &|node| self.world.lock().node_load(node), look)
     }
 
     /// Runs a worker for each FleetScaler, for as long as it is polled. Only one process may.

@@ -45,7 +45,7 @@ fn decide(
 ) -> Step {
     let (cache, now) = (autoscaler.cache(), Now::read());
     let other_scaler = autoscaler.world.lock().claim_fleet(scaler).err();
-    let snapshot = autoscaler.snapshot(&scaler.fleet(), Duration::ZERO, now);
+    let snapshot = autoscaler.snapshot(&scaler.fleet(), Some(scaler), Duration::ZERO, now);
     let answers = &webhooks.take_answers(scaler.meta.generation);
     let asker = Asker::Scaler { scaler, other_scaler: other_scaler.as_deref(), answers, cache };
     autoscaler.with_situation(snapshot.as_ref(), |situation| {
@@ -64,14 +64,15 @@ async fn write(
     news: Option<Instant>,
 ) -> Written {
     let urgency = if to > from { Urgency::Growth } else { Urgency::Removal };
-    match autoscaler.cluster.scale(&scaler.fleet(), to, only_if, urgency).await {
+    let fleet = scaler.fleet().sibling(step.resized().unwrap_or(&scaler.spec.fleet_name));
+    match autoscaler.cluster.scale(&fleet, to, only_if, urgency).await {
         Ok(version) => {
             if let Some(news) = news.filter(|_| to > from) {
                 histogram!("muster_autoscaler_reaction_seconds").record(news.elapsed());
             }
             let sizing = step.outcome.as_ref().and_then(|outcome| outcome.sizing());
             let reason = sizing.map(|sizing| sizing.verdict.reason.as_str());
-            tracing::info!(fleet = %scaler.fleet(), from, to, reason, "scaled");
+            tracing::info!(%fleet, from, to, reason, "scaled");
             Written::Stored(version)
         }
         Err(Error::Crowded) => Written::Deferred,

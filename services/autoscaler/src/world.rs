@@ -1,20 +1,22 @@
 //! What the watches have seen, arranged by Fleet, and who must hear of each change.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use muster_cluster::Change;
-use muster_fleet::{Happened, ServerEvent};
+use muster_fleet::{Diagnosis, Happened, ServerEvent};
 use muster_model::{
     Demand, Fleet, FleetDemand, Name, Object, Server, Text, Uid,
     rule::Rulebook,
     scaler::{AgonesScaler, Scaler},
 };
-use muster_policy::Now;
+use muster_policy::{Delays, Now};
 use tokio::sync::Notify;
 
 use crate::{
-    fleet_state::{FleetState, FleetView, Members},
+    fleet_state::{FleetState, Members},
+    overflow::Overflows,
+    view::{FleetView, Part},
     wakeup::Wakeup,
 };
 
@@ -27,6 +29,7 @@ pub(crate) struct World {
     wakeups: HashMap<Uid, Arc<Wakeup>>,
     roster_changed: Arc<Notify>,
     rulebook: Arc<Rulebook>,
+    overflows: Overflows,
 }
 
 /// An object's going from one state to another, which may be the same.
@@ -45,6 +48,13 @@ impl World {
         let (from, to) = (old.and_then(Server::fleet_name), new.and_then(Server::fleet_name));
         // To each of two Fleets, a server that changes its label only goes, or only comes.
         let has_moved = from != to;
+        let [left, joined] = [&from, &to].map(|name| self.overflows.first_of(name.as_ref()?));
+        if let Some(first) = left.filter(|_| left != joined).and_then(|n| self.states.get_mut(n)) {
+            first.see_overflow(&ServerEvent { after: None, ..event.clone() }, now);
+        }
+        if let Some(first) = joined.and_then(|name| self.states.get_mut(name)) {
+            first.see_overflow(&event, now);
+        }
         if let Some(state) =
             from.as_ref().filter(|_| has_moved).and_then(|n| self.states.get_mut(n))
         {
@@ -82,11 +92,14 @@ impl World {
     pub fn apply_agones_scaler(&mut self, change: Change<AgonesScaler>, now: Now) {
         let moved = self.rehome(change, AgonesScaler::fleet);
         self.shift(moved, |state| &mut state.agones_scalers, now);
+        self.settle_overflows(now);
     }
 
     pub fn apply_scaler(&mut self, change: Change<Scaler>, now: Now) {
         let (uid, new) = split(change.clone());
         let old = self.find_scaler(&uid);
+        self.overflows.note(&uid, new.as_ref());
+        let is_edited = old.as_ref().map(|old| &old.spec) != new.as_ref().map(|new| &new.spec);
         if new.is_some() {
             self.wakeups.entry(uid).or_default();
         } else {
@@ -99,6 +112,27 @@ impl World {
         if let Some((state, new)) = self.shift(moved, |state| &mut state.scalers, now).zip(new) {
             state.apply_scaler(old.as_deref(), &new, now);
         }
+        if is_edited {
+            self.settle_overflows(now);
+        }
+    }
+
+    /// Each learner is shown the servers that have joined its overflow, and those that have left.
+    fn settle_overflows(&mut self, now: Now) {
+        let has_scaler = |fleet: &Name| self.states.get(fleet).is_some_and(FleetState::has_scaler);
+        for first in self.overflows.settle(has_scaler) {
+            let states = self.overflows.of(&first).filter_map(|fleet| self.states.get(fleet));
+            let joined = Vec::from_iter(states.flat_map(|state| state.servers.values().cloned()));
+            let Some(state) = self.states.get_mut(&first) else { continue };
+            let left =
+                Vec::from_iter(state.overflow_servers.values().map(|s| (Some(s.clone()), None)));
+            for (before, after) in
+                left.into_iter().chain(joined.into_iter().map(|s| (None, Some(s))))
+            {
+                state.see_overflow(&ServerEvent { happened: Happened::Other, before, after }, now);
+            }
+            self.wake(&first);
+        }
     }
 
     pub fn set_rules(&mut self, rulebook: Arc<Rulebook>) {
@@ -110,16 +144,23 @@ impl World {
                 || (!turned.is_empty()
                     && state.servers.values().any(|s| turned.contains(&s.status.node_name)))
         };
-        for (_, state) in self.states.iter().filter(|(name, state)| is_changed(name, state)) {
-            wake(state, &self.wakeups);
+        for (name, _) in self.states.iter().filter(|(name, state)| is_changed(name, state)) {
+            self.wake(name);
         }
         self.rulebook = rulebook;
     }
 
     /// All the requests that wait now.
     pub fn set_waiting(&mut self, demand: &Demand, now: Now) {
+        let mut by_first = Demand::new();
+        for (fleet, waiting) in demand {
+            by_first
+                .entry(self.overflows.first_of(fleet).unwrap_or(fleet).clone())
+                .or_default()
+                .add(waiting);
+        }
         for (name, state) in &mut self.states {
-            let demand = demand.get(name).cloned().unwrap_or_default();
+            let demand = by_first.remove(name).unwrap_or_default();
             if state.demand != demand {
                 state.learner.hear_waiting(&demand, now);
                 state.demand = demand;
@@ -128,17 +169,18 @@ impl World {
         }
     }
 
-    pub fn add_misses(&mut self, fleet: &Name, missed: &FleetDemand, now: Now) {
-        if let Some(state) = self.states.get_mut(fleet) {
-            state.learner.hear_misses(missed, now);
+    pub fn add_misses(&mut self, fleet: &Name, missed: &FleetDemand, are_first: bool, now: Now) {
+        if let Some(state) = self.states.get_mut(self.overflows.first_of(fleet).unwrap_or(fleet)) {
+            state.learner.hear_misses(missed, are_first, now);
             wake(state, &self.wakeups);
         }
     }
 
     pub fn wake(&self, fleet: &Name) {
-        if let Some(state) = self.states.get(fleet) {
-            wake(state, &self.wakeups);
-        }
+        let fleets = [fleet].into_iter().chain(self.overflows.first_of(fleet));
+        fleets
+            .filter_map(|name| self.states.get(name))
+            .for_each(|state| wake(state, &self.wakeups));
     }
 
     fn rehome<T: Object>(&mut self, change: Change<T>, home: fn(&T) -> Name) -> Move<T> {
@@ -162,12 +204,13 @@ impl World {
             && let Some(state) = self.states.get_mut(&from)
         {
             members(state).remove(&uid);
-            wake(state, &self.wakeups);
             if state.is_empty() {
                 self.states.remove(&from);
             }
+            self.wake(&from);
         }
         let (to, object) = to?;
+        self.overflows.first_of(&to).inspect(|first| self.wake(first));
         let state = self.states.entry(to).or_insert_with(|| FleetState::new(now));
         members(state).insert(uid, object);
         wake(state, &self.wakeups);
@@ -199,23 +242,35 @@ impl World {
         self.states.get(self.homes.get(uid)?)?.scalers.get(uid).cloned()
     }
 
-    /// `lag` is how long the size that is decided from it must last, and `silence` that of the
-    /// watch of servers.
+    /// `diagnoses` are those of the Fleet, and then of each of the scaler's overflow.
     pub fn snapshot(
         &mut self,
         fleet: &Name,
-        lag: Duration,
-        silence: Duration,
+        scaler: Option<&Scaler>,
+        diagnoses: Vec<Diagnosis>,
+        delays: Delays,
         now: Now,
     ) -> Option<FleetView> {
-        let state = self.states.get_mut(fleet)?;
+        let overflow = scaler.map_or(&[][..], |scaler| &scaler.spec.overflow);
+        let is_dry_run = scaler.is_some_and(|scaler| scaler.spec.dry_run);
+        let others =
+            overflow.iter().map(|one| (fleet.sibling(&one.fleet_name), Some(one.max_replicas)));
+        let part = |((name, most), diagnosis): ((Name, Option<i32>), Diagnosis)| {
+            let is_ours =
+                most.is_none() || is_dry_run || self.overflows.first_of(&name) == Some(fleet);
+            let state = self.states.get(&name).filter(|_| is_ours)?;
+            let servers = state.servers.values().cloned().collect();
+            Some(Part { fleet: state.fleet()?.clone(), most, servers, diagnosis })
+        };
+        let all = [(fleet.clone(), None)].into_iter().chain(others);
+        let parts = Vec::from_iter(all.zip(diagnoses).filter_map(part));
+        let no_node_for = parts.iter().filter_map(|part| part.diagnosis.no_node_for).max();
+        let state = self.states.get_mut(fleet).filter(|state| state.fleet().is_some())?;
         Some(FleetView {
-            fleet: state.fleets.values().max_by_key(|fleet| fleet.meta.version).cloned()?,
-            servers: state.servers.values().cloned().collect(),
+            parts,
             demand: state.demand.clone(),
-            knowledge: state.learner.know(lag, silence, now),
-            terms: self.rulebook.fleets.get(fleet).cloned(),
-            nodes: self.rulebook.nodes.clone(),
+            knowledge: state.learner.know(Delays { no_node_for, ..delays }, now),
+            book: self.rulebook.clone(),
         })
     }
 

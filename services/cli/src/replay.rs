@@ -51,6 +51,10 @@ pub struct Flags {
     #[arg(long)]
     no_redis: bool,
 
+    /// Model requests with no key and no players, whose misses cannot be told from retries
+    #[arg(long)]
+    no_keys: bool,
+
     /// Draws other requests from the same trace
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -64,6 +68,10 @@ pub struct Flags {
 
     #[command(flatten)]
     nodes: NodeFlags,
+
+    /// The first Fleet has just these nodes, which are always there. Each overflow Fleet has a pool
+    #[arg(long, value_name = "NODES", requires = "servers_per_node", help_heading = "Nodes")]
+    fixed_nodes: Option<NonZeroU32>,
 }
 
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
@@ -101,6 +109,8 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
         seed: flags.seed,
         starts_at_once: flags.starts_at_once,
         nodes: flags.nodes.terms(),
+        fixed_nodes: flags.fixed_nodes,
+        has_keys: !flags.no_keys,
         adaptive: &Parameters::USUAL,
     };
     let reports = replay_all(&scalers, &trace, &model)?;
@@ -221,7 +231,8 @@ fn assumptions(trace: &Trace, model: &Model, requests: u64) -> String {
             nodes.servers_per_node
         )
     });
-    let more = String::from_iter(crowding.into_iter().chain(nodes));
+    let fixed = model.fixed_nodes.map(|count| format!(" The first Fleet has {count} fixed nodes."));
+    let more = String::from_iter(crowding.into_iter().chain(nodes).chain(fixed));
     let players = model.game.players_per_server;
     let redis = if model.hears_demand { "with Redis" } else { "without Redis" };
     format!(

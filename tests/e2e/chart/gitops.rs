@@ -92,9 +92,7 @@ async fn scalers_and_rules_are_healthy_only_once_muster_has_put_them_to_work() {
             );
             until(health, async || {
                 let object = space.get(resource, "arena").await.to_string();
-                let mut eval = program("redis-cli");
-                eval.args(["-p", &redis.port.to_string(), "eval", &script, "0", &object]);
-                run(&mut eval).await.ok().trim() == health
+                redis.call(&["eval", &script, "0", &object]).await.trim() == health
             })
             .await;
         }

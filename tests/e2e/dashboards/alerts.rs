@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 /// The series have a sample each minute. `firing` is the labels of each alert, at that minute.
 fn case(alert: &str, series: &[(&str, &str)], minute: u32, firing: &[&str]) -> Value {
-    let series = series.iter().map(
-        |(name, values)| json!({"series": format!("muster_allocator_{name}"), "values": values}),
-    );
+    let series = series.iter().map(|(name, values)| {
+        let is_whole = name.starts_with("agones_") || name.starts_with("muster_");
+        json!({"series": format!("{}{name}", if is_whole { "" } else { "muster_allocator_" }), "values": values})
+    });
     let query = format!(
         r#"count by (namespace, fleet, cluster) (ALERTS{{alertname="{alert}", alertstate="firing"}})"#
     );
@@ -60,7 +61,28 @@ async fn misses_a_cluster_that_is_down_and_stranded_grants_each_fire_only_when_t
         (r#"rule_servers{namespace="games", fleet="lingering", kind="emptied_together"}"#, "0 3x9"),
     ];
     let hung = r#"{namespace="games", fleet="hung"}"#;
+    let pools = [
+        (r#"agones_fleets_replicas_count{namespace="alone", name="a", type="ready"}"#, "0x40"),
+        (r#"agones_fleets_replicas_count{namespace="covered", name="a", type="ready"}"#, "0x40"),
+        (r#"misses_total{namespace="alone", fleet="a"}"#, "0+1x40"),
+        (r#"misses_total{namespace="covered", fleet="a"}"#, "0+1x40"),
+        (r#"agones_gameservers_count{namespace="alone", fleet_name="a", type="Starting"}"#, "2x40"),
+        (
+            r#"agones_gameservers_count{namespace="covered", fleet_name="a", type="Starting"}"#,
+            "2x40",
+        ),
+        (
+            r#"muster_autoscaler_overflow_ready_replicas{namespace="covered", fleet_name="a", mode="active"}"#,
+            "3x40",
+        ),
+        (
+            r#"muster_autoscaler_overflow_full{namespace="covered", fleet_name="a", mode="active"}"#,
+            "1x40",
+        ),
+    ];
     let cases = [
+        case("MusterBufferEmpty", &pools, 30, &[r#"{namespace="alone"}"#]),
+        case("MusterServersStuck", &pools, 30, &[r#"{namespace="alone"}"#]),
         case("MusterFleetMissing", &misses, 3, &[r#"{namespace="games", fleet="half"}"#]),
         case(
             "MusterServersSilent",

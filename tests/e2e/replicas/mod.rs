@@ -7,6 +7,7 @@ mod leader;
 mod leftovers;
 mod matches;
 mod one_answer;
+mod overflow;
 mod redis;
 mod regions;
 mod release;

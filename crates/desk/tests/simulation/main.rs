@@ -23,7 +23,7 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 /// What the runs must have had, or they prove too little.
-const EXPECTED: [&str; 30] = [
+const EXPECTED: [&str; 29] = [
     "waiters served",
     "replays",
     "shared writes",
@@ -53,7 +53,6 @@ const EXPECTED: [&str; 30] = [
     "Ready",
     "Released",
     "Deleted",
-    "Left",
 ];
 
 #[test]

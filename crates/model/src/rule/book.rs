@@ -1,12 +1,12 @@
 //! What the rules come to, given the cluster's nodes and builds.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use super::{
     Acknowledge, Builds, DRAINING_TAINTS, DrainingNodes, HoldBack, Occupancy, Requests, Rule,
     RuleSpec,
 };
-use crate::{Fleet, Name, NodeState, Nodes, Server, ServerSet, Text};
+use crate::{Fleet, Name, NodeState, Nodes, Server, ServerSet, Text, scaler::Ceiling};
 
 /// Each half is replaced by itself, so that a change to a node costs nothing for each rule.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +32,10 @@ pub struct FleetTerms {
     pub stands_in_for: Option<Text>,
     /// The Fleets that stand in for this one, or for one that does.
     pub stand_ins: Vec<Text>,
+    /// Its place in the overflow of the Fleet that it stands in for, from 1; otherwise 0.
+    pub cost: u8,
+    /// Its overflow Fleets that have no rule of their own, so that this one's applies to them.
+    pub heirs: Vec<Text>,
     /// These three are from the rule's status, so that every replica and every program has the same.
     pub has_acknowledged: bool,
     pub waits_longer: bool,
@@ -39,8 +43,43 @@ pub struct FleetTerms {
 }
 
 impl Rulebook {
+    /// What the rules in force and the scalers' overflow come to. A Fleet in two overflows is in the older's.
+    pub fn terms(
+        rules: &BTreeMap<Name, Arc<Rule>>,
+        scalers: &[Arc<Ceiling>],
+        fleets: &[Arc<Fleet>],
+        sets: &[Arc<ServerSet>],
+    ) -> BTreeMap<Name, FleetTerms> {
+        let mut scalers = Vec::from_iter(scalers.iter().filter(|one| !one.overflow.is_empty()));
+        scalers.sort_by_key(|one| (one.meta.created, &one.meta.name));
+        let mut places = BTreeMap::<Name, (&Name, u8)>::new();
+        for scaler in scalers {
+            for (cost, one) in (1..=u8::MAX).zip(&scaler.overflow) {
+                places
+                    .entry(scaler.fleet.sibling(&one.fleet_name))
+                    .or_insert((&scaler.fleet, cost));
+            }
+        }
+        let fleets = BTreeMap::from_iter(fleets.iter().map(|f| (f.meta.full_name(), &**f)));
+        let mut all = BTreeMap::from_iter(rules.iter().map(|(name, rule)| {
+            let overflow = places.iter().filter(|(_, (first, _))| *first == name);
+            let names = Vec::from_iter([name].into_iter().chain(overflow.map(|(other, _)| other)));
+            let own = Vec::from_iter(names.iter().filter_map(|one| fleets.get(*one).copied()));
+            let heirs = names.iter().filter(|one| !rules.contains_key(**one));
+            let heirs = heirs.map(|one| one.name.clone()).collect();
+            (name.clone(), FleetTerms { heirs, ..FleetTerms::new(rule, &own, sets) })
+        }));
+        for (name, (first, cost)) in places {
+            let inherited = all.get(first).cloned().unwrap_or_default();
+            let inherited = FleetTerms { hold_back: None, heirs: Vec::new(), ..inherited };
+            let terms = all.entry(name).or_insert(inherited);
+            (terms.stands_in_for, terms.cost) = (Some(first.name.clone()), cost);
+        }
+        Self::link(all)
+    }
+
     /// Tells each Fleet of those that stand in for it.
-    pub fn link(mut fleets: BTreeMap<Name, FleetTerms>) -> BTreeMap<Name, FleetTerms> {
+    fn link(mut fleets: BTreeMap<Name, FleetTerms>) -> BTreeMap<Name, FleetTerms> {
         let next = |fleet: &Name| fleets.get(fleet)?.stands_in_for.clone();
         let pairs = fleets.keys().flat_map(|stand_in| {
             let others = stood_in_for(stand_in, next).into_iter();
@@ -58,8 +97,22 @@ impl Rulebook {
         self.fleets.get(fleet).map_or(&[], |terms| &terms.stand_ins)
     }
 
-    pub fn weight_of(&self, fleet: &Name) -> u32 {
-        self.fleets.get(fleet).and_then(|terms| terms.weight).unwrap_or(RuleSpec::DEFAULT_WEIGHT)
+    /// The Fleet in whose overflow this one is.
+    pub fn overflows_from(&self, fleet: &Name) -> Option<Name> {
+        let terms = self.fleets.get(fleet).filter(|terms| terms.cost > 0)?;
+        Some(fleet.sibling(terms.stands_in_for.as_ref()?))
+    }
+
+    /// The weight that the Fleet draws by, with the Fleet that has it. An overflow Fleet draws as its first.
+    pub fn weight_of(&self, fleet: &Name) -> Option<(Name, u32)> {
+        let (first, terms) = self.upward_from(fleet).find(|(_, terms)| terms.cost == 0)?;
+        Some((first, terms.weight?))
+    }
+
+    /// Of the Fleets that could serve a request, the least grows for it first: the heaviest, and then the cheapest.
+    pub fn turn_of(&self, fleet: &Name) -> impl Ord + use<> {
+        let weight = self.weight_of(fleet).map_or(RuleSpec::DEFAULT_WEIGHT, |(_, weight)| weight);
+        (Reverse(weight), self.fleets.get(fleet).map_or(0, |terms| terms.cost))
     }
 
     /// The Fleet itself, and then those that it stands in for.
@@ -118,12 +171,11 @@ pub fn in_force(rules: &[Arc<Rule>]) -> BTreeMap<Name, Arc<Rule>> {
 impl FleetTerms {
     pub fn new(
         Rule { spec, status, .. }: &Rule,
-        fleet: Option<&Fleet>,
+        fleets: &[&Fleet],
         sets: &[Arc<ServerSet>],
     ) -> Self {
-        let current = sets
-            .iter()
-            .filter(|set| spec.needs_builds() && fleet.is_some_and(|fleet| set.is_current(fleet)));
+        let ruled = fleets.iter().filter(|_| spec.needs_builds());
+        let current = ruled.flat_map(|fleet| sets.iter().filter(|set| set.is_current(fleet)));
         let has_acknowledged =
             spec.acknowledge.as_ref().is_some_and(|asked| status.acknowledged_with == asked.name());
         Self {
@@ -141,7 +193,7 @@ impl FleetTerms {
             hold_back: spec.hold_back,
             requests: spec.requests.clone().map(Arc::new),
             stands_in_for: spec.stands_in_for.clone(),
-            stand_ins: Vec::new(),
+            ..Self::default()
         }
     }
 

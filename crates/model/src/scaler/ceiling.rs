@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PolicyKind, Scaler, ScalerStatus};
+use super::{OverflowSpec, PolicyKind, Scaler, ScalerStatus};
 use crate::{Fleet, Meta, Name, Object, TallyKind, Text, or_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -17,7 +17,9 @@ pub struct Ceiling {
     /// Agones has limited a policy for seats, and does not say by which bound.
     limited: Option<LimitedSeats>,
     /// The most servers that it would ask for, if that is known.
-    pub maximum: Option<i32>,
+    maximum: Option<i32>,
+    /// None in a dry run.
+    pub overflow: Vec<OverflowSpec>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +31,15 @@ struct LimitedSeats {
 }
 
 impl Ceiling {
+    /// `None` if it does not size this Fleet, and then the most servers that it would ask for, if that is known.
+    pub fn maximum_of(&self, fleet: &Name) -> Option<Option<i32>> {
+        if self.fleet.namespace != fleet.namespace {
+            return None;
+        }
+        let listed = self.overflow.iter().find(|one| one.fleet_name == fleet.name);
+        listed.map(|one| Some(one.max_replicas)).or((self.fleet == *fleet).then_some(self.maximum))
+    }
+
     /// The Fleet's size, if the scaler wants more and may not.
     pub fn reached(&self, fleet: Option<&Fleet>) -> Option<i32> {
         self.reached.or_else(|| {
@@ -74,6 +85,9 @@ impl From<Stored> for Ceiling {
             fleet: Name::new(meta.namespace.clone(), fleet),
             reached: is_reached.then_some(status.desired_replicas),
             maximum: stated.or(is_reached.then_some(status.desired_replicas)),
+            overflow: (Vec::deserialize(&spec["overflow"]).ok())
+                .filter(|_| spec["dryRun"] != true)
+                .unwrap_or_default(),
             limited,
             meta,
         }
@@ -96,6 +110,7 @@ impl From<&Scaler> for Ceiling {
             reached,
             limited: None,
             maximum: stated.or(reached),
+            overflow: if spec.dry_run { Vec::new() } else { spec.overflow.clone() },
         }
     }
 }

@@ -9,7 +9,7 @@ mod status;
 pub use ceiling::Ceiling;
 use serde::Deserialize;
 pub use spec::*;
-pub use status::{Condition, ScalerStatus};
+pub use status::{Condition, FleetShare, ScalerStatus};
 
 use crate::{Meta, Name, Object, Text, named::named, or_default};
 
@@ -37,6 +37,12 @@ struct Aim {
 }
 
 impl Scaler {
+    /// Its own Fleet, and then those of its overflow.
+    pub fn fleets(&self) -> impl Iterator<Item = Name> {
+        let others = self.spec.overflow.iter().map(|one| self.fleet().sibling(&one.fleet_name));
+        [self.fleet()].into_iter().chain(others)
+    }
+
     pub fn fleet(&self) -> Name {
         Name::new(self.meta.namespace.clone(), self.spec.fleet_name.clone())
     }

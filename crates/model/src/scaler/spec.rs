@@ -12,11 +12,16 @@ use crate::{LabelSelector, Text, or_default, schema::*};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = cel("!has(self.overflow) || self.overflow.all(a, a.fleetName != self.fleetName && self.overflow.exists_one(b, b.fleetName == a.fleetName))", "each Fleet may be named once"))]
 pub struct ScalerSpec {
     /// The Fleet to scale, in this namespace.
     #[schemars(length(max = 63), pattern(NAME))]
     pub fleet_name: Text,
     pub policy: PolicySpec,
+    /// Further Fleets, cheapest first, for what the earlier ones cannot hold. The policy's maximum is that of the first Fleet.
+    #[serde(default, deserialize_with = "or_default")]
+    #[schemars(length(max = ScalerSpec::MOST_OVERFLOW))]
+    pub overflow: Vec<OverflowSpec>,
     /// Paces shrinking and webhook calls; every 30 seconds unless set. Growth never waits.
     pub sync: Option<SyncSpec>,
     pub scale_down: Option<ScaleDownSpec>,
@@ -26,6 +31,19 @@ pub struct ScalerSpec {
     /// Report the size in the status and in metrics, and do not write it.
     #[serde(default, deserialize_with = "or_default")]
     pub dry_run: bool,
+}
+
+impl ScalerSpec {
+    pub const MOST_OVERFLOW: usize = 8;
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct OverflowSpec {
+    #[schemars(length(max = 63), pattern(NAME))]
+    pub fleet_name: Text,
+    #[schemars(range(min = 1))]
+    pub max_replicas: i32,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -16,6 +16,9 @@ pub struct ScalerStatus {
     pub last_applied_policy: Text,
     /// One line on why the size is what it is.
     pub reason: String,
+    /// With overflow, each Fleet's share of the servers, in their order.
+    #[serde(deserialize_with = "or_default")]
+    pub fleets: Vec<FleetShare>,
     /// The Fleet that this scaler is in charge of, so that a new leader keeps the incumbent.
     pub controlled_fleet: Text,
     /// The Lease of the autoscaler that wrote this, as NAMESPACE/NAME. While nobody renews it, the status is old.
@@ -28,6 +31,17 @@ pub struct ScalerStatus {
     /// What an Adaptive policy has learnt, kept for the next leader.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub memory: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FleetShare {
+    pub fleet_name: Text,
+    pub desired_replicas: i32,
+    /// Why it is no more than that.
+    pub reason: Text,
+    /// Whether a later Fleet takes what this one cannot hold.
+    pub overflows: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -6,6 +6,7 @@ mod grace;
 mod loose_seats;
 mod observation;
 mod outcome;
+mod resizing;
 mod review;
 mod status;
 mod writes;
@@ -17,17 +18,19 @@ use std::{
 };
 
 use calibration::Calibration;
-use damper::{Damped, Damper, Delay};
 use grace::GracePeriod;
 use loose_seats::LooseSeats;
-use muster_model::{Fleet, Problem, Uid, scaler::Scaler};
+use muster_model::{Fleet, Problem, Text, scaler::Scaler};
 pub use observation::{Answers, Asker, Cache, Heard, Observation};
-pub use outcome::{Evaluation, Sizing};
+pub use outcome::{Evaluation, SizedFleet, Sizing};
+use resizing::Resizing;
 pub use status::Notice;
-use writes::Writes;
 pub use writes::{Resize, Written};
 
-use crate::{Decision, Now, Plan, Situation, Webhook, WebhookAnswer};
+use crate::{
+    Bound, Decision, Member, Now, Plan, Share, Situation, Webhook, WebhookAnswer, Why,
+    overflow::{Known, split},
+};
 
 /// The events of one burst arrive within about this long, and are judged together.
 const GATHER: Duration = Duration::from_millis(20);
@@ -49,10 +52,8 @@ const CACHE_RECHECK: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub struct Scaling {
     spec: Option<ReadSpec>,
-    /// The Fleet that the rest is about.
-    fleet: Option<Uid>,
-    damper: Damper,
-    writes: Writes,
+    /// The scaler's own Fleet, and then those of its overflow.
+    fleets: Vec<Resizing>,
     calibration: Calibration,
     loose_seats: LooseSeats,
     grace: GracePeriod,
@@ -68,6 +69,8 @@ struct ReadSpec {
 pub struct Step {
     /// A size to write. Pass what came of that to [`Scaling::written`].
     pub resize: Option<Resize>,
+    /// The Fleet that it is for, by its position among the scaler's.
+    position: usize,
     /// `None` when there is nothing new to say.
     pub outcome: Option<Evaluation>,
     /// When to step again, even if nothing changes.
@@ -78,6 +81,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// The name of the Fleet that `resize` is for.
+    pub fn resized(&self) -> Option<&Text> {
+        Some(&self.outcome.as_ref()?.sizing()?.fleets.get(self.position)?.name)
+    }
+
     /// How long to take no step at all, after this one took `spent` to decide.
     pub fn rest(&self, spent: Duration) -> Duration {
         let after_write = if self.resize.is_some() { REST_AFTER_WRITE } else { Duration::ZERO };
@@ -117,8 +125,10 @@ impl Scaling {
                     }
                 };
                 if outcome.as_ref().and_then(Evaluation::sizing).is_none() {
-                    self.damper.interrupt();
-                    self.writes.let_go();
+                    for Resizing { damper, writes, .. } in &mut self.fleets {
+                        damper.interrupt();
+                        writes.let_go();
+                    }
                     self.calibration.pause();
                 }
                 match self.grace.until(outcome.as_ref(), now.instant) {
@@ -132,23 +142,29 @@ impl Scaling {
 
     /// Takes in what came of the write that `step` asked for, and corrects `step` by it.
     pub fn written(&mut self, step: &mut Step, written: Written, now: Instant) {
-        let (Some(resize), Some(ReadSpec { plan: Ok(plan), .. })) = (step.resize, &self.spec)
+        let (
+            Some(resize),
+            Some(ReadSpec { plan: Ok(plan), .. }),
+            Some(Resizing { damper, writes, .. }),
+        ) = (step.resize, &self.spec, self.fleets.get_mut(step.position))
         else {
             return;
         };
         // A shrink that may have happened counts as one, or the next could follow it at once.
         if resize.to < resize.from && matches!(written, Written::Stored(_) | Written::Unknown(_)) {
-            self.damper.shrunk(plan, now);
+            damper.shrunk(plan, now);
         }
         let is_stored = matches!(written, Written::Stored(_));
         if matches!(written, Written::Deferred) {
             step.wake(now);
         }
-        self.writes.finish(resize, written, now);
-        let failure = self.writes.failure().cloned();
-        if let Some(Evaluation::Sized(sizing)) = &mut step.outcome {
-            sizing.to = if is_stored { resize.to } else { resize.from };
-            sizing.error = failure.as_ref().map(|failure| failure.why.clone());
+        writes.finish(resize, written, now);
+        let failure = writes.failure().cloned();
+        if let Some(Evaluation::Sized(sizing)) = &mut step.outcome
+            && let Some(sized) = sizing.fleets.get_mut(step.position)
+        {
+            sized.to = if is_stored { resize.to } else { resize.from };
+            sized.error = failure.as_ref().map(|failure| failure.why.clone());
         }
         if let Some(failure) = failure {
             step.wake(failure.retry_at);
@@ -162,8 +178,11 @@ impl Scaling {
         }
         // An earlier leader has acted on this very spec, and may have shrunk the Fleet just now.
         let is_inherited = self.spec.is_none() && scaler.status.observed_generation == generation;
-        self.damper.plan_changed(!is_inherited);
-        self.writes.forget_failure();
+        self.fleets.resize_with(1 + scaler.spec.overflow.len(), Resizing::default);
+        for Resizing { damper, writes, .. } in &mut self.fleets {
+            damper.plan_changed(!is_inherited);
+            writes.forget_failure();
+        }
         self.calibration = Calibration::default();
         let plan = Plan::new(&scaler.spec).map(Arc::new);
         self.spec = Some(ReadSpec { generation, plan: plan.clone() });
@@ -172,14 +191,16 @@ impl Scaling {
 
     fn scale(&mut self, given: &Given, seen: Situation, step: &mut Step) -> Evaluation {
         let Given { scaler, plan, answers, now, .. } = *given;
-        if self.fleet.as_ref() != Some(&seen.fleet.meta.uid) {
-            if self.fleet.is_some() {
-                self.damper = Damper::default();
-            }
-            self.fleet = Some(seen.fleet.meta.uid.clone());
-            self.writes = Writes::default();
-        }
-        let size = self.writes.size_of(seen.fleet, now.instant);
+        let alone = [Member::new(seen.fleet, None)];
+        let members = if seen.members.is_empty() { &alone[..] } else { seen.members };
+        let known = self.fleets.iter_mut().zip(members).map(|(own, one)| own.see(one, now.instant));
+        let known = Vec::from_iter(known);
+        // Servers that have no node are in the next Fleet's size as well.
+        let sizes = members.iter().zip(&known).map(|(member, known)| match member.lacks_nodes {
+            true => known.size.min(member.placed()),
+            false => known.size,
+        });
+        let size = sizes.fold(0, i32::saturating_add);
         let mut fleet = Cow::Borrowed(seen.fleet);
         if size != fleet.replicas {
             fleet = Cow::Owned(Fleet { replicas: size, ..seen.fleet.clone() });
@@ -210,8 +231,8 @@ impl Scaling {
             Decision::Failed(why) => return Evaluation::Failed(why),
         };
         // A webhook answers once a sync, and only an answer that has just come may remove servers.
-        if entry.is_webhook() {
-            self.damper.allow_from(if is_new_answer {
+        if let Some(first) = self.fleets.first_mut().filter(|_| entry.is_webhook()) {
+            first.damper.allow_from(if is_new_answer {
                 now.instant
             } else {
                 now.instant + plan.sync
@@ -224,7 +245,7 @@ impl Scaling {
             step.wake(now.instant + need.forecast.lasts);
             // Until the Fleet shrinks, each match that ends starts a server that nobody needs.
             if !plan.is_paced && need.is_exceeded_by(size.saturating_sub(sizing.verdict.replicas)) {
-                self.damper.hurry(now.instant);
+                self.fleets.iter_mut().for_each(|one| one.damper.hurry(now.instant));
             }
         }
         if let Some(until) = self.loose_seats.missed_until(&sizing.verdict, &situation, now.instant)
@@ -232,44 +253,51 @@ impl Scaling {
             sizing.misses_beside_buffer = true;
             step.wake(until);
         }
-        self.pace(given, &mut sizing, step);
+        self.pace(given, members, &known, &mut sizing, step);
         Evaluation::Sized(Box::new(sizing))
     }
 
-    /// Moves the Fleet as far toward the verdict as may be done now.
-    fn pace(&mut self, given: &Given, sizing: &mut Sizing, step: &mut Step) {
-        let (now, is_fresh) = (given.now.instant, given.cache == Cache::Fresh);
-        let (from, target) = (sizing.from, sizing.verdict.replicas);
+    /// Moves each Fleet toward its share of the verdict. A step has one write: the largest growth, or else
+    /// the costliest Fleet's shrink.
+    fn pace(
+        &mut self,
+        given: &Given,
+        members: &[Member],
+        known: &[Known],
+        sizing: &mut Sizing,
+        step: &mut Step,
+    ) {
         sizing.is_stale = given.cache == Cache::Stale;
-        if !is_fresh {
-            step.wake(now + CACHE_RECHECK);
+        if given.cache != Cache::Fresh {
+            step.wake(given.now.instant + CACHE_RECHECK);
         }
-        let Damped { replicas: to, held } = if target < from && !is_fresh {
-            self.damper.interrupt();
-            Damped {
-                replicas: from,
-                held: Some(Delay { cause: "a stale cache", until: now + CACHE_RECHECK }),
-            }
-        } else {
-            self.damper.damp(given.plan, from, target, now)
-        };
-        if let Some(Delay { cause, until }) = held {
-            sizing.held = Some(cause);
-            step.wake(until);
+        let verdict = &mut sizing.verdict;
+        let mut shares = vec![Share { size: verdict.replicas, why: Why::Enough }];
+        if let [first, _, ..] = members {
+            let soon = verdict.need.map_or(0, |need| need.soon.try_into().unwrap_or(i64::MAX));
+            let is_short;
+            (shares, is_short) = split(
+                verdict.replicas,
+                soon,
+                sizing.entry.most_servers(first.fleet),
+                members,
+                known,
+            );
+            verdict.limit = if is_short { Some(Bound::Max) } else { verdict.limit };
         }
-        if given.scaler.spec.dry_run {
-            self.writes.let_go();
-            sizing.to = to;
-        } else if to == from {
-            self.writes.forget_failure();
-        } else if let Some(failure) = self.writes.failure().filter(|failure| failure.retry_at > now)
-        {
-            sizing.error = Some(failure.why.clone());
-            step.wake(failure.retry_at);
-        } else {
-            step.resize = Some(Resize { from, to, only_if: self.writes.condition(is_fresh) });
-            sizing.overwritten = self.writes.take_overwrites(now);
+        let mut wanted = Vec::new();
+        sizing.fleets.clear();
+        let each = self.fleets.iter_mut().zip(members).zip(known.iter().zip(shares));
+        for (position, ((own, member), (known, share))) in each.enumerate() {
+            let (sized, resize) = own.pace(given, member, (known.size, share), step);
+            sizing.fleets.push(sized);
+            wanted.extend(resize.map(|resize| (position, resize)));
         }
+        if wanted.len() > 1 {
+            step.wake(given.now.instant);
+        }
+        let first = wanted.into_iter().max_by_key(|(_, resize)| (resize.to - resize.from).max(0));
+        (step.position, step.resize) = first.map_or((0, None), |(n, resize)| (n, Some(resize)));
     }
 }
 

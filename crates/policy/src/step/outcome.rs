@@ -1,9 +1,14 @@
 //! What a step came to.
 
-use muster_model::scaler::Scaler;
+use muster_model::{
+    Name, Text,
+    scaler::{FleetShare, Scaler},
+};
 
 use super::writes::Overwrites;
-use crate::{Entry, Situation, Verdict};
+use crate::{Entry, Share, Situation, Verdict, Why};
+
+const LEFT_OUT: &str = "is left out: it does not exist, or has another scaler";
 
 pub enum Evaluation {
     Sized(Box<Sizing>),
@@ -33,43 +38,93 @@ pub struct Sizing {
     pub entry: Entry,
     /// The live servers.
     pub current: i32,
-    /// The Fleet's size before and after, or in a dry run, what it would be after.
-    pub from: i32,
-    pub to: i32,
     pub waiting: u32,
-    /// What keeps the size above the verdict's.
-    pub(super) held: Option<&'static str>,
-    /// Why the Fleet could not be written.
-    pub(super) error: Option<String>,
+    /// The scaler's own Fleet, and then those of its overflow that it may size.
+    pub fleets: Vec<SizedFleet>,
     pub(super) is_stale: bool,
     pub(super) misses_beside_buffer: bool,
+}
+
+pub struct SizedFleet {
+    pub name: Text,
+    /// Its size before and after, or in a dry run, what it would be after.
+    pub from: i32,
+    pub to: i32,
+    pub share: Share,
+    /// Counted only with overflow.
+    pub ready: i32,
+    /// What keeps the size above its share.
+    pub(super) held: Option<&'static str>,
+    /// Why it could not be written.
+    pub(super) error: Option<String>,
     pub(super) overwritten: Option<Overwrites>,
 }
 
 impl Sizing {
+    /// As if the Fleet had the verdict's size at once.
     pub(super) fn new(verdict: Verdict, entry: &Entry, situation: &Situation) -> Self {
+        let whole = SizedFleet {
+            name: situation.fleet.meta.name.clone(),
+            from: situation.fleet.replicas,
+            to: verdict.replicas,
+            share: Share { size: verdict.replicas, why: Why::Enough },
+            ready: 0,
+            held: None,
+            error: None,
+            overwritten: None,
+        };
         Self {
             verdict,
             entry: entry.clone(),
             current: situation.status.replicas,
-            from: situation.fleet.replicas,
-            to: situation.fleet.replicas,
             waiting: situation.demand.requests,
-            held: None,
-            error: None,
+            fleets: vec![whole],
             is_stale: false,
             misses_beside_buffer: false,
-            overwritten: None,
         }
     }
 
-    fn reason(&self) -> String {
-        if let Some(error) = &self.error {
+    /// The size of all its Fleets before.
+    pub fn from(&self) -> i32 {
+        self.fleets.iter().fold(0, |sum, one| sum.saturating_add(one.from))
+    }
+
+    pub fn to(&self) -> i32 {
+        self.fleets.iter().fold(0, |sum, one| sum.saturating_add(one.to))
+    }
+
+    pub(super) fn error(&self) -> Option<&String> {
+        self.fleets.iter().find_map(|one| one.error.as_ref())
+    }
+
+    /// Empty unless the scaler has overflow.
+    pub(super) fn shares(&self, scaler: &Scaler) -> Vec<FleetShare> {
+        let names = scaler.fleets().filter(|_| !scaler.spec.overflow.is_empty());
+        Vec::from_iter(names.map(|Name { name, .. }| {
+            let Some(position) = self.fleets.iter().position(|one| one.name == name) else {
+                return FleetShare {
+                    fleet_name: name,
+                    reason: LEFT_OUT.into(),
+                    ..FleetShare::default()
+                };
+            };
+            let SizedFleet { to, share: Share { why, .. }, .. } = self.fleets[position];
+            let is_taken_over = self.fleets[position + 1..].iter().any(|later| later.to > 0);
+            let (reason, overflows) = (why.words().into(), why.is_full() && is_taken_over);
+            FleetShare { fleet_name: name, desired_replicas: to, reason, overflows }
+        }))
+    }
+
+    fn reason(&self, scaler: &Scaler) -> String {
+        if let Some(error) = self.error() {
             return error.clone();
         }
         let mut line = self.verdict.reason.clone();
-        if let Some(cause) = self.held {
-            line += &format!("; held at {} by {cause}", self.to);
+        if let Some(cause) = self.fleets.iter().find_map(|one| one.held) {
+            line += &format!("; held at {} by {cause}", self.to());
+        }
+        for FleetShare { fleet_name, desired_replicas, reason, .. } in self.shares(scaler) {
+            line += &format!("; {fleet_name} ({desired_replicas}) {reason}");
         }
         if self.is_stale {
             line += "; these counts are old, because muster cannot watch the cluster";
@@ -83,10 +138,9 @@ impl Sizing {
 }
 
 impl Evaluation {
-    /// The Fleet's size before and after, if it was written.
-    pub fn scaling(&self, scaler: &Scaler) -> Option<(i32, i32)> {
-        let sizing = self.sizing().filter(|sizing| sizing.from != sizing.to)?;
-        (!scaler.spec.dry_run).then_some((sizing.from, sizing.to))
+    /// The Fleet whose size was written, if one's was.
+    pub fn scaling(&self, scaler: &Scaler) -> Option<&SizedFleet> {
+        self.sizing()?.fleets.iter().find(|one| one.from != one.to && !scaler.spec.dry_run)
     }
 
     pub fn sizing(&self) -> Option<&Sizing> {
@@ -96,7 +150,7 @@ impl Evaluation {
     /// Why the scaler cannot do its work, as a condition's reason.
     pub(super) fn obstacle(&self) -> Option<&'static str> {
         match self {
-            Self::Sized(sizing) if sizing.error.is_some() => Some("FailedScale"),
+            Self::Sized(sizing) if sizing.error().is_some() => Some("FailedScale"),
             Self::Sized(sizing) if sizing.is_stale => Some("StaleCache"),
             Self::Sized(_) | Self::Idle { .. } | Self::Paused { .. } | Self::Pending { .. } => None,
             Self::StoodDown(_) => Some("StoodDown"),
@@ -109,7 +163,7 @@ impl Evaluation {
     pub(super) fn reason(&self, scaler: &Scaler) -> String {
         let fleet = &scaler.spec.fleet_name;
         let line = match self {
-            Self::Sized(sizing) => sizing.reason(),
+            Self::Sized(sizing) => sizing.reason(scaler),
             Self::Idle { size, .. } => {
                 format!("no schedule is active: holding {size}, since there is no fallback")
             }

@@ -40,6 +40,7 @@ pub(super) fn answer(
         status: counts,
         servers: &vec![&idle_server; idle as usize],
         servers_are_guessed: true,
+        members: &[],
         terms: None,
         nodes: &Nodes::default(),
         node_load: &|_| 0,
@@ -74,8 +75,7 @@ pub(super) fn answer(
         }
     };
     calibration.observe(verdict.need.as_ref(), entry);
-    let to = verdict.replicas;
-    Evaluation::Sized(Box::new(Sizing { to, ..Sizing::new(verdict, entry, &reviewed) }))
+    Evaluation::Sized(Box::new(Sizing::new(verdict, entry, &reviewed)))
 }
 
 /// A review has no size, only a count of servers. The watched size may be below that count only

@@ -27,10 +27,10 @@ impl Evaluation {
         let (spec, sizing) = (&scaler.spec, self.sizing());
         let in_charge = !spec.dry_run && !matches!(self, Self::StoodDown(_));
         let (current_replicas, desired_replicas) = match self {
-            Self::Sized(sizing) if sizing.error.is_some() => {
+            Self::Sized(sizing) if sizing.error().is_some() => {
                 (sizing.current, sizing.verdict.replicas)
             }
-            Self::Sized(sizing) => (sizing.current, sizing.to),
+            Self::Sized(sizing) => (sizing.current, sizing.to()),
             Self::Idle { current, size }
             | Self::Paused { current, size }
             | Self::Pending { current, size } => (*current, *size),
@@ -46,6 +46,7 @@ impl Evaluation {
             last_applied_policy: sizing
                 .map(|sizing| sizing.entry.label.clone())
                 .unwrap_or_default(),
+            fleets: sizing.map(|sizing| sizing.shares(scaler)).unwrap_or_default(),
             controlled_fleet: if in_charge { spec.fleet_name.clone() } else { Default::default() },
             observed_generation: scaler.meta.generation,
             conditions: self.conditions(scaler, before, &reason, now),
@@ -131,7 +132,9 @@ impl Evaluation {
         if after.last_applied_policy != before.last_applied_policy {
             notices.extend(chain_notice(&sizing.entry));
         }
-        notices.extend(sizing.overwritten.as_ref().map(|found| overwrite_notice(fleet, found)));
+        let overwritten =
+            sizing.fleets.iter().filter_map(|one| Some((&one.name, one.overwritten.as_ref()?)));
+        notices.extend(overwritten.map(|(fleet, found)| overwrite_notice(fleet, found)));
         notices
     }
 
@@ -142,7 +145,7 @@ impl Evaluation {
             notices.push(Notice::warning("ChainPolicy", message.to_owned()));
         }
         let reason = match self {
-            Self::Sized(sizing) if sizing.error.is_some() => "AutoScalingFleetError",
+            Self::Sized(sizing) if sizing.error().is_some() => "AutoScalingFleetError",
             Self::Sized(_) => "StaleCache",
             Self::StoodDown(_) => "StoodDown",
             Self::NoFleet => "FailedGetFleet",

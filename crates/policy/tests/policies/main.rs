@@ -71,6 +71,7 @@ impl World {
             status: &status,
             servers: &servers,
             servers_are_guessed: false,
+            members: &[],
             terms: None,
             nodes: &self.nodes,
             knowledge: &Knowledge::default(),

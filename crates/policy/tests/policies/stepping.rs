@@ -38,6 +38,7 @@ impl Stepper {
             status: &FleetStatus { allocated_replicas: target, ..FleetStatus::default() },
             servers: &[],
             servers_are_guessed: false,
+            members: &[],
             terms: None,
             nodes: &Default::default(),
             node_load: &|_| 0,
@@ -198,6 +199,7 @@ fn review(spec: &Value, truth: &World, cached: &World) -> i32 {
         status: &cached.fleet.count(&cached.servers),
         servers: &servers,
         servers_are_guessed: false,
+        members: &[],
         terms: None,
         nodes: &Default::default(),
         node_load: &|_| 0,
@@ -209,7 +211,7 @@ fn review(spec: &Value, truth: &World, cached: &World) -> i32 {
         Observation { asker: Asker::Review { policy, counts }, situation: Some(situation) };
     let now = Now { instant: Instant::now(), time: Timestamp::UNIX_EPOCH };
     match Scaling::default().step(observation, now).outcome.unwrap() {
-        Evaluation::Sized(sizing) => sizing.to,
+        Evaluation::Sized(sizing) => sizing.to(),
         Evaluation::Idle { size, .. } => size,
         _ => panic!("no size"),
     }

@@ -62,6 +62,7 @@ fn a_service_is_reached_at_its_cluster_name() {
             status: &world.fleet.status,
             servers: &[],
             servers_are_guessed: false,
+            members: &[],
             terms: None,
             nodes: &Default::default(),
             knowledge: &Knowledge::default(),

@@ -15,15 +15,23 @@ use crate::{
     shape::{Figure, Shape, at_most},
 };
 
-pub const SHAPES: &[Shape] =
-    &[waves, frequent_batches, rare_batches, evening_surges, odd_days, surge_on_new_nodes];
+pub const SHAPES: &[Shape] = &[
+    waves,
+    launches,
+    bursts_and_clumps,
+    frequent_batches,
+    rare_batches,
+    evening_surges,
+    odd_days,
+    surge_on_new_nodes,
+];
 
-const HOUR: i64 = 3600;
+pub const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
-const MONDAY: &str = "2027-01-04T00:00Z";
+pub const MONDAY: &str = "2027-01-04T00:00Z";
 
 /// So many servers in use at each second.
-fn trace(start: &str, levels: impl IntoIterator<Item = (i64, f64)>) -> Trace {
+pub fn trace(start: &str, levels: impl IntoIterator<Item = (i64, f64)>) -> Trace {
     let start: Timestamp = start.parse().unwrap();
     let at = |(second, servers)| (start + SignedDuration::from_secs(second), servers);
     Trace::of_players(levels.into_iter().map(at)).unwrap()
@@ -41,17 +49,19 @@ pub fn model(adaptive: &'static Parameters, start_up: u64) -> Model {
         nodes: None,
         wait: Duration::ZERO,
         hears_demand: true,
+        has_keys: true,
+        fixed_nodes: None,
         seed: 1,
         adaptive,
     }
 }
 
-fn run(policy: Value, trace: &Trace, model: &Model) -> Report {
+pub fn run(policy: Value, trace: &Trace, model: &Model) -> Report {
     let (scaler, kind) = (&scaler(policy), ScalerKind::Muster);
     replay(Candidate { name: "", scaler, fleet: None, kind }, trace, model, |_| ()).unwrap()
 }
 
-fn one_in_a_thousand(trace: &Trace, model: &Model) -> Report {
+pub fn one_in_a_thousand(trace: &Trace, model: &Model) -> Report {
     run(adaptive("0.1%", json!({})), trace, model)
 }
 
@@ -240,4 +250,73 @@ fn surge_on_new_nodes(parameters: &'static Parameters) -> Vec<Figure> {
         ]
     });
     figures.into_iter().flatten().collect()
+}
+
+/// Requests that come independently, at `rate` a second for each of the `periods`, `together` at a time.
+pub fn arrivals(
+    periods: impl IntoIterator<Item = (f64, f64)>,
+    together: std::ops::RangeInclusive<usize>,
+    seed: u64,
+) -> Trace {
+    let (start, mut rng) = (MONDAY.parse::<Timestamp>().unwrap(), fastrand::Rng::with_seed(seed));
+    let (mut times, mut from) = (vec![start], 0.0);
+    for (seconds, rate) in periods {
+        let mut at = from - (1.0 - rng.f64()).ln() / rate;
+        from += seconds;
+        while at < from {
+            times.extend(vec![start + Duration::from_secs_f64(at); rng.usize(together.clone())]);
+            at -= (1.0 - rng.f64()).ln() / rate;
+        }
+    }
+    Trace::of_requests(times, Vec::new()).unwrap()
+}
+
+fn launches(parameters: &'static Parameters) -> Vec<Figure> {
+    let figures = [(5, true, 2.5), (30, true, 2.5), (90, true, 2.5), (30, false, 6.5)].map(
+        |(start_up, has_keys, most)| {
+            let trace = arrivals([(7200.0, 0.005), (1800.0, 5.0)], 1..=1, start_up);
+            let report = run(
+                adaptive("1%", json!({})),
+                &trace,
+                &Model { has_keys, ..model(parameters, start_up) },
+            );
+            let name = format!(
+                "a launch at 5 a second, {start_up} s starts, keys {has_keys}: start-ups refused"
+            );
+            // Less the share that it may refuse anyway.
+            at_most(
+                most,
+                name,
+                (report.refused as f64 - 0.005 * report.requests as f64) / (5.0 * start_up as f64),
+            )
+        },
+    );
+    figures.into()
+}
+
+fn bursts_and_clumps(parameters: &'static Parameters) -> Vec<Figure> {
+    let bursts = arrivals([(300.0, 2.0), (1080.0, 0.0)].into_iter().cycle().take(250), 1..=1, 1);
+    let mut figures = Vec::new();
+    for has_keys in [true, false] {
+        let model = Model { has_keys, ..model(parameters, 30) };
+        let report = run(adaptive("1%", json!({})), &bursts, &model);
+        let name = format!("2 a second for 5 minutes in 23, keys {has_keys}: % refused on day 2");
+        figures.push(at_most(
+            2.0,
+            name,
+            200.0 * report.refused_by_day[1] as f64 / report.requests as f64,
+        ));
+        for gap in [60.0, 300.0, 1200.0] {
+            let clumps = arrivals([(4.0 * DAY as f64, 1.0 / gap)], 1..=3, 1);
+            let report = run(adaptive("1%", json!({})), &clumps, &model);
+            let name = format!("clumps of 1 to 3 every {gap} s, keys {has_keys}");
+            figures.push(at_most(1.5, format!("{name}: % refused"), report.refused_percent()));
+            figures.push(at_most(
+                10.0,
+                format!("{name}: Ready servers"),
+                report.ready_server_hours / 96.0,
+            ));
+        }
+    }
+    figures
 }

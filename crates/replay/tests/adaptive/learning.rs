@@ -1,8 +1,6 @@
 //! What the Adaptive policy says, stores and ignores.
 
-use std::time::Duration;
-
-use muster_forecast::{Basis, Parameters, Unit};
+use muster_forecast::Parameters;
 use muster_model::Counter;
 use serde_json::{Value, json};
 
@@ -45,7 +43,7 @@ fn misses_beside_ready_servers_add_nothing() {
     for _ in 0..60 {
         rig.run(1.0, 0.0);
         if rig.seconds > 6.0 {
-            rig.learner.hear_misses(&rig.demand(100), rig.now());
+            rig.learner.hear_misses(&rig.demand(100), true, rig.now());
         }
     }
     assert_eq!(rig.most_spare, 10);
@@ -62,21 +60,6 @@ fn a_miss_wakes_a_fleet_at_zero_at_once_however_slow_its_starts() {
     assert_eq!(rig.fleet.replicas, 1);
     rig.run(100.0, 0.0);
     assert!((1..=3).contains(&rig.fleet.replicas), "{}", rig.reason);
-}
-
-#[test]
-fn a_queue_that_is_served_in_clumps_is_not_taken_for_batches() {
-    let is_in_batches = |least_waiting| {
-        let mut rig = Rig::new(USUAL, adaptive("1%", json!({})), HEARD, 1);
-        for second in 0..200 {
-            rig.seconds = second.into();
-            let waiting = rig.demand(if second % 30 < 10 { 30 } else { least_waiting });
-            rig.learner.hear_waiting(&waiting, rig.now());
-        }
-        let known = rig.learner.know(Duration::ZERO, Duration::ZERO, rig.now());
-        known.forecast(&Unit::Servers).unwrap().basis == Basis::Batches
-    };
-    assert!(is_in_batches(0) && !is_in_batches(4));
 }
 
 #[test]

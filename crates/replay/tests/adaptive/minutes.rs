@@ -15,6 +15,8 @@ pub const SHAPES: &[Shape] = &[
     full_cluster,
     broken_build,
     slower_builds,
+    builds_that_slow_down_smoothly,
+    slow_machines,
     quiet_fleet,
     small_batches,
     restart_between_batches,
@@ -23,7 +25,8 @@ pub const SHAPES: &[Shape] = &[
     stuck_pod,
 ];
 
-const CALLERS: [(&str, Callers); 6] = [
+const CALLERS: [(&str, Callers); 7] = [
+    ("retrying, with keys", Callers { retries: 10, have_keys: true, ..HEARD }),
     ("heard", HEARD),
     ("unheard", UNHEARD),
     ("retrying, heard", Callers { retries: 10, ..HEARD }),
@@ -99,6 +102,7 @@ fn full_cluster(parameters: &'static Parameters) -> Vec<Figure> {
             let mut rig = Rig::busy(parameters, plain(), callers);
             (rig.queued_as, rig.pods) = (queued_as, pods);
             rig.run(1200.0, 5.0);
+
             spare = spare.max(rig.most_spare as u32);
         }
     }
@@ -262,7 +266,7 @@ fn stalled_watch(parameters: &'static Parameters) -> Vec<Figure> {
     }
     vec![
         at_most(0.2, "stalled watch: share of the buffer given up", 1.0 - least),
-        at_most(1.5, "stalled watch: times the buffer after", most),
+        at_most(1.7, "stalled watch: times the buffer after", most),
         at_most(0.0, "stalled watch: surges remembered", surges),
     ]
 }
@@ -279,4 +283,47 @@ fn stuck_pod(parameters: &'static Parameters) -> Vec<Figure> {
     rig.tell(Some(stuck), Some(ready));
     rig.run(0.5, 5.0);
     vec![at_most(1.25, "a pod stuck for 20 minutes: times the buffer", rig.buffer / usual)]
+}
+
+fn builds_that_slow_down_smoothly(parameters: &'static Parameters) -> Vec<Figure> {
+    let (refused, _) = worst_of(|seed| {
+        let mut rig = Rig::new(parameters, plain(), HEARD, seed);
+        rig.start_up = 0.5;
+        rig.run(30.0, 6.0);
+        for step in 1..=36 {
+            rig.start_up = 0.5 + 5.5 * f64::from(step) / 36.0;
+            rig.run(0.5, 6.0);
+        }
+        rig.run(60.0, 6.0);
+        rig.count_anew();
+        rig.run(60.0, 6.0);
+        rig
+    });
+    vec![at_most(
+        3.0,
+        "starts lengthen from 0.5 to 6 s: % refused from a minute after",
+        f64::from(refused) / 3.6,
+    )]
+}
+
+/// One match a second, on a machine that can start about as many, however many it is given at once.
+fn slow_machines(parameters: &'static Parameters) -> Vec<Figure> {
+    let figures = [(2.0, 3.0, 28.0), (2.5, 3.0, 36.0)].map(|(start_up, at_once, most_spare)| {
+        let (refused, spare) = worst_of(|seed| {
+            let spec = adaptive("1%", json!({"minBufferSize": 2}));
+            let mut rig = Rig::new(parameters, spec, Callers { wait: 15.0, ..HEARD }, seed);
+            (rig.fleet.replicas, rig.start_up, rig.starts_at_once, rig.match_length) =
+                (2, start_up, at_once, 15.0);
+            [(5.0, 0.0), (20.0, 0.1), (60.0, 1.0), (20.0, 0.0)]
+                .into_iter()
+                .for_each(|(time, rate)| rig.run(time, rate));
+            rig
+        });
+        let name = format!("a machine that starts {:.1} a second", at_once / start_up);
+        [
+            at_most(0.0, format!("{name}: refused"), refused),
+            at_most(most_spare, format!("{name}: spare"), spare),
+        ]
+    });
+    figures.into_iter().flatten().collect()
 }

@@ -15,7 +15,8 @@ const TICK: f64 = 0.02;
 /// The Fleet's controller acts on every so many ticks.
 const CONTROLLER_TICKS: u64 = 10;
 
-pub const HEARD: Callers = Callers { are_heard: true, retries: 0, wait: 0.0, party: 0 };
+pub const HEARD: Callers =
+    Callers { are_heard: true, have_keys: false, retries: 0, wait: 0.0, party: 0 };
 pub const UNHEARD: Callers = Callers { are_heard: false, ..HEARD };
 
 /// An Adaptive policy, with the fields of `more`.
@@ -68,6 +69,8 @@ pub struct Rig {
 pub struct Callers {
     /// Whether the scaler hears of their misses and waits.
     pub are_heard: bool,
+    /// Whether a retry can be told from a new request.
+    pub have_keys: bool,
     /// They try again this often, a tenth of a second apart.
     pub retries: u32,
     pub wait: f64,
@@ -297,8 +300,9 @@ impl Rig {
         if request.waits_until > self.seconds {
             return self.requests.push(request);
         }
-        if self.callers.are_heard {
-            self.learner.hear_misses(&self.demand(1), self.now());
+        let Callers { are_heard, have_keys, retries, .. } = self.callers;
+        if are_heard && (!have_keys || request.retries == retries) {
+            self.learner.hear_misses(&self.demand(1), have_keys, self.now());
         }
         match request.retries.checked_sub(1) {
             Some(retries) => {
@@ -321,16 +325,21 @@ impl Rig {
         let waiting = self.demand(if is_heard_waiting { self.requests.len() } else { 0 });
         self.learner.hear_waiting(&waiting, now);
         let servers = Vec::from_iter(self.servers.iter().map(|(server, _)| server));
+        let unplaced = servers.get(self.pods).filter(|server| server.is(Starting));
+        let no_node_for = unplaced.map(|server| server.age(now.time));
         let situation = Situation {
             fleet: &self.fleet,
             status: &self.fleet.count(servers.iter().copied()),
             servers: &servers,
             servers_are_guessed: false,
+            members: &[],
             terms: None,
             nodes: &Default::default(),
             node_load: &|_| 0,
             demand: &waiting,
-            knowledge: &self.learner.know(Duration::ZERO, silence, now),
+            knowledge: &self
+                .learner
+                .know(Delays { silence, no_node_for, ..Delays::default() }, now),
         };
         let (scaler, answers) = (&self.scaler, &Answers::new());
         let asker = Asker::Scaler { scaler, other_scaler: None, answers, cache: Cache::Fresh };

@@ -53,9 +53,9 @@ impl Engine {
         if self.starts.diagnose(&name).trouble().is_some() {
             return Some(0);
         }
-        let scaled =
-            self.ceilings.scan(|all| all.filter(|c| c.fleet == name).map(|c| c.maximum).min());
-        let size = scaled.unwrap_or(self.ceilings.watch.is_listed().then_some(fleet.replicas))?;
+        let ceilings = &self.rules.ceilings;
+        let scaled = ceilings.scan(|all| all.filter_map(|one| one.maximum_of(&name)).min());
+        let size = scaled.unwrap_or(ceilings.watch.is_listed().then_some(fleet.replicas))?;
         let in_use = self.peek(|desk| {
             let census = desk.index().census(&name.namespace, Some(&name.name));
             census.map_or(0, |all| all.count(State::Allocated) + all.count(State::Reserved))

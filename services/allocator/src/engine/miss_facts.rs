@@ -94,10 +94,12 @@ impl Engine {
             if may_look || name.is_some() { self.fleets_for(request, name) } else { Vec::new() };
         let mut names = Vec::from_iter(fleets.iter().map(|fleet| fleet.meta.full_name()));
         let reached = |ceiling: &Arc<Ceiling>| {
-            let fleet = fleets.iter().find(|fleet| fleet.meta.full_name() == ceiling.fleet)?;
+            let fleet = fleets
+                .iter()
+                .find(|fleet| ceiling.maximum_of(&fleet.meta.full_name()).is_some())?;
             Some((ceiling.meta.name.clone(), ceiling.reached(Some(fleet))?))
         };
-        let ceiling = self.ceilings.scan(|all| all.filter_map(reached).min());
+        let ceiling = self.rules.ceilings.scan(|all| all.filter_map(reached).min());
         if names.is_empty() {
             names.push(Name::new(namespace.clone(), name.cloned().unwrap_or_default()));
         }
@@ -122,8 +124,9 @@ impl Engine {
             .map(|(_, server)| server);
         let silent_build =
             names.iter().find_map(|fleet| book.fleets.get(fleet)?.silent_builds.first().cloned());
-        let is_scaled =
-            self.ceilings.scan(|mut all| (&mut all).any(|one| names.contains(&one.fleet)));
+        let sizes_one =
+            |one: &Arc<Ceiling>| names.iter().any(|name| one.maximum_of(name).is_some());
+        let is_scaled = self.rules.ceilings.scan(|mut all| (&mut all).any(sizes_one));
         let is_closed = |server: &Arc<Server>| {
             self.peek(|desk| desk.index().is_closed_to(&server.meta.uid, request))
         };
@@ -146,7 +149,7 @@ impl Engine {
             lacks_room_for_a_key: fitting
                 .is_some_and(|server| !server.has_room_for_a_key(Timestamp::now())),
             silent_build,
-            has_scaler: is_scaled || !self.ceilings.watch.is_listed(),
+            has_scaler: is_scaled || !self.rules.ceilings.watch.is_listed(),
             unheard: *self.unheard.lock(),
             sample,
             best,

@@ -21,13 +21,13 @@ use std::{
 
 use driver::Driver;
 use explanations::Explanations;
-pub(crate) use misses::Misses;
+pub(crate) use misses::Missed;
+use misses::Misses;
 use muster_cluster::{Change, Listing, Mirror, Rules, ServerLives, Servers, Watch};
 use muster_desk::{Config, Desk, Event, Grant, Order, Refusal, Release};
 use muster_model::{
     Fleet, Now, ReplicaId, Server, Text,
     rule::{RuleSpec, Rulebook},
-    scaler::Ceiling,
 };
 use muster_rules::{Done, RuleWrite};
 use outside::Outside;
@@ -53,7 +53,6 @@ pub(crate) struct Engine {
     pub unheard: Mutex<Option<&'static str>>,
     driver: Arc<Driver>,
     servers: Arc<dyn Servers>,
-    ceilings: Mirror<Ceiling>,
     pub starts: Arc<ServerLives>,
     explanations: Explanations,
     misses: Mutex<Misses>,
@@ -110,7 +109,7 @@ impl Engine {
             rules,
             runners,
             driver,
-            ceilings: Mirror::start(|sink| servers.watch_ceilings(sink)),
+
             servers,
             starts,
             explanations: Explanations::default(),
@@ -136,8 +135,9 @@ impl Engine {
         &self.driver.demand_changed
     }
 
-    pub fn take_misses(&self) -> Misses {
-        std::mem::take(&mut self.misses.lock())
+    /// Those that are known to be no retry, and the others.
+    pub fn take_misses(&self) -> [Missed; 2] {
+        self.misses.lock().take()
     }
 
     pub async fn close(&self) {
@@ -255,7 +255,7 @@ impl Engine {
 
     /// "No server" is said only from a cache that is up to date, and not on the strength of writes
     /// that are getting nowhere.
-    fn miss(&self, Question { order, counts_miss, scope }: &Question) -> Failure {
+    fn miss(&self, Question { order, counts_miss, is_key_own, scope }: &Question) -> Failure {
         let request = &order.request;
         if let Err(why) = self.watch.check() {
             return Failure::Unavailable(format!("cannot tell whether a server is free: {why}"));
@@ -266,7 +266,9 @@ impl Engine {
             );
         }
         // A dry run sees copies of requests, which another allocator answers.
-        if *counts_miss && !order.is_dry_run && self.misses.lock().add(request) {
+        let key = order.key.filter(|_| *is_key_own);
+        if *counts_miss && !order.is_dry_run && self.misses.lock().add(request, key, Instant::now())
+        {
             self.demand_changed().notify_one();
         }
         let subjects = self.subjects(request, Explanation::MOST);

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use muster_cluster::Change;
-use muster_model::{Name, Now, Server};
+use muster_model::{Name, Now, Server, Text};
 use muster_rules::RuleRunner;
 use parking_lot::Mutex;
 
-/// By Fleet.
+/// By the rule's Fleet, each with the other Fleets that the rule applies to.
 #[derive(Default)]
-pub(crate) struct Runners(Mutex<BTreeMap<Name, RuleRunner>>);
+pub(crate) struct Runners(Mutex<BTreeMap<Name, (RuleRunner, Vec<Text>)>>);
 
 impl Runners {
     /// No change is told while `new` runs, so none falls between its servers and its first news.
-    pub fn start(&self, fleet: Name, new: impl FnOnce() -> RuleRunner) {
+    pub fn start(&self, fleet: Name, heirs: Vec<Text>, new: impl FnOnce() -> RuleRunner) {
         let mut runners = self.0.lock();
-        runners.insert(fleet, new());
+        runners.insert(fleet, (new(), heirs));
     }
 
     pub fn retain(&self, keep: impl Fn(&Name) -> bool) {
@@ -23,14 +23,16 @@ impl Runners {
     }
 
     pub fn with<R>(&self, fleet: &Name, act: impl FnOnce(&mut RuleRunner) -> R) -> Option<R> {
-        self.0.lock().get_mut(fleet).map(act)
+        self.0.lock().get_mut(fleet).map(|(runner, _)| act(runner))
     }
 
     pub(super) fn tell(&self, change: &Change<Server>) {
-        for (fleet, runner) in self.0.lock().iter_mut() {
+        for (fleet, (runner, heirs)) in self.0.lock().iter_mut() {
             match change {
                 Change::Seen(server)
-                    if server.fleet() == Some(&fleet.name)
+                    if server
+                        .fleet()
+                        .is_some_and(|own| *own == fleet.name || heirs.contains(own))
                         && server.meta.namespace == fleet.namespace =>
                 {
                     runner.see(server.clone(), Now::read());

@@ -236,6 +236,7 @@ impl<'a> Visit<'a> {
         let longest = limit.map_or(Duration::MAX, |limit| limit.saturating_sub(DEADLINE_MARGIN));
         Ok(Call {
             request: Arc::new(request),
+            is_key_own: key.is_some() && fingerprint.is_none(),
             key,
             multi_cluster: is_multi_cluster.then(|| MultiCluster {
                 latencies,

@@ -106,7 +106,13 @@ impl Redis {
 
     /// A report of nothing, from no replica.
     async fn probe_channel(&self) {
-        self.report(&DemandReport { replica: 0, fleets: Vec::new(), misses: Vec::new() }).await;
+        self.report(&DemandReport {
+            first_misses: Vec::new(),
+            replica: 0,
+            fleets: Vec::new(),
+            misses: Vec::new(),
+        })
+        .await;
     }
 
     async fn keep_connected(self: Arc<Self>) {

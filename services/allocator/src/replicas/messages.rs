@@ -71,6 +71,7 @@ struct Sent {
     #[serde(with = "SentOrder")]
     order: Order,
     counts_miss: bool,
+    is_key_own: bool,
     scope: Option<Arc<Scope>>,
 }
 

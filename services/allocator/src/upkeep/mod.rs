@@ -15,7 +15,7 @@ use api_gaps::ApiGaps;
 use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
 use muster_cluster::{Error, Fitness, Servers, Urgency, Watch};
 use muster_model::{
-    Meta, Name, Now, Uid,
+    Meta, Name, Now, Text, Uid,
     rule::{Rule, RuleStatus, in_force},
 };
 use muster_rules::{Done, Pass, RuleContext, RuleRunner, RuleWrite, inactive_status};
@@ -43,6 +43,7 @@ pub(crate) struct Upkeep {
 struct RuleState {
     /// That of its runner, while it is in force.
     generation: Option<i64>,
+    heirs: Vec<Text>,
     stored_at: Option<Instant>,
     /// Whether the writes of its last pass are under way.
     is_busy: bool,
@@ -149,13 +150,17 @@ impl Upkeep {
         state: &mut RuleState,
         api_gaps: &ApiGaps,
     ) -> Option<(RuleStatus, Vec<RuleWrite>)> {
-        // A rule that is new or edited gets a new runner.
-        if state.generation != Some(rule.meta.generation) {
-            *state = RuleState { generation: Some(rule.meta.generation), ..RuleState::default() };
-            let servers = || self.engine.peek(|desk| desk.servers_of(&rule.fleet()));
+        // A rule that is new or edited, or applies to other Fleets than before, gets a new runner.
+        let (fleet, generation) = (rule.fleet(), Some(rule.meta.generation));
+        let heirs = self.engine.book().fleets.get(&fleet).map(|terms| terms.heirs.clone())?;
+        if state.generation != generation || state.heirs != heirs {
+            *state = RuleState { generation, heirs: heirs.clone(), ..RuleState::default() };
+            let all = state.heirs.iter().map(|heir| fleet.sibling(heir)).chain([fleet.clone()]);
+            let servers =
+                || self.engine.peek(|desk| all.flat_map(|one| desk.servers_of(&one)).collect());
             self.engine
                 .runners
-                .start(rule.fleet(), || RuleRunner::new(rule, servers(), Now::read()));
+                .start(fleet.clone(), heirs, || RuleRunner::new(rule, servers(), Now::read()));
         }
         let Pass { status, writes, rehearsed } = self.pass(rule, api_gaps)?;
         self.statuses.lock().insert(rule.fleet(), status.clone());

@@ -110,7 +110,7 @@ fn size(
         }
         None => Default::default(),
     };
-    let snapshot = autoscaler.snapshot(name, interval, now);
+    let snapshot = autoscaler.snapshot(name, None, interval, now);
     let asker = Asker::Review { policy: &policy, counts: status };
     let step = autoscaler.with_situation(snapshot.as_ref(), |situation| {
         scaling.lock().step(Observation { asker, situation }, now)
@@ -118,7 +118,7 @@ fn size(
     match step.outcome {
         Some(Evaluation::Sized(sizing)) => {
             tracing::debug!(fleet = %name, reason = sizing.verdict.reason, "answered a review");
-            Ok(sizing.to)
+            Ok(sizing.to())
         }
         Some(Evaluation::Idle { size, .. }) => Ok(size),
         Some(Evaluation::Failed(why)) => Err(why),

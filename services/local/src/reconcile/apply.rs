@@ -27,7 +27,9 @@ impl Reconciler {
         }
         for workload in workloads {
             let sizes_it = |scaler: &Scaler| {
-                scaler.fleet() == workload.name && !scaler.spec.dry_run && !scaler.spec.paused
+                scaler.fleets().any(|fleet| fleet == workload.name)
+                    && !scaler.spec.dry_run
+                    && !scaler.spec.paused
             };
             let is_scaled = scalers.iter().any(|(_, scaler)| sizes_it(scaler));
             self.apply_workload(workload, is_scaled);

@@ -1,17 +1,20 @@
 //! Adaptive on every shape of demand; and, with `-- ablate`, what fails without each of its parameters.
-//! A parameter's name gives every figure without that one.
+//! A parameter's name gives every figure without that one. `-- drawn` draws 120 shapes at random, from `SEED` on.
 //!
 //! `TRACE` names a CSV of a real game's players over many years, to add parts of it as shapes.
 
 #![allow(clippy::unwrap_used, clippy::print_stdout)]
 
-#[path = "../tests/adaptive/days.rs"]
+#[path = "../../tests/adaptive/days.rs"]
 mod days;
-#[path = "../tests/adaptive/minutes.rs"]
+mod drawn;
+#[path = "../../tests/adaptive/minutes.rs"]
 mod minutes;
-#[path = "../tests/adaptive/rig.rs"]
+#[path = "../../tests/adaptive/nodes.rs"]
+mod nodes;
+#[path = "../../tests/adaptive/rig.rs"]
 mod rig;
-#[path = "../tests/adaptive/shape.rs"]
+#[path = "../../tests/adaptive/shape.rs"]
 mod shape;
 
 use std::{sync::LazyLock, thread, time::Duration};
@@ -23,18 +26,24 @@ use shape::Figure;
 
 const NEVER: f64 = 1e9;
 const USUAL: Parameters = Parameters::USUAL;
-static WITHOUT: [(&str, Parameters); 13] = [
+static WITHOUT: [(&str, Parameters); 19] = [
     ("jump", Parameters { jump: NEVER, ..USUAL }),
     ("most_of_served", Parameters { most_of_served: 1000.0, ..USUAL }),
     ("waiters_take_within", Parameters { waiters_take_within: 0.0, ..USUAL }),
     ("absent_bursts", Parameters { absent_bursts: NEVER, ..USUAL }),
     ("most_burst_effect", Parameters { most_burst_effect: NEVER, ..USUAL }),
-    ("longest_batch_pause", Parameters { longest_batch_pause: 0.0, ..USUAL }),
-    ("most_batch_growth", Parameters { most_batch_growth: NEVER, ..USUAL }),
+    ("longest_pause", Parameters { longest_pause: 0.0, ..USUAL }),
+    ("most_burst_growth", Parameters { most_burst_growth: NEVER, ..USUAL }),
+    ("pauses_until_over", Parameters { pauses_until_over: NEVER, ..USUAL }),
+    ("most_of_last_span", Parameters { most_of_last_span: 1000.0, ..USUAL }),
+    ("most_growth", Parameters { most_growth: 0.0, ..USUAL }),
+    ("refused_again", Parameters { refused_again: 1.0, ..USUAL }),
+    ("unmet_by_free_room", Parameters { unmet_by_free_room: 0.0, ..USUAL }),
+    ("trust_in_a_guess", Parameters { trust_in_a_guess: 0.0, ..USUAL }),
     ("surge", Parameters { surge: NEVER, ..USUAL }),
     ("longest_node_wait", Parameters { longest_node_wait: 0.0, ..USUAL }),
     ("most_of_mean_start", Parameters { most_of_mean_start: NEVER, ..USUAL }),
-    ("crowded_start", Parameters { crowded_start: NEVER, ..USUAL }),
+    ("least_change", Parameters { least_change: NEVER, ..USUAL }),
     ("shortest_stall", Parameters { shortest_stall: NEVER, ..USUAL }),
     ("margin_gain", Parameters { margin_gain: 0.0, ..USUAL }),
 ];
@@ -69,7 +78,7 @@ fn measure(adaptive: &'static Parameters) -> Vec<Figure> {
     let all =
         |shapes: &[shape::Shape]| Vec::from_iter(shapes.iter().flat_map(|shape| shape(adaptive)));
     thread::scope(|scope| {
-        let minutes = scope.spawn(|| all(minutes::SHAPES));
+        let minutes = scope.spawn(|| all(&[minutes::SHAPES, nodes::SHAPES].concat()));
         let real = LONG.iter().flat_map(|(name, trace, model, best)| {
             days::beside_the_best(name, *best, trace, &Model { adaptive, ..*model })
         });
@@ -84,6 +93,10 @@ fn print(figure: &Figure) {
 
 fn main() {
     let is_given = |word: &str| std::env::args().any(|argument| argument == word);
+    if is_given("drawn") {
+        let first = std::env::var("SEED").map_or(0, |seed| seed.parse().unwrap());
+        return drawn::report(first..first + 120, &USUAL);
+    }
     measure(&USUAL).iter().for_each(print);
     for (name, parameters) in
         WITHOUT.iter().filter(|(name, _)| is_given("ablate") || is_given(name))
