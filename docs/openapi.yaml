@@ -88,6 +88,44 @@ paths:
                   gameServerName: {type: string}
         "404": {description: This replica knows nothing of the key., content: *error}
         default: {description: As for an allocation. A retry is safe., content: *error}
+  /gameserverallocation/search:
+    post:
+      operationId: search
+      summary: Lists the servers that fit, in the order in which they would be granted. Writes nothing.
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, minimum: 0, maximum: 1000, default: 100}}
+        - {name: pageToken, in: query, schema: {type: string}}
+        - {name: Muster-Latencies, in: header, schema: {type: string}}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Request"}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  servers:
+                    type: array
+                    items:
+                      allOf:
+                        - {$ref: "#/components/schemas/Grant"}
+                        - type: object
+                          properties:
+                            state: {type: string, enum: [Ready, Allocated]}
+                            cluster: {type: string}
+                  nextPageToken: {type: string, description: Empty on the last page.}
+                  unansweredClusters:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        cluster: {type: string}
+                        error: {type: string}
+        default: {description: As for an allocation. A retry is safe., content: *error}
   /gameserverallocation/release:
     post:
       operationId: release

@@ -259,3 +259,19 @@ async fn a_client_has_its_own_priority_and_the_right_to_its_fleets_stand_ins() {
     assert_eq!(qa.ask(by_name).await.server(), "c2");
     assert_eq!(qa.ask(json!({})).await.status, 429);
 }
+
+#[tokio::test]
+async fn a_search_shows_only_the_clients_fleets_and_has_a_rate_of_its_own() {
+    let rig = Rig::new().await;
+    rig.list(json!({"fleets": ["test"], "perSecond": 2}));
+    rig.add("live", "arena").await;
+    rig.add("mine", "test").await;
+    let allocator = rig.start(&["--clients-file=list.yaml"]).await;
+    let (qa, plain) = (rig.caller(&allocator, &rig.qa), ("prefer", "wait=0"));
+    assert_eq!(qa.post("/search", json!({}), plain).await.found("gameServerName"), ["mine"]);
+    qa.post("/search", whole(), plain).await.expect(403, "may not use Fleet arena");
+    until("the rate", async || qa.post("/search", json!({}), plain).await.status == 503).await;
+    let chosen = json!({"selectors": [{"matchLabels": {"muster.dev/name": "live"}}]});
+    assert_has(qa.post("", chosen, plain).await.body, "server_gone");
+    assert_eq!(qa.post("", json!({}), plain).await.server(), "mine");
+}

@@ -33,6 +33,14 @@ impl Reply {
         self.body["gameServerName"].as_str().unwrap()
     }
 
+    /// One field of each server that a search found.
+    #[track_caller]
+    pub fn found(&self, field: &str) -> Vec<String> {
+        assert_eq!(self.status, 200, "{}", self.body);
+        let servers = self.body["servers"].as_array().unwrap().iter();
+        servers.map(|server| server[field].as_str().unwrap().to_owned()).collect()
+    }
+
     /// Fails unless this is an error with this status, whose message contains `part`.
     #[track_caller]
     pub fn expect(&self, status: u16, part: &str) {
@@ -174,8 +182,17 @@ impl Service {
 
     /// An allocation request that has not been sent.
     pub fn request(&self, body: Value, headers: &[(&str, &str)]) -> reqwest::RequestBuilder {
+        self.request_to("", body, headers)
+    }
+
+    pub fn request_to(
+        &self,
+        path: &str,
+        body: Value,
+        headers: &[(&str, &str)],
+    ) -> reqwest::RequestBuilder {
         let body = merged(json!({"namespace": self.namespace}), body);
-        let request = self.http.post(self.url() + "/gameserverallocation").json(&body);
+        let request = self.http.post(self.url() + "/gameserverallocation" + path).json(&body);
         headers.iter().fold(request, |request, (name, value)| request.header(*name, *value))
     }
 
@@ -193,16 +210,15 @@ impl Service {
     }
 
     pub fn look_up(&self, body: Value, headers: &[(&str, &str)]) -> tokio::task::JoinHandle<Reply> {
-        let (client, request) = self.request(body, headers).build_split();
-        let mut request = request.unwrap();
-        request.url_mut().set_path("/gameserverallocation/lookup");
-        tokio::spawn(Reply::of(reqwest::RequestBuilder::from_parts(client, request)))
+        tokio::spawn(Reply::of(self.request_to("/lookup", body, headers)))
+    }
+
+    pub async fn search(&self, query: &str, body: Value, headers: &[(&str, &str)]) -> Reply {
+        Reply::of(self.request_to(&format!("/search?{query}"), body, headers)).await
     }
 
     pub async fn release(&self, body: Value, key: &str) -> Reply {
-        let body = merged(json!({"namespace": self.namespace}), body);
-        let request = self.http.post(self.url() + "/gameserverallocation/release");
-        Reply::of(request.header("idempotency-key", key).json(&body)).await
+        Reply::of(self.request_to("/release", body, &[("idempotency-key", key)])).await
     }
 
     /// Waits until the allocator's counts of its namespace read `census`, as in "2 Ready".

@@ -24,6 +24,7 @@ pub(crate) struct Grpc {
     pub allocate: Uri,
     pub release: Uri,
     pub lookup: Uri,
+    pub search: Uri,
     connection: Mutex<Option<SendRequest<Full<Bytes>>>>,
 }
 
@@ -32,7 +33,8 @@ impl Grpc {
         let allocate = dialer.url("/allocation.AllocationService/Allocate")?;
         let release = dialer.url("/muster.v1.ReleaseService/Release")?;
         let lookup = dialer.url("/muster.v1.LookupService/Lookup")?;
-        Ok(Self { dialer, allocate, release, lookup, connection: Mutex::default() })
+        let search = dialer.url("/muster.v1.SearchService/Search")?;
+        Ok(Self { dialer, allocate, release, lookup, search, connection: Mutex::default() })
     }
 
     async fn connection(&self) -> io::Result<SendRequest<Full<Bytes>>> {

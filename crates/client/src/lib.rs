@@ -15,8 +15,9 @@ use muster_serve::{
 };
 use muster_wire::{
     allocation::{AllocationRequest, AllocationResponse},
+    headers::{LIMIT, PAGE_TOKEN},
     json,
-    muster::v1::{LookupResponse, ReleaseResponse},
+    muster::v1::{LookupResponse, ReleaseResponse, SearchResponse},
 };
 use serde_json::Value;
 use tonic::Status;
@@ -160,6 +161,31 @@ impl Client {
         timeout: Duration,
     ) -> Result<Reply<LookupResponse>, CallError> {
         self.send(("/lookup", |grpc| &grpc.lookup), request, headers, timeout).await
+    }
+
+    /// One page of the servers that fit. A `limit` of 0 is the usual, and an empty `token` the first page.
+    pub async fn search(
+        &self,
+        request: &AllocationRequest,
+        mut headers: HeaderMap,
+        (limit, token): (usize, &str),
+        timeout: Duration,
+    ) -> Result<Reply<SearchResponse>, CallError> {
+        let is_token =
+            token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let value = token.parse().ok().filter(|_| is_token);
+        let value = value.ok_or_else(|| Status::invalid_argument("that is not a page token"))?;
+        if let Transport::Grpc(_) = self.0 {
+            headers.insert(LIMIT, limit.into());
+            headers.insert(PAGE_TOKEN, value);
+        }
+        self.send(
+            (&format!("/search?limit={limit}&pageToken={token}"), |grpc| &grpc.search),
+            request,
+            headers,
+            timeout,
+        )
+        .await
     }
 
     async fn send<R: json::Json>(

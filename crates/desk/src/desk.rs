@@ -10,7 +10,7 @@ use std::{
 
 use foldhash::HashSet;
 use muster_model::{Name, Now, Server, Uid};
-use muster_selection::{Index, Request};
+use muster_selection::{Budget, Index, Request};
 
 use crate::{
     Answer, Config, Effect, Ending, Event, IoId, Order, Refusal, TicketId, acknowledged,
@@ -339,6 +339,14 @@ impl Desk {
     /// Every server, as it will be once its pending writes land.
     pub fn index(&self) -> &Index {
         self.lanes.index()
+    }
+
+    /// Lends the index to a caller that takes no server. It may begin no long job while a ticket needs one.
+    /// If it begins one, a tick is due.
+    pub fn browse<R>(&mut self, look: impl FnOnce(&mut Index, &mut Budget) -> R) -> R {
+        let mut budget =
+            if self.waiters.has_searchers() { Budget::none() } else { Budget::slice() };
+        look(self.lanes.index_mut(), &mut budget)
     }
 
     /// A Fleet's servers as they are committed.

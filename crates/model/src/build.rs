@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Meta, Object, quantity};
+use crate::{Map, Meta, Object, quantity};
 
 /// The fields of a pod that hold a quantity, or a map of them.
 const QUANTITIES: [&str; 5] = ["limits", "requests", "overhead", "sizeLimit", "divisor"];
@@ -45,6 +45,8 @@ pub struct TemplateHash(pub u64);
 pub struct ServerSet {
     pub meta: Meta,
     pub template: TemplateHash,
+    /// Those that its template gives each server.
+    pub labels: Map,
 }
 
 #[derive(Deserialize)]
@@ -56,7 +58,8 @@ struct Stored {
 
 impl From<Stored> for ServerSet {
     fn from(Stored { metadata, spec }: Stored) -> Self {
-        Self { meta: metadata, template: TemplateHash::of(&spec["template"]) }
+        let labels = Map::deserialize(&spec["template"]["metadata"]["labels"]).unwrap_or_default();
+        Self { meta: metadata, labels, template: TemplateHash::of(&spec["template"]) }
     }
 }
 

@@ -66,6 +66,9 @@ pub const FLEET_LABEL: &str = "agones.dev/fleet";
 /// The label that ties a server to its GameServerSet.
 pub const BUILD_LABEL: &str = "agones.dev/gameserverset";
 
+/// In a selector, the label that every server has with its own name. It is never stored.
+pub const NAME_LABEL: &str = "muster.dev/name";
+
 /// The annotation whose change tells a running game of another allocation.
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
 

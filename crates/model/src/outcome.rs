@@ -38,6 +38,10 @@ named! {
         PodRefused = "pod_refused",
         SilentBuild = "silent_build",
         DeadNode = "dead_node",
+        /// These three are of a server that the request names.
+        ServerFull = "server_full",
+        ServerGone = "server_gone",
+        ServerUnable = "server_unable",
         AtMaximum = "at_maximum",
         SlowStart = "slow_start",
         Starting = "starting",

@@ -41,6 +41,11 @@ impl Server {
         self.meta.labels.get(FLEET_LABEL)
     }
 
+    /// As a selector sees it.
+    pub fn label(&self, key: &Text) -> Option<&Text> {
+        if key == crate::NAME_LABEL { Some(&self.meta.name) } else { self.meta.labels.get(key) }
+    }
+
     pub fn build(&self) -> Option<&Text> {
         self.meta.labels.get(BUILD_LABEL)
     }

@@ -109,6 +109,9 @@ impl Actions {
         for (key, value) in self.labels.iter() {
             check_label(key, value).map_err(|message| Problem::new("labels", message))?;
         }
+        let why =
+            format_args!("{} is a server's own name and cannot be set", muster_model::NAME_LABEL);
+        Problem::unless(!self.labels.contains_key(muster_model::NAME_LABEL), "labels", why)?;
         for key in self.annotations.keys() {
             check_annotation_key(key).map_err(|message| Problem::new("annotations", message))?;
         }

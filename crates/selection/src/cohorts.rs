@@ -17,7 +17,7 @@ use muster_model::{
 };
 use slab::Slab;
 
-use crate::Wanted;
+use crate::{Request, Selector, Wanted};
 
 /// `None` is all the servers whose Fleet has no rule, and whose node is fine.
 pub(crate) type CohortId = Option<usize>;
@@ -29,6 +29,8 @@ pub struct Tier {
     pub is_closed: bool,
     /// Unless it is fine, it goes after the servers of later selectors too.
     pub playability: Playability,
+    /// For a selector that means these very servers, a drain counts only among its own matches.
+    is_draining: bool,
     /// Its Fleet's place in this request's draw.
     lot: u64,
     /// Its Fleet's place in an overflow.
@@ -114,11 +116,6 @@ impl Cohorts {
         self.rulebook = rulebook;
     }
 
-    /// Whether every server is treated alike.
-    pub fn is_empty(&self) -> bool {
-        self.cohorts.is_empty()
-    }
-
     /// The cohort that a server belongs in, which [`Self::count`] must then be told of.
     pub fn find_or_add(&mut self, server: &Server) -> CohortId {
         let terms = self.rulebook.terms_for(server);
@@ -165,44 +162,51 @@ impl Cohorts {
         mem::take(&mut self.has_reopened) || has_spare
     }
 
-    pub fn tier(&self, id: CohortId, wanted: Wanted, priority: RequestPriority, draw: u64) -> Tier {
+    pub fn tier(&self, id: CohortId, request: &Request, selector: &Selector, draw: u64) -> Tier {
         if self.cohorts.is_empty() {
             return Tier::default();
         }
-        let standing = id.map(|id| &self.cohorts[id].standing);
-        let (is_old, weight, cost) =
-            standing.map(|one| (one.is_old, one.weight, one.cost)).unwrap_or_default();
-        let lot = match wanted {
+        let cohort = id.map(|id| &self.cohorts[id]);
+        let playability = cohort.map(|cohort| cohort.key.playability).unwrap_or_default();
+        // Only a dead node keeps a player from the match that they are in.
+        if request.is_rejoin(selector) {
+            return Tier { is_closed: playability == Playability::Dead, ..Tier::default() };
+        }
+        let (is_old, weight, cost) = cohort
+            .map(|one| (one.standing.is_old, one.standing.weight, one.standing.cost))
+            .unwrap_or_default();
+        let lot = match selector.state {
             _ if weight.share == 0 => u64::MAX,
             Wanted::Ready => lot(draw, weight.fleet_hash, weight.share),
             Wanted::Allocated => 0,
         };
+        let terms =
+            cohort.filter(|_| is_old).and_then(|one| self.rulebook.fleets.get(&one.key.fleet));
+        let is_meant = selector.is_pinned()
+            || terms.is_some_and(|terms| terms.rules_out_current(&selector.labels));
+        let is_replaced = |one: &Cohort| {
+            is_old && one.standing.is_current_only && self.has_current_ready(&one.key.fleet)
+        };
+        let is_draining = playability == Playability::Draining;
         Tier {
-            is_closed: self.is_closed(id)
-                || (wanted == Wanted::Ready && self.holds_back(id, priority)),
-            playability: self.playability(id),
+            is_closed: !playability.can_play()
+                || (!is_meant && cohort.is_some_and(is_replaced))
+                || (selector.state == Wanted::Ready && self.holds_back(id, request.priority)),
+            playability: if is_meant && is_draining { Playability::Fine } else { playability },
+            is_draining,
             lot,
             cost,
             is_old,
         }
     }
 
-    pub fn playability(&self, id: CohortId) -> Playability {
-        id.map(|id| self.cohorts[id].key.playability).unwrap_or_default()
-    }
-
-    /// Only a dead node keeps a player from the match that they are in.
-    pub fn tier_for_rejoin(&self, id: CohortId) -> Tier {
-        Tier { is_closed: self.playability(id) == Playability::Dead, ..Tier::default() }
-    }
-
-    pub fn is_closed(&self, id: CohortId) -> bool {
-        id.map(|id| &self.cohorts[id]).is_some_and(|Cohort { key, standing, .. }| {
-            !key.playability.can_play()
-                || (standing.is_old
-                    && standing.is_current_only
-                    && self.has_current_ready(&key.fleet))
+    /// Its Fleet and its build, which are empty unless the Fleet has a rule, and whether it can play.
+    pub fn describe(&self, id: CohortId) -> (&str, &str, Playability) {
+        let key = id.map(|id| &self.cohorts[id].key);
+        key.map(|key| {
+            (key.fleet.name.as_str(), key.build.as_deref().unwrap_or(""), key.playability)
         })
+        .unwrap_or_default()
     }
 
     /// Whether the Ready servers of its Fleet and its stand-ins are all kept from this priority.

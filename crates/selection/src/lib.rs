@@ -26,7 +26,7 @@ pub use census::Census;
 pub use cohorts::Tier;
 pub use demand::demand;
 pub use grant::{Seated, Stamp};
-pub use index::{Candidate, Index, Later, Route, Sample, Search};
+pub use index::{Bookmark, Candidate, Index, Later, Page, Route, Sample, Search};
 pub use misfit::{misfit, too_large};
 pub use request::{Handling, Ranking, Request};
 pub use room::Room;

@@ -65,13 +65,13 @@ impl Sieve<'_> {
 
     fn labels(&mut self, Selector { labels, .. }: &Selector) -> Result<(), String> {
         for (key, value) in labels.match_labels.iter().filter(|(key, _)| *key != FLEET_LABEL) {
-            let meets = |server: &Server| server.meta.labels.get(key) == Some(value);
+            let meets = |server: &Server| server.label(key) == Some(value);
             self.keep(format!("{key}={value}"), meets, |left| label_values(left, key))?;
         }
         for term in &labels.match_expressions {
             let listed = Some(some_of(&term.values)).filter(|values| !values.is_empty());
             let listed = listed.map(|values| format!(" ({values})")).unwrap_or_default();
-            let meets = |server: &Server| term.admits(server.meta.labels.get(&term.key));
+            let meets = |server: &Server| term.admits(server.label(&term.key));
             let name = format!("{} {:?}{listed}", term.key, term.operator);
             self.keep(name, meets, |left| label_values(left, &term.key))?;
         }
@@ -150,7 +150,7 @@ impl Sieve<'_> {
 }
 
 fn label_values(servers: &[&Server], key: &Text) -> String {
-    let values = BTreeSet::from_iter(servers.iter().filter_map(|s| s.meta.labels.get(key)));
+    let values = BTreeSet::from_iter(servers.iter().filter_map(|s| s.label(key)));
     if !values.is_empty() {
         return format!("they have {}", some_of(values));
     }

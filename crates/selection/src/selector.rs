@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use muster_model::{LabelSelector, Map, Problem, Server, State, Text};
+use muster_model::{LabelSelector, Map, NAME_LABEL, Problem, Server, State, Text};
 use serde::{Deserialize, Serialize};
 
 use crate::{Room, actions::entry};
@@ -57,7 +57,7 @@ pub struct ListTerm {
 impl Selector {
     pub fn matches(&self, server: &Server) -> bool {
         server.is(self.state.into())
-            && self.labels.matches(&server.meta.labels)
+            && self.labels.matches_by(|key| server.label(key))
             && self.counters.iter().all(|(key, term)| {
                 server.status.counters.get(key).is_some_and(|counter| {
                     term.count.hold(counter.count) && term.available.hold(counter.available())
@@ -75,6 +75,16 @@ impl Selector {
     /// The lists that it looks in, each with the value that it looks for.
     pub fn wanted_values(&self) -> impl Iterator<Item = (&Text, &Text)> {
         self.lists.iter().filter_map(|(list, term)| Some((list, term.contains.as_ref()?)))
+    }
+
+    /// The servers that it chooses by name.
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.labels.named(NAME_LABEL)
+    }
+
+    /// Whether it names a player or a server, so that no other will do.
+    pub fn is_pinned(&self) -> bool {
+        self.wanted_values().next().is_some() || self.names().next().is_some()
     }
 
     /// About how many times dearer it can be to match than a plain one.

@@ -11,8 +11,8 @@ use muster_model::{
     SortOrder, State, TallyKind, Text, Uid,
 };
 use muster_selection::{
-    Bounds, Budget, Census, CounterAction, CounterTerm, Handling, Index, ListAction, ListTerm,
-    Ranking, Request, Selector, Wanted,
+    Bookmark, Bounds, Budget, Census, CounterAction, CounterTerm, Handling, Index, ListAction,
+    ListTerm, Ranking, Request, Selector, Wanted,
 };
 use proptest::{
     collection::vec,
@@ -164,6 +164,37 @@ proptest! {
         let mut census = Census::default();
         servers.values().filter(|s| s.meta.namespace == games).for_each(|s| census.add(s));
         prop_assert_eq!(index.census(&games, None).map(Census::to_string), Some(census.to_string()));
+    }
+
+    #[test]
+    fn pages_are_in_the_naive_order_and_show_an_unchanged_server_once(
+        request in query(),
+        first in vec(server(), 200),
+        changes in vec(server(), 0..60),
+        limit in 1..9_usize,
+    ) {
+        let (request, mut index) = (request.in_a_fixed_order(), Index::default());
+        first.iter().for_each(|server| index.insert(Arc::new(server.clone())));
+        let servers = BTreeMap::from_iter(first.into_iter().map(|one| (one.meta.uid.clone(), one)));
+        let mut list = |changes: &[Server]| {
+            let (mut names, mut from, mut changes) = (Vec::new(), Some(Bookmark::default()), changes.chunks(5));
+            while let Some(bookmark) = &from {
+                index.build(&mut Budget::slice());
+                let Ok(page) = index.page(&request, 0, (bookmark, limit), |_| true, &mut Budget::slice()) else { continue };
+                names.extend(page.servers.iter().map(|server| server.meta.name.clone()));
+                from = page.next;
+                changes.next().into_iter().flatten().for_each(|one| index.insert(Arc::new(one.clone())));
+            }
+            names
+        };
+        let mut expected = naive(&servers, &request);
+        prop_assert_eq!(&list(&[]), &expected);
+        let mut found = list(&changes);
+        for names in [&mut expected, &mut found] {
+            names.retain(|name| changes.iter().all(|changed| changed.meta.name != *name));
+            names.sort();
+        }
+        prop_assert_eq!(found, expected);
     }
 }
 

@@ -13,6 +13,10 @@ pub const REPLAYED: &str = "muster-replayed";
 pub const UNACKNOWLEDGED: &str = "muster-unacknowledged";
 pub const CLUSTER: &str = "muster-cluster";
 
+/// Of a search over gRPC, which has no query.
+pub const LIMIT: &str = "muster-limit";
+pub const PAGE_TOKEN: &str = "muster-page-token";
+
 /// Between clusters: the cluster in which a request counts as demand.
 pub const SPILLED_FROM: &str = "muster-spilled-from";
 /// That of the whole request, when only some of its selectors are sent.

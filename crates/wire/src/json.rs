@@ -36,7 +36,7 @@ macro_rules! json {
 }
 
 json!(allocation, "allocation", false: AllocationRequest, AllocationResponse);
-json!(crate::muster::v1, "muster.v1", false: ReleaseResponse, LookupResponse);
+json!(crate::muster::v1, "muster.v1", false: ReleaseResponse, LookupResponse, SearchResponse);
 json!(sdk, "agones.dev.sdk", true: Empty, KeyValue, Duration, GameServer);
 json!(sdk::beta, "agones.dev.sdk.beta", true: Counter, CounterUpdate, List, ListValue);
 

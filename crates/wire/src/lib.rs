@@ -9,7 +9,7 @@ pub mod parts;
 mod reply;
 mod request;
 
-pub use reply::{reply, reply_size, server_of};
+pub use reply::{found, reply, reply_size, server_of};
 pub use request::{
     MAX_REQUEST_BYTES, canonical, decode_request, kept_to_fleets, only_rejoins, parse_request,
     request_from_json, request_from_spec, validate, validate_within, with_selectors,

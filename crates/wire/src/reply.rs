@@ -9,6 +9,7 @@ use crate::allocation::{
         ListStatus,
     },
 };
+use crate::muster::v1::FoundServer;
 
 /// About how many bytes [`reply`] takes when it is encoded.
 pub fn reply_size(Server { meta, status, .. }: &Server) -> usize {
@@ -51,6 +52,38 @@ pub fn reply(Server { meta, status, .. }: &Server, source: Option<&str>) -> Allo
         }),
         counters: counters.collect(),
         lists: lists.collect(),
+    }
+}
+
+/// A server as a search shows it, without muster's own annotations.
+pub fn found(server: &Server) -> FoundServer {
+    let AllocationResponse {
+        game_server_name,
+        ports,
+        address,
+        node_name,
+        source,
+        mut metadata,
+        addresses,
+        counters,
+        lists,
+    } = reply(server, None);
+    if let Some(metadata) = &mut metadata {
+        metadata.annotations.retain(|key, _| !key.starts_with("muster.dev/"));
+    }
+    let (state, cluster) = (server.status.state.to_string(), String::new());
+    FoundServer {
+        game_server_name,
+        ports,
+        address,
+        node_name,
+        source,
+        metadata,
+        addresses,
+        counters,
+        lists,
+        state,
+        cluster,
     }
 }
 

@@ -19,6 +19,7 @@ mod ports;
 mod redis;
 mod replicas;
 mod run;
+mod search;
 mod service;
 mod spans;
 mod upkeep;

@@ -6,6 +6,7 @@ use futures_util::future::OptionFuture;
 use muster_cluster::{Peers, Servers};
 use muster_desk::Release;
 use muster_model::{DemandReport, Problem, Text};
+use muster_wire::muster::v1::SearchResponse;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +20,7 @@ use crate::{
     outcome::Failure,
     redis::Redis,
     replicas::{Meeting, Replicas},
+    search::Paging,
     spans,
     upkeep::Upkeep,
 };
@@ -153,6 +155,18 @@ impl Allocator {
             return Box::pin(self.clusters.look_up(call)).await;
         }
         self.replicas.look_up(call).await
+    }
+
+    pub(crate) async fn search(
+        &self,
+        call: &Call,
+        paging: &Paging,
+    ) -> Result<SearchResponse, Failure> {
+        self.engine.check_served(&call.request.namespace)?;
+        if call.multi_cluster.is_some() {
+            return Box::pin(self.clusters.search(call, paging)).await;
+        }
+        self.engine.search(call, paging).await
     }
 
     pub(crate) async fn room(&self, call: &Call) -> Result<u32, Failure> {

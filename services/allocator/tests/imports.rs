@@ -5,9 +5,9 @@
 use std::{fs, path::Path};
 
 /// From the top down.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 18] = [
     "run", "ports", "front", "service", "upkeep", "demand", "clusters", "replicas", "redis",
-    "engine", "call", "clients", "keys", "spans", "metrics", "outcome", "flags",
+    "engine", "search", "call", "clients", "keys", "spans", "metrics", "outcome", "flags",
 ];
 
 /// All the code of a module, whether it is a file or a folder.

@@ -18,7 +18,7 @@ use crate::{
     table::table,
 };
 
-const TIMEOUT: Duration = Duration::from_secs(40);
+pub const TIMEOUT: Duration = Duration::from_secs(40);
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let (request, client) = (request(&flags)?, flags.target.client()?);
@@ -70,17 +70,18 @@ pub async fn look_up(flags: Flags) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn explain(CallError { message, notes, silence }: CallError, target: &Target) -> anyhow::Error {
+pub fn explain(CallError { message, notes, silence }: CallError, target: &Target) -> anyhow::Error {
     let advice = silence.map(|silence| target.advice(silence).to_owned());
     anyhow!("{}", [vec![message], notes, Vec::from_iter(advice)].concat().join("\n  "))
 }
 
+/// An address as it stands before a port.
+pub fn host(address: &str) -> String {
+    if address.contains(':') { format!("[{address}]") } else { address.into() }
+}
+
 fn describe(reply: &AllocationResponse, headers: &HeaderMap) -> String {
-    let host = if reply.address.contains(':') {
-        format!("[{}]", reply.address)
-    } else {
-        reply.address.clone()
-    };
+    let host = host(&reply.address);
     let mut rows = vec![
         ["server".into(), reply.game_server_name.clone()],
         ["node".into(), reply.node_name.clone()],

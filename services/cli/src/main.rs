@@ -6,6 +6,7 @@ mod console;
 mod describe;
 mod replay;
 mod request;
+mod search;
 mod source;
 mod status;
 mod table;
@@ -81,6 +82,14 @@ Example:
   muster allocate --fleet demo --idempotency-key match-7
   muster lookup --fleet demo --idempotency-key match-7 --wait 10m")]
     Lookup(Box<request::Flags>),
+
+    /// List the servers that fit, in the order in which they would be granted, and take none
+    #[command(after_help = "\
+Examples:
+  muster search --fleet hub
+  muster search --player players=ann
+  muster search --fleet hub --list players=bob,cy --limit 10 -o json")]
+    Search(Box<search::Flags>),
 
     /// Show fleets, builds, scalers, and servers that are stuck, old or empty
     #[command(after_help = "\
@@ -161,6 +170,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Allocate(flags) => runtime()?.block_on(allocate::run(*flags))?,
         Command::Release(flags) => runtime()?.block_on(allocate::release(*flags))?,
         Command::Lookup(flags) => runtime()?.block_on(allocate::look_up(*flags))?,
+        Command::Search(flags) => runtime()?.block_on(search::run(*flags))?,
         Command::Status(flags) => runtime()?.block_on(status::run(flags))?,
         Command::Describe(flags) => runtime()?.block_on(describe::run(flags))?,
         Command::Console(flags) => runtime()?.block_on(console::run(flags))?,

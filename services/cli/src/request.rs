@@ -7,7 +7,7 @@ use clap::Args;
 use http::HeaderMap;
 use muster_client::{IDEMPOTENCY_KEY, Target};
 use muster_manifest::Manifests;
-use muster_model::{FLEET_LABEL, RequestPriority, duration};
+use muster_model::{FLEET_LABEL, NAME_LABEL, RequestPriority, duration};
 use muster_selection::Handling;
 use muster_wire::{
     allocation::AllocationRequest,
@@ -20,7 +20,7 @@ use crate::Output;
 #[derive(Args)]
 pub struct Flags {
     /// A GameServerAllocation manifest
-    #[arg(conflicts_with_all = ["fleet", "selector", "seats", "list"])]
+    #[arg(conflicts_with_all = ["fleet", "selector", "seats", "list", "server"])]
     file: Option<PathBuf>,
 
     /// [default: the file's, or else `default`]
@@ -30,6 +30,10 @@ pub struct Flags {
     /// The fleet to take from; give it again for a fallback
     #[arg(long)]
     fleet: Vec<String>,
+
+    /// This very server, whether it is Ready or Allocated
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
 
     /// Labels that the server must have
     #[arg(short = 'l', long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = pair)]
@@ -94,7 +98,7 @@ pub struct Flags {
     pub target: Target,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.into(), value.into()))
         .ok_or("needs an = between its two parts")
@@ -142,9 +146,18 @@ pub fn headers(flags: &Flags) -> anyhow::Result<HeaderMap> {
 }
 
 pub fn request(flags: &Flags) -> anyhow::Result<AllocationRequest> {
+    build(flags, flags.seats.is_some() || flags.list.is_some() || flags.server.is_some())
+}
+
+/// Flags ask for running matches too.
+pub fn search(flags: &Flags) -> anyhow::Result<AllocationRequest> {
+    build(flags, true)
+}
+
+fn build(flags: &Flags, joins_matches: bool) -> anyhow::Result<AllocationRequest> {
     let mut request = match &flags.file {
         Some(file) => from_file(file)?,
-        None => muster_wire::request_from_json(from_flags(flags))?,
+        None => muster_wire::request_from_json(from_flags(flags, joins_matches))?,
     };
     // Agones matches nothing in a request without a namespace.
     let namespace = flags.namespace.clone().unwrap_or(request.namespace);
@@ -174,9 +187,14 @@ fn from_file(file: &PathBuf) -> anyhow::Result<AllocationRequest> {
     Ok(request)
 }
 
-fn from_flags(flags: &Flags) -> Value {
-    let labels: Map<_, _> =
-        flags.selector.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+fn from_flags(flags: &Flags, joins_matches: bool) -> Value {
+    let named = flags.server.iter().map(|name| (NAME_LABEL.to_owned(), json!(name)));
+    let labels: Map<_, _> = flags
+        .selector
+        .iter()
+        .map(|(key, value)| (key.clone(), json!(value)))
+        .chain(named)
+        .collect();
     let in_fleet = |fleet| {
         labels.clone().into_iter().chain([(FLEET_LABEL.to_owned(), json!(fleet))]).collect()
     };
@@ -194,8 +212,7 @@ fn from_flags(flags: &Flags) -> Value {
         room["lists"] = json!({list: {"minAvailable": ids.len()}});
         request["lists"] = json!({list: {"addValues": ids}});
     }
-    let takes_seats = flags.seats.is_some() || flags.list.is_some();
-    let states: &[&str] = if takes_seats { &["Allocated", "Ready"] } else { &["Ready"] };
+    let states: &[&str] = if joins_matches { &["Allocated", "Ready"] } else { &["Ready"] };
     let mut selectors = Vec::new();
     for labels in &choices {
         for state in states {

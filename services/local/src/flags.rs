@@ -31,7 +31,7 @@ pub struct Flags {
     #[arg(long = "match", value_name = "DURATION", value_parser = duration::parse, requires = "simulate")]
     pub(crate) match_length: Option<Duration>,
 
-    /// The nodes that simulated servers are spread over [default: 10]; with --servers-per-node, those to begin with [default: 1]
+    /// The made-up nodes that servers are spread over [default: 10 with --simulate]; with --servers-per-node, those to begin with [default: 1]
     #[arg(long)]
     pub(crate) nodes: Option<NonZeroU32>,
 

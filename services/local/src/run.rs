@@ -59,8 +59,6 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
         meeting: None,
         autoscaler: Some(reports),
     };
-    let allocator = Allocator::start(parts, settings).await;
-    allocator.rules_known().await;
     let autoscaler = Autoscaler::start(store.clone(), demand, None);
 
     tokio::spawn(store.starts.clone().follow(store.clone(), |_| ()));
@@ -69,6 +67,9 @@ pub async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let max_servers = flags.max_servers.unwrap_or(if flags.simulate { 1_000_000 } else { 500 });
     let mut reconciler = Reconciler::new(store.clone(), host.clone(), max_servers);
     reconciler.apply(manifests);
+    // It starts only now, so that its first request finds the files' rules in force.
+    let allocator = Allocator::start(parts, settings).await;
+    allocator.rules_known().await;
     reconciler.reconcile();
 
     let front = Front::with_journal(allocator.clone());

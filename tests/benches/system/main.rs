@@ -11,6 +11,7 @@ mod local;
 mod memory;
 mod page;
 mod regions;
+mod search;
 mod soak;
 mod surge;
 
@@ -37,6 +38,9 @@ async fn main() {
     }
     if wanted("regions") {
         println!("{}", json!({"regions": regions::run().await}));
+    }
+    if wanted("search") {
+        println!("{}", json!({"search": search::run().await}));
     }
     if wanted("memory") {
         println!("{}", json!({"memory": memory::run().await}));

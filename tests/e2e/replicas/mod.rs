@@ -11,6 +11,7 @@ mod overflow;
 mod redis;
 mod regions;
 mod release;
+mod search;
 mod stock;
 mod waiting;
 

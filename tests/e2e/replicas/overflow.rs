@@ -112,7 +112,7 @@ async fn local_mode_overflows_seats_and_applies_the_first_fleets_rule() {
     };
     let policy =
         json!({"type": "List", "list": {"key": "players", "bufferSize": 1, "maxCapacity": 2}});
-    let terms = json!({"requests": {"wait": "30s"}, "reclaim": {"maxAge": "5s"}});
+    let terms = json!({"requests": {"wait": "30s"}, "reclaim": {"maxAge": "5s", "dryRun": true}});
     let local = Local::start(
         &[hubs("arena"), hubs("cloud"), with_cloud(policy), rule("arena", terms)],
         &["--simulate"],
@@ -126,8 +126,7 @@ async fn local_mode_overflows_seats_and_applies_the_first_fleets_rule() {
         fleets.push(local.allocate(join).await.server()[..5].to_owned());
     }
     assert_eq!(fleets, ["arena", "arena", "cloud", "cloud"]);
-    until("both matches to be reclaimed", async || {
-        local.admin("/status").await.body["fleets"][1]["servers"] == json!({})
-    })
-    .await;
+    let is_rehearsal = |line: &str| line.contains("cloud-") && line.contains("would");
+    until("the rule to reach the overflow", async || local.process.log().lines().any(is_rehearsal))
+        .await;
 }

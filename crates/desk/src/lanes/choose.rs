@@ -214,7 +214,7 @@ impl Lanes {
     }
 }
 
-/// Whether the request is about a player who is on this server, so that no other will do.
+/// Whether the request is about this server or a player who is on it, so that no other will do.
 fn is_bound_to(server: &Server, ticket: &Ticket, selector: &Selector) -> bool {
     let has_any = |(key, action): (_, &muster_selection::ListAction)| {
         server
@@ -223,7 +223,7 @@ fn is_bound_to(server: &Server, ticket: &Ticket, selector: &Selector) -> bool {
             .get(key)
             .is_some_and(|list| action.add.iter().any(|v| list.values.contains(v)))
     };
-    selector.wanted_values().next().is_some() || ticket.request().actions.lists.iter().any(has_any)
+    selector.is_pinned() || ticket.request().actions.lists.iter().any(has_any)
 }
 
 fn preview(ticket: Ticket, server: &Server, now: Now) -> Next {

@@ -123,6 +123,11 @@ impl Lanes {
         &self.index
     }
 
+    /// For a search, which changes no server.
+    pub fn index_mut(&mut self) -> &mut Index {
+        &mut self.index
+    }
+
     pub fn is_idle(&self) -> bool {
         self.lanes.is_empty()
     }

@@ -11,7 +11,7 @@ use std::{
 };
 
 use foldhash::{HashMap, fast::RandomState};
-use muster_model::{FLEET_LABEL, Server, State, Text};
+use muster_model::{FLEET_LABEL, NAME_LABEL, Server, State, Text};
 use muster_selection::{Selector, Wanted};
 
 use crate::{
@@ -162,7 +162,8 @@ impl Line {
         let lists = server.status.lists.iter().filter(|_| self.on_values > 0);
         let values =
             lists.flat_map(|(key, list)| list.values.iter().map(move |v| Need::Value(key, v)));
-        let needs = labels.chain(values).chain([Need::Nothing]);
+        let needs =
+            labels.chain(values).chain([Need::Label(NAME_LABEL, &server.meta.name), Need::Nothing]);
         let hooks = needs.map_while(move |need| {
             Some(self.hasher.hash_one((&server.meta.namespace, state?, need)))
         });

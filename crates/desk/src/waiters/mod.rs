@@ -62,6 +62,10 @@ impl Waiters {
         self.waiting.is_empty() && self.searching.is_empty()
     }
 
+    pub fn has_searchers(&self) -> bool {
+        !self.searching.is_empty()
+    }
+
     /// Those that wait.
     pub fn tickets(&self) -> impl ExactSizeIterator<Item = &Ticket> {
         self.waiting.tickets()

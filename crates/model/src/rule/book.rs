@@ -6,7 +6,10 @@ use super::{
     Acknowledge, Builds, DRAINING_TAINTS, DrainingNodes, HoldBack, Occupancy, Requests, Rule,
     RuleSpec,
 };
-use crate::{Fleet, Name, NodeState, Nodes, Server, ServerSet, Text, scaler::Ceiling};
+use crate::{
+    BUILD_LABEL, Fleet, LabelSelector, Map, Name, NodeState, Nodes, Server, ServerSet, Text,
+    scaler::Ceiling,
+};
 
 /// Each half is replaced by itself, so that a change to a node costs nothing for each rule.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +26,8 @@ pub struct FleetTerms {
     pub builds: Builds,
     /// The GameServerSets that have the Fleet's template. With none known, no build counts as old.
     pub current_builds: Vec<Text>,
+    /// Each label that the template of any of its builds has, with its value in the current one.
+    pub build_labels: Map<Option<Text>>,
     pub weight: Option<u32>,
     pub occupancy: Option<Occupancy>,
     pub shared_writes: Option<bool>,
@@ -176,6 +181,15 @@ impl FleetTerms {
     ) -> Self {
         let ruled = fleets.iter().filter(|_| spec.needs_builds());
         let current = ruled.flat_map(|fleet| sets.iter().filter(|set| set.is_current(fleet)));
+        let first = fleets.first().filter(|_| spec.needs_builds());
+        let build_labels = first.iter().flat_map(|fleet| {
+            let is_own = |set: &&Arc<ServerSet>| {
+                set.meta.namespace == fleet.meta.namespace
+                    && set.meta.labels.get(crate::FLEET_LABEL) == Some(&fleet.meta.name)
+            };
+            let keys = sets.iter().filter(is_own).flat_map(|set| set.labels.keys());
+            keys.map(|key| (key.clone(), fleet.template.labels.get(key).cloned()))
+        });
         let has_acknowledged =
             spec.acknowledge.as_ref().is_some_and(|asked| status.acknowledged_with == asked.name());
         Self {
@@ -186,6 +200,7 @@ impl FleetTerms {
             draining_taints: spec.draining_taints.clone(),
             builds: spec.builds,
             current_builds: current.map(|set| set.meta.name.clone()).collect(),
+            build_labels: build_labels.collect(),
             weight: spec.weight,
             occupancy: spec.reclaim.as_ref().and_then(|reclaim| reclaim.occupancy.clone()),
             shared_writes: spec.shared_writes,
@@ -222,6 +237,20 @@ impl FleetTerms {
 
     pub fn avoids(&self, node: &Text, nodes: &Nodes) -> bool {
         self.rank_of(node, nodes) != NodeState::Fine
+    }
+
+    /// Whether no server of the current build could fit, going by the labels that builds give.
+    pub fn rules_out_current(&self, labels: &LabelSelector) -> bool {
+        let fails = |key: &str, value| {
+            labels.match_labels.get(key).is_some_and(|wanted| Some(wanted) != value)
+                || labels
+                    .match_expressions
+                    .iter()
+                    .any(|term| term.key == key && !term.admits(value))
+        };
+        let is_other_build = |build| fails(BUILD_LABEL, Some(build));
+        self.build_labels.iter().any(|(key, value)| fails(key, value.as_ref()))
+            || (!self.current_builds.is_empty() && self.current_builds.iter().all(is_other_build))
     }
 
     pub fn is_old(&self, build: Option<&Text>) -> bool {

@@ -7,6 +7,7 @@
 
 mod building;
 mod order;
+mod page;
 mod query;
 mod ruling;
 mod search;
@@ -15,8 +16,9 @@ mod values;
 use std::{mem, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
-use muster_model::{FLEET_LABEL, Map, Server, State, Text, Uid};
+use muster_model::{FLEET_LABEL, Map, Name, Server, State, Text, Uid};
 pub use order::Candidate;
+pub use page::{Bookmark, Page};
 pub use query::{Later, Route};
 pub use search::Search;
 use slab::Slab;
@@ -33,6 +35,8 @@ use crate::{
 #[derive(Default)]
 pub struct Index {
     slots: HashMap<Uid, Slot>,
+    /// By namespace and name.
+    names: HashMap<Name, Slot>,
     entries: Slab<Entry>,
     node_ids: HashMap<Text, NodeId>,
     nodes: Slab<Node>,
@@ -77,6 +81,7 @@ struct Node {
 /// Whether two states of one server are in the same groups and on the same node.
 fn stays_put(old: &Server, new: &Server) -> bool {
     old.meta.labels == new.meta.labels
+        && old.meta.name == new.meta.name
         && old.meta.namespace == new.meta.namespace
         && old.status.node_name == new.status.node_name
 }
@@ -90,6 +95,10 @@ fn ranks_alike(old: &Server, new: &Server) -> bool {
 impl Index {
     pub fn get(&self, uid: &Uid) -> Option<&Arc<Server>> {
         Some(&self.entries[*self.slots.get(uid)?].server)
+    }
+
+    pub fn named(&self, name: &Name) -> Option<&Arc<Server>> {
+        Some(&self.entries[*self.names.get(name)?].server)
     }
 
     /// The states of a fleet's servers, or of a whole namespace's. `None` when it has no servers.
@@ -138,6 +147,10 @@ impl Index {
     pub fn remove(&mut self, uid: &Uid) {
         let Some(slot) = self.slots.remove(uid) else { return };
         let old = self.entries[slot].server.clone();
+        // A new server of the same name may have come first.
+        if self.names.get(&old.meta.full_name()) == Some(&slot) {
+            self.names.remove(&old.meta.full_name());
+        }
         self.refile(slot, Some(&old), None);
         let Entry { node, groups, .. } = self.entries.remove(slot);
         for view in self.groups.leave(&old, slot, &groups) {
@@ -157,6 +170,7 @@ impl Index {
         let cohort = self.cohorts.find_or_add(&server);
         let slot = self.entries.insert(Entry { server: server.clone(), cohort, node, groups });
         self.slots.insert(server.meta.uid.clone(), slot);
+        self.names.insert(server.meta.full_name(), slot);
         self.refile(slot, None, Some(&server));
     }
 

@@ -40,11 +40,9 @@ impl Index {
     pub fn is_closed_to(&self, uid: &Uid, request: &Request) -> bool {
         let Some(slot) = self.slots.get(uid) else { return false };
         let Entry { server, cohort, .. } = &self.entries[*slot];
-        let is_rejoin =
-            |selector: &Selector| request.is_rejoin(selector) && selector.matches(server);
-        self.is_held_back_from(uid, request)
-            || self.cohorts.tier_for_rejoin(*cohort).is_closed
-            || (self.cohorts.is_closed(*cohort) && !request.selectors.iter().any(is_rejoin))
+        let is_closed = |selector| self.cohorts.tier(*cohort, request, selector, 0).is_closed;
+        let mut fitting = request.selectors.iter().filter(|one| one.matches(server)).peekable();
+        fitting.peek().is_some() && fitting.all(is_closed)
     }
 
     pub fn is_held_back_from(&self, uid: &Uid, request: &Request) -> bool {
@@ -54,12 +52,7 @@ impl Index {
     }
 
     pub(super) fn tier(&self, cohort: CohortId, search: &Search, selector: &Selector) -> Tier {
-        if self.cohorts.is_empty() {
-            return Tier::default();
-        } else if search.request.is_rejoin(selector) {
-            return self.cohorts.tier_for_rejoin(cohort);
-        }
-        self.cohorts.tier(cohort, selector.state, search.request.priority, search.draw)
+        self.cohorts.tier(cohort, search.request, selector, search.draw)
     }
 
     /// Each part is best first already.

@@ -1,9 +1,9 @@
-//! How a selector finds its matches: among the servers that have a value, by a scan, or in a view.
+//! How a selector finds its matches: by name, among the servers that have a value, by a scan, or in a view.
 
-use std::hash::BuildHasher;
+use std::{collections::BTreeSet, hash::BuildHasher};
 
 use foldhash::fast::FixedState;
-use muster_model::{Server, Text};
+use muster_model::{LabelExpression, NAME_LABEL, Name, Operator, Server, Text};
 
 use super::{Candidate, Entry, Index, Search, building::IDLE_PICKS, values::MOST_HOLDERS};
 use crate::{
@@ -31,7 +31,10 @@ enum Way {
 /// Where a selector's matches are to be found. It holds only until the index next changes.
 pub struct Route {
     plan: Way,
-    with_room: Option<Selector>,
+    /// The selector as it is searched for, if that differs: with the room that is needed, and less `unwanted`.
+    narrowed: Option<Selector>,
+    /// The servers that it leaves out by name. Each caller has others, and all share one view.
+    unwanted: Vec<Text>,
 }
 
 impl Index {
@@ -60,20 +63,29 @@ impl Index {
             self.drop_idle_heavy_views();
         }
         let Request { namespace, ranking, .. } = search.request;
-        let with_room = search.room.clone().map(|room| Selector { room, ..selector.clone() });
-        let plan = self.plan(namespace, with_room.as_ref().unwrap_or(selector), ranking, budget)?;
-        Ok(Route { plan, with_room })
+        let mut narrowed = search.room.clone().map(|room| Selector { room, ..selector.clone() });
+        let is_refusal =
+            |term: &LabelExpression| term.operator == Operator::NotIn && term.key == NAME_LABEL;
+        let mut unwanted = Vec::new();
+        if selector.labels.match_expressions.iter().any(is_refusal) {
+            let terms =
+                &mut narrowed.get_or_insert_with(|| selector.clone()).labels.match_expressions;
+            unwanted
+                .extend(terms.extract_if(.., |term| is_refusal(term)).flat_map(|term| term.values));
+        }
+        let plan = self.plan(namespace, narrowed.as_ref().unwrap_or(selector), ranking, budget)?;
+        Ok(Route { plan, narrowed, unwanted })
     }
 
     /// The other half.
     pub fn follow<'a>(
         &'a self,
-        Route { plan, with_room }: Route,
+        Route { plan, narrowed, unwanted }: Route,
         search: &Search<'a>,
         selector: &Selector,
         seed: u64,
     ) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
-        let (ranking, searched) = (&search.request.ranking, with_room.as_ref().unwrap_or(selector));
+        let (ranking, searched) = (&search.request.ranking, narrowed.as_ref().unwrap_or(selector));
         let tiered = |(cohort, slots)| (self.tier(cohort, search, selector), slots);
         let mut parts: Vec<_> = match plan {
             Way::Scan(slots) => self.sorted(slots, searched, ranking, seed).map(tiered).collect(),
@@ -83,6 +95,7 @@ impl Index {
             parts.extend(self.sorted(search.holders.clone(), selector, ranking, seed).map(tiered));
         }
         self.in_order(parts, ranking, seed)
+            .filter(move |one| !unwanted.contains(&one.server.meta.name))
     }
 
     fn plan(
@@ -92,6 +105,12 @@ impl Index {
         ranking: &Ranking,
         budget: &mut Budget,
     ) -> Result<Way, Later> {
+        if selector.names().next().is_some() {
+            let named = selector.names().map(|name| Name::new(namespace.clone(), name.clone()));
+            let slots =
+                BTreeSet::from_iter(named.filter_map(|name| self.names.get(&name).copied()));
+            return Ok(Way::Scan(Vec::from_iter(slots)));
+        }
         let mut wanted = selector.wanted_values();
         let holders = |(list, value)| self.values.holders(list, value, MOST_HOLDERS);
         if let Some(mut slots) = wanted.find_map(holders) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use governor::{DefaultDirectRateLimiter, Quota};
-use muster_model::{FLEET_LABEL, Meta, Name, Text, clients::ClientSpec, rule::Rulebook};
+use muster_model::{FLEET_LABEL, Meta, Name, Server, Text, clients::ClientSpec, rule::Rulebook};
 use muster_selection::Request;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,13 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    pub fn has_server(&self, server: &Server, book: &Rulebook) -> bool {
+        let names = server.fleet_name().into_iter().flat_map(|own| {
+            Vec::from_iter(book.upward_from(&own).map(|(name, _)| name).chain([own.clone()]))
+        });
+        self.fleets.as_ref().is_none_or(|all| { names }.any(|fleet| all.contains(&fleet.name)))
+    }
+
     pub fn has(&self, fleet: &Meta) -> bool {
         self.namespaces.as_ref().is_none_or(|all| all.contains(&fleet.namespace))
             && self.fleets.as_ref().is_none_or(|all| all.contains(&fleet.name))
@@ -37,6 +44,7 @@ struct Rates {
     allocations: DefaultDirectRateLimiter,
     releases: DefaultDirectRateLimiter,
     questions: DefaultDirectRateLimiter,
+    searches: DefaultDirectRateLimiter,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +53,7 @@ pub(crate) enum Operation {
     Release,
     /// A lookup, or another cluster's question about room.
     Ask,
+    Search,
 }
 
 impl Client {
@@ -58,6 +67,7 @@ impl Client {
                     allocations: limiter(),
                     releases: limiter(),
                     questions: limiter(),
+                    searches: limiter(),
                 })
             }),
         };
@@ -79,6 +89,7 @@ impl Client {
             Operation::Allocate => &rates.allocations,
             Operation::Release => &rates.releases,
             Operation::Ask => &rates.questions,
+            Operation::Search => &rates.searches,
         };
         let over = |_| self.over(&format!("rate of {rate} a second on this replica"));
         limiter.check().map_err(over)

@@ -59,7 +59,7 @@ pub(super) fn check(request: &Request, granted: &Server) -> Result<(), Misfit> {
     let fits = |mut labels: LabelSelector| {
         labels.match_labels.retain(|key, _| is_kept(key));
         labels.match_expressions.retain(|term| is_kept(&term.key));
-        labels.matches(&granted.meta.labels)
+        labels.matches_by(|key| granted.label(key))
     };
     if !request.selectors.iter().any(|selector| fits(selector.labels.clone())) {
         return Err(Misfit::Labels);

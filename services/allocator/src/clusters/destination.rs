@@ -5,12 +5,14 @@ use std::sync::Arc;
 use muster_desk::Release;
 use muster_model::ClusterPolicy;
 use muster_selection::Request;
+use muster_wire::muster::v1::SearchResponse;
 
 use super::remote::Remote;
 use crate::{
     call::{Call, Granted, LookedUp},
     outcome::Failure,
     replicas::Replicas,
+    search::Paging,
 };
 
 #[derive(Clone)]
@@ -70,6 +72,13 @@ impl Destination {
         match &self.remote {
             Some(remote) => remote.room(&call, &self.replicas.engine.settings).await,
             None => self.replicas.engine.room(&self.here(call)?).await.map(Some),
+        }
+    }
+
+    pub async fn search(&self, call: Call, paging: &Paging) -> Result<SearchResponse, Failure> {
+        match &self.remote {
+            Some(remote) => remote.search(&call, paging, &self.replicas.engine.settings).await,
+            None => self.replicas.engine.search(&self.here(call)?, paging).await,
         }
     }
 

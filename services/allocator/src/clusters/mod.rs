@@ -2,7 +2,7 @@
 //! what it says.
 //!
 //! This file follows the policies. `runner` runs a request's trip, and `leftovers` its cleanups.
-//! `keys` takes a release or a lookup to every cluster. `rooms` knows which clusters are full. Each
+//! `keys` takes a release or a lookup to every cluster, and `search` a search. `rooms` knows which clusters are full. Each
 //! calls a cluster through `destination`, which for another one is `remote` over its `link`s.
 
 mod agones;
@@ -17,6 +17,7 @@ mod refusal;
 mod remote;
 mod rooms;
 mod runner;
+mod search;
 mod statuses;
 
 use std::sync::Arc;

@@ -17,8 +17,9 @@ use muster_wire::{
     allocation::{AllocationRequest, allocation_service_client::AllocationServiceClient},
     headers::{self, Preferences},
     muster::v1::{
-        lookup_service_client::LookupServiceClient, release_service_client::ReleaseServiceClient,
-        room_service_client::RoomServiceClient,
+        SearchResponse, lookup_service_client::LookupServiceClient,
+        release_service_client::ReleaseServiceClient, room_service_client::RoomServiceClient,
+        search_service_client::SearchServiceClient,
     },
 };
 use parking_lot::Mutex;
@@ -37,6 +38,7 @@ use crate::{
     call::{Call, Granted, LookedUp},
     flags::Settings,
     outcome::Failure,
+    search::Paging,
 };
 
 /// Each request that it would misread strands a server, so none is sent for this long.
@@ -187,6 +189,28 @@ impl Remote {
     pub async fn room(&self, call: &Call, settings: &Settings) -> Result<Option<u32>, Failure> {
         let send = |channel, request| async { RoomServiceClient::new(channel).room(request).await };
         Ok(self.call_any(call, settings, send).await?.1.ok().map(|room| room.ready))
+    }
+
+    pub async fn search(
+        &self,
+        call: &Call,
+        paging: &Paging,
+        settings: &Settings,
+    ) -> Result<SearchResponse, Failure> {
+        let send = |channel, mut request: Request<_>| async {
+            request.metadata_mut().insert(headers::LIMIT, paging.limit.into());
+            let token = paging
+                .token
+                .parse()
+                .map_err(|_| Status::invalid_argument("the token is not text"))?;
+            request.metadata_mut().insert(headers::PAGE_TOKEN, token);
+            SearchServiceClient::new(channel).search(request).await
+        };
+        let (link, answer) = self.call_any(call, settings, send).await?;
+        let why = "it has no search: it runs Agones' allocator, or an earlier muster";
+        let mut page = answer.map_err(|_| Failure::Misconfigured(why.into()))?;
+        page.servers.iter_mut().for_each(|server| server.source.clone_from(&link.endpoint));
+        Ok(page)
     }
 
     /// For a call that is safe to repeat. The inner error is NotFound or Unimplemented.

@@ -5,6 +5,7 @@ use std::{future, sync::Arc, time::Instant};
 use foldhash::HashMap;
 use muster_desk::{Answer, Config, Desk, Effect, Event, Grant, Order, Refusal, Release, TicketId};
 use muster_model::Now;
+use muster_selection::{Budget, Index};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     sync::{Notify, oneshot},
@@ -57,6 +58,10 @@ impl Driver {
 
     pub fn peek<R>(&self, look: impl FnOnce(&Desk) -> R) -> R {
         look(&self.shared.lock().desk)
+    }
+
+    pub fn browse<R>(&self, look: impl FnOnce(&mut Index, &mut Budget) -> R) -> R {
+        self.shared.lock().desk.browse(look)
     }
 
     pub fn tell(self: &Arc<Self>, event: Event) {

@@ -36,6 +36,8 @@ pub(super) struct MissFacts<'a> {
     pub other_fleets: Vec<Name>,
     /// The scaler that holds the Fleet at its maximum, and that size.
     pub ceiling: Option<(Text, i32)>,
+    /// Why a server that the request names was not granted.
+    pub chosen: Option<(Cause, String)>,
     pub trouble: Option<Trouble>,
     /// Why a start is slow, if one is.
     pub slow_start: Option<String>,
@@ -44,7 +46,24 @@ pub(super) struct MissFacts<'a> {
 impl MissFacts<'_> {
     pub fn explain(&self) -> Explanation {
         let (namespace, census) = (&self.request.namespace, &self.census);
-        let (cause, finding) = self.finding();
+        let (cause, finding) = match self.chosen.clone() {
+            Some((cause, why))
+                if self.request.selectors.iter().all(|one| one.names().next().is_some()) =>
+            {
+                (cause, Some(why))
+            }
+            chosen => {
+                let (cause, finding) = self.finding();
+                (
+                    cause,
+                    chosen
+                        .map(|(_, why)| why)
+                        .into_iter()
+                        .chain(finding)
+                        .reduce(|a, b| format!("{a}; {b}")),
+                )
+            }
+        };
         let failures =
             [State::Error, State::Unhealthy].into_iter().filter(|s| census.count(*s) > 0);
         let troubles = match &self.trouble {

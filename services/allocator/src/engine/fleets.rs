@@ -31,6 +31,10 @@ impl Engine {
     pub fn supplied_for(&self, request: &Request) -> Option<Arc<Requests>> {
         let book = self.rules.book().filter(|book| !book.fleets.is_empty())?;
         request.supplied_by(&book, |selector: &Selector| {
+            if let Some(name) = selector.names().next() {
+                let name = Name::new(request.namespace.clone(), name.clone());
+                return Vec::from_iter(self.peek(|desk| desk.index().named(&name)?.fleet_name()));
+            }
             let is_fit = |f: &Fleet| f.meta.namespace == request.namespace && selector.is_for(f);
             self.fleets.filter(is_fit).iter().map(|fleet| fleet.meta.full_name()).collect()
         })

@@ -42,7 +42,8 @@ impl Engine {
         if let Some(kept) = self.explanations.get(key) {
             return kept;
         }
-        let mut is_worth_keeping = true;
+        // One server can change while its Fleet's counts do not.
+        let mut is_worth_keeping = request.selectors.iter().all(|one| one.names().next().is_none());
         let explanations = Arc::from_iter(subjects.into_iter().map(|(name, census)| {
             let may_look = self.explanations.may_look_at(&census);
             is_worth_keeping &= may_look;
@@ -142,6 +143,7 @@ impl Engine {
                 && self.supply_of(fleet).is_none_or(|more| more > held)
         };
         MissFacts {
+            chosen: self.why_not_chosen(request, scope),
             held_back: rule,
             can_grow: (may_look || name.is_some()).then(|| fleets.iter().any(can_grow)),
             start_up: names.iter().filter_map(|fleet| self.starts.lock().start_up(fleet)).min(),

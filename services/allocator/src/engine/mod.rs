@@ -1,5 +1,6 @@
 //! Allocation in this cluster: the desk, with the watch that feeds it and the limits before it.
 
+mod chosen;
 mod driver;
 mod explain;
 mod explanations;

@@ -1,13 +1,25 @@
 //! Questions that take no server.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
 
 use muster_desk::{Answer, Event, Grant, KeyStatus, Order, Refusal};
-use muster_model::{EndReason, State, Text};
-use muster_selection::{Handling, Request};
+use muster_model::{EndReason, Server, State, Text};
+use muster_selection::{Handling, Later, Page, Request};
+use muster_wire::muster::v1::SearchResponse;
+use tokio::time::sleep;
 
 use super::Engine;
-use crate::{call::Call, outcome::Failure};
+use crate::{
+    call::Call,
+    outcome::Failure,
+    search::{PAGE_BYTES, Paging, Search},
+};
+
+/// A search that needs a new view of many servers waits for it.
+const LONGEST_SEARCH: Duration = Duration::from_secs(5);
+const SEARCH_AGAIN: Duration = Duration::from_millis(1);
 
 impl Engine {
     /// For a dry run: the server that Agones' handling would grant, if it cannot take the actions.
@@ -39,6 +51,48 @@ impl Engine {
             Err(Refusal::NoServer) => Err(self.miss(&question)),
             Err(refusal) => Err(refusal.into()),
         }
+    }
+
+    /// From this replica's own cache.
+    pub async fn search(&self, call: &Call, paging: &Paging) -> Result<SearchResponse, Failure> {
+        self.check_listed()?;
+        self.watch
+            .check()
+            .map_err(|why| Failure::Unavailable(format!("cannot tell which servers fit: {why}")))?;
+        let search = Search { request: &call.request, is_multi_cluster: false };
+        let mut place = paging.place(&search, Timestamp::now())?;
+        let request =
+            Arc::unwrap_or_clone(call.request.with_stand_ins(&self.book())).in_a_fixed_order();
+        let Page { servers, next } = loop {
+            let mut left = PAGE_BYTES;
+            let has_room = |server: &Server| {
+                left = left.saturating_sub(muster_wire::reply_size(server));
+                left > 0
+            };
+            let from = (&place.bookmark, paging.limit);
+            match self
+                .driver
+                .browse(|index, budget| index.page(&request, place.draw, from, has_room, budget))
+            {
+                Ok(page) => break page,
+                Err(Later) if call.arrived.elapsed() < LONGEST_SEARCH => self.tell(Event::Tick),
+                Err(Later) => {
+                    return Err(Failure::Unavailable(
+                        "overloaded: too many requests need a search of every server".into(),
+                    ));
+                }
+            }
+            sleep(SEARCH_AGAIN).await;
+        };
+        let token = next.map(|next| {
+            place.bookmark = next;
+            search.token(&place)
+        });
+        Ok(SearchResponse {
+            servers: servers.iter().map(|server| muster_wire::found(server)).collect(),
+            next_page_token: token.transpose()?.unwrap_or_default(),
+            unanswered_clusters: Vec::new(),
+        })
     }
 
     /// Only the byte budget bounds lookups, so that no number of them turns a grant away.

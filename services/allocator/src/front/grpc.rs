@@ -15,9 +15,10 @@ use hyper::body::Frame;
 use muster_wire::{
     allocation::{AllocationResponse, DESCRIPTORS},
     frame,
-    headers::{KEY_RELEASED, REFUSED_HERE},
+    headers::{KEY_RELEASED, LIMIT, PAGE_TOKEN, REFUSED_HERE},
     muster::v1::RoomResponse,
 };
+use prost::Message;
 use tonic::{Code, Status, body::Body, metadata::MetadataValue};
 use tonic_health::pb::health_server::HealthServer;
 use tonic_types::{ErrorDetail, ErrorInfo, StatusExt};
@@ -28,6 +29,7 @@ use crate::{
     clients::Operation,
     metrics,
     outcome::{Explanation, Failure},
+    search::Paging,
 };
 
 /// A message to health or reflection holds only a name, and is charged to no budget.
@@ -44,6 +46,7 @@ pub(super) fn routes(front: Arc<Front>) -> Router {
         .route("/muster.v1.ReleaseService/Release", post(release).layer(body::deadline()))
         .route("/muster.v1.LookupService/Lookup", post(look_up).layer(body::deadline()))
         .route("/muster.v1.RoomService/Room", post(room).layer(body::deadline()))
+        .route("/muster.v1.SearchService/Search", post(search).layer(body::deadline()))
         .route_service(
             "/grpc.health.v1.Health/{method}",
             HealthServer::new(Health(front.allocator.clone()))
@@ -124,6 +127,20 @@ async fn look_up(State(front): State<Arc<Front>>, request: Request) -> Response 
     let call = read(&mut visit, body, Operation::Ask, &mut 0).await;
     let framed = match front.look_up(&mut visit, call).await {
         Ok(found) => Ok(visit.outbox.admit(found.size(), || frame::wrap(&found.message())).await),
+        Err(failure) => Err(failure),
+    };
+    visit.mark(respond(framed))
+}
+
+async fn search(State(front): State<Arc<Front>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let text =
+        |name| String::from_utf8_lossy(head.headers.get(name).map_or(&[], HeaderValue::as_bytes));
+    let paging = Paging::new(&text(LIMIT), &text(PAGE_TOKEN));
+    let mut visit = front.receive(head);
+    let call = read(&mut visit, body, Operation::Search, &mut 0).await;
+    let framed = match front.search(&mut visit, call, paging).await {
+        Ok(page) => Ok(visit.outbox.admit(page.encoded_len(), || frame::wrap(&page)).await),
         Err(failure) => Err(failure),
     };
     visit.mark(respond(framed))

@@ -25,10 +25,12 @@ use budget::Budget;
 use http::header::CONTENT_TYPE;
 use journal::Journal;
 use muster_desk::Release;
-use muster_model::{KeyPhase, Name};
+use muster_model::{KeyPhase, Name, Problem};
 use muster_report::Answered;
 use muster_selection::Request;
+use muster_wire::muster::v1::SearchResponse;
 pub(crate) use objects::FrontProxy;
+use prost::Message;
 use record::Record;
 use tokio::time::timeout;
 use tonic::Code;
@@ -39,6 +41,7 @@ use crate::{
     clients::{Clients, Draw, Held, Over},
     metrics,
     outcome::Failure,
+    search::Paging,
     service::Allocator,
     spans::Span,
 };
@@ -172,6 +175,28 @@ impl Front {
             Ok(found) => found.status.phase().map_or("", KeyPhase::name),
             Err(failure) => failure.outcome().name(),
         });
+        found
+    }
+
+    /// The page is held until its reply is encoded, so it is charged as a body would be.
+    async fn search(
+        &self,
+        visit: &mut Visit<'_>,
+        call: Result<Call, Failure>,
+        paging: Result<Paging, Problem>,
+    ) -> Result<SearchResponse, Failure> {
+        let found = async {
+            let (call, paging) = (call?, paging?);
+            let page = in_time(&call, self.allocator.search(&call, &paging)).await?;
+            visit.charge.cover(page.encoded_len(), page.servers.len())?;
+            Ok(page)
+        };
+        let found = found.await;
+        metrics::search(
+            found
+                .as_ref()
+                .map_or_else(|failure: &Failure| failure.outcome().name(), |_| "answered"),
+        );
         found
     }
 

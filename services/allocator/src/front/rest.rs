@@ -1,4 +1,4 @@
-//! `POST /gameserverallocation`, with its `/release` and `/lookup`.
+//! `POST /gameserverallocation`, with its `/release`, `/lookup` and `/search`.
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
@@ -15,11 +15,13 @@ use http::{
     HeaderValue, StatusCode,
     header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER},
 };
+use muster_model::Problem;
 use muster_serve::listener::Outbox;
 use muster_wire::{
     allocation::AllocationResponse,
     json::{Full, http_status},
 };
+use prost::Message;
 use serde::Serialize;
 use tonic::Code;
 
@@ -28,6 +30,7 @@ use crate::{
     call::Call,
     clients::Operation,
     outcome::{Explanation, Failure},
+    search::Paging,
 };
 
 const USAGE: &str = "allocate with POST /gameserverallocation";
@@ -41,6 +44,10 @@ pub(super) fn routes(front: Arc<Front>) -> Router {
         .route("/gameserverallocation", allocate)
         .route("/gameserverallocation/release", release)
         .route("/gameserverallocation/lookup", look_up)
+        .route(
+            "/gameserverallocation/search",
+            post(search).layer(body::deadline()).fallback(wrong_method),
+        )
         .with_state(front)
 }
 
@@ -95,6 +102,39 @@ async fn look_up(State(front): State<Arc<Front>>, request: Request) -> Response 
         Err(failure) => refusal(&visit.outbox, &failure, front.no_server_code).await,
     };
     visit.mark(response)
+}
+
+async fn search(State(front): State<Arc<Front>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let paging = paging(head.uri.query().unwrap_or_default());
+    let mut visit = front.receive(head);
+    let call = read(&mut visit, body, Operation::Search).await;
+    let response = match front.search(&mut visit, call, paging).await {
+        Ok(page) => {
+            let encode = || serde_json::to_vec(&page).unwrap_or_default();
+            json_response(visit.outbox.admit(page.encoded_len(), encode).await)
+        }
+        Err(failure) => refusal(&visit.outbox, &failure, front.no_server_code).await,
+    };
+    visit.mark(response)
+}
+
+fn paging(query: &str) -> Result<Paging, Problem> {
+    let (mut limit, mut token) = (None, None);
+    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        let slot = match &*name {
+            "limit" => &mut limit,
+            "pageToken" | "page_token" => &mut token,
+            _ => {
+                return Err(Problem::new(
+                    "",
+                    format!("the query takes limit and pageToken, not {}", Problem::quote(&name)),
+                ));
+            }
+        };
+        Problem::unless(slot.replace(value).is_none(), &*name, "is given twice")?;
+    }
+    Paging::new(&limit.unwrap_or_default(), &token.unwrap_or_default())
 }
 
 async fn refusal(outbox: &Outbox, failure: &Failure, no_server: Code) -> Response {

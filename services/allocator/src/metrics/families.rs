@@ -111,6 +111,7 @@ pub const METRICS: &[Family] = &[
     ),
     Family::new("muster_allocator_leader", "Whether this replica decides for all"),
     Family::new("muster_allocator_lookups_total", "Lookups, by their state or their failure"),
+    Family::new("muster_allocator_searches_total", "Searches, by how they ended"),
     Family::new("muster_allocator_open_lookups", "Lookups that wait for a change"),
     Family::new(
         "muster_allocator_priority_misses_total",

@@ -156,6 +156,10 @@ pub(crate) fn lookup(answer: &'static str) {
     counter!("muster_allocator_lookups_total", "answer" => answer).increment(1);
 }
 
+pub(crate) fn search(outcome: &'static str) {
+    counter!("muster_allocator_searches_total", "outcome" => outcome).increment(1);
+}
+
 pub(crate) fn release(outcome: Outcome) {
     counter!("muster_allocator_releases_total", "outcome" => outcome.name()).increment(1);
 }

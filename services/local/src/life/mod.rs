@@ -220,6 +220,9 @@ impl Host {
             Some(address) => (address.clone(), address.clone()),
             None if needs_node => (Text::default(), "192.0.2.1".into()),
             None if self.flags.simulate => (self.simulated_node(number), "192.0.2.1".into()),
+            None if self.flags.nodes.is_some() => {
+                (self.simulated_node(number), self.flags.address().into())
+            }
             None => ("local".into(), self.flags.address().into()),
         };
         let mut status = Status {

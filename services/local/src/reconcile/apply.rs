@@ -1,5 +1,6 @@
 //! Takes in a new reading of the manifests, as `kubectl apply --prune` would.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use muster_manifest::{Manifests, Workload};
@@ -81,17 +82,26 @@ impl Reconciler {
         }
     }
 
-    /// Only the current build has a GameServerSet, which is all that rules ask about.
+    /// Each build that has servers has a GameServerSet, as the current one does.
     fn apply_sets(&self) {
         let stale = self.store.sets.all();
-        for Group { workload, revision, .. } in self.groups.values().filter(|g| g.fleet.is_some()) {
-            let meta = Meta {
-                namespace: workload.name.namespace.clone(),
-                name: revision.build.clone(),
-                labels: Map::from_iter([(FLEET_LABEL, workload.name.name.clone())]),
-                ..Meta::default()
-            };
-            self.store.sets.create(ServerSet { meta, template: revision.template });
+        for Group { workload, revision, members, .. } in
+            self.groups.values().filter(|g| g.fleet.is_some())
+        {
+            let revisions = members.iter().map(|member| &member.revision).chain([revision]);
+            for (build, revision) in BTreeMap::from_iter(revisions.map(|one| (&one.build, one))) {
+                let meta = Meta {
+                    namespace: workload.name.namespace.clone(),
+                    name: build.clone(),
+                    labels: Map::from_iter([(FLEET_LABEL, workload.name.name.clone())]),
+                    ..Meta::default()
+                };
+                self.store.sets.create(ServerSet {
+                    meta,
+                    template: revision.template,
+                    labels: revision.source.labels.clone(),
+                });
+            }
         }
         stale.iter().for_each(|set| self.store.sets.delete(&set.meta.uid));
     }
