@@ -13,20 +13,26 @@ export function element(tag, attributes = {}, ...children) {
 }
 
 const shown = new WeakMap();
-let pointed = null;
+// Whether a mouse has moved since it was last put aside. One that merely lies there holds nothing up.
+let isPointing = false;
 let isPressed = false;
 
-addEventListener("pointerover", (event) => (pointed = event.pointerType === "touch" ? null : event.target));
-document.documentElement.addEventListener("pointerleave", () => (pointed = null));
+addEventListener("pointermove", (event) => (isPointing = event.pointerType !== "touch"));
+addEventListener("close", () => (isPointing = false), true);
 addEventListener("pointerdown", () => (isPressed = true));
 for (const end of ["pointerup", "pointercancel", "blur"]) addEventListener(end, () => (isPressed = false));
 
-/** Whether the pointer is on something within `area` that `selector` picks. */
-export const isPointedAt = (area, selector = "*") => area.contains(pointed?.closest(selector) ?? null);
+/** Whether the pointer is on `area` or, with a `selector`, on something within it that this picks. */
+export const isPointedAt = (area, selector) =>
+  isPointing && Boolean(selector ? area.querySelector(`:is(${selector}):hover`) : area.matches(":hover"));
 
-function isSelected(node) {
-  const selection = getSelection();
-  return !selection.isCollapsed && selection.containsNode(node, true);
+/** Replaces only the part that differs, so that a selection of the rest stays. */
+function retype(node, text) {
+  const old = node.data;
+  let [start, end] = [0, 0];
+  while (start < old.length && old[start] === text[start]) start++;
+  while (end < Math.min(old.length, text.length) - start && old.at(-1 - end) === text.at(-1 - end)) end++;
+  node.replaceData(start, old.length - start - end, text.slice(start, text.length - end));
 }
 
 /** Leaves `parent` with exactly these children, and moves none that is in its place. */
@@ -42,16 +48,14 @@ export function arrange(parent, children) {
 
 const keyOf = (node) => node.nodeName + (node.dataset?.key ?? node.getAttribute?.("href") ?? "");
 
-/** Makes the children of `parent` like `wanted`, in place. Returns false if selected text was left as it was. */
+/** Makes the children of `parent` like `wanted`, in place. */
 function update(parent, wanted) {
   const unused = Map.groupBy(parent.childNodes, keyOf);
-  let isWhole = true;
   const children = wanted.map((fresh) => {
     const old = unused.get(keyOf(fresh))?.shift();
     if (!old || old.isEqualNode(fresh)) return old ?? fresh;
     if (old.nodeType === Node.TEXT_NODE) {
-      if (isSelected(old)) isWhole = false;
-      else old.data = fresh.data;
+      retype(old, fresh.data);
       return old;
     }
     for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -59,18 +63,18 @@ function update(parent, wanted) {
       else if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
       else old.removeAttribute(name);
     }
-    isWhole = update(old, [...fresh.childNodes]) && isWhole;
+    update(old, [...fresh.childNodes]);
     return old;
   });
   arrange(parent, children);
-  return isWhole;
 }
 
 /** Brings `parent` up to date if `data` has changed. Nothing moves while a button is held down. */
 export function redraw(parent, data, draw) {
   const signature = JSON.stringify(data);
   if (shown.get(parent) === signature || (isPressed && shown.has(parent))) return;
-  shown.set(parent, update(parent, [draw()].flat().filter(Boolean)) ? signature : null);
+  update(parent, [draw()].flat().filter(Boolean));
+  shown.set(parent, signature);
 }
 
 export const fullName = ({ namespace, name }) => `${namespace}/${name}`;
@@ -79,13 +83,14 @@ export function shortName({ namespace, name }) {
   return (namespace === "default" ? "" : `${namespace}/`) + (name || "(no Fleet)");
 }
 
-export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
+/** In UTC, as muster's own words and logs are. */
+export const clock = (time) => `${new Date(time).toISOString().slice(11, 19)} UTC`;
 
 export const number = (count) => count.toLocaleString();
 
-/** Asks the source at this position, which is a cluster or this machine. */
+/** Asks the source of this name, which is a cluster or this machine. */
 export async function get(source, path, parameters = {}) {
-  const reply = await fetch(`api/${source}/${path}?${new URLSearchParams(parameters)}`, { signal: AbortSignal.timeout(10000) });
-  if (!reply.ok) throw Object.assign(new Error(await reply.text()), { status: reply.status });
+  const reply = await fetch(`api/${path}?${new URLSearchParams({ cluster: source, ...parameters })}`, { signal: AbortSignal.timeout(10000) });
+  if (!reply.ok) throw Object.assign(new Error(await reply.text()), { status: reply.status, source });
   return reply.json();
 }

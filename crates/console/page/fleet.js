@@ -9,6 +9,8 @@ import { KINDS, kindOf, swatch } from "./states.js";
 const nodes = new Map();
 let shownFleet = null;
 let shownSource = null;
+// The tile that last had the focus, with its node and its place there.
+let focused = null;
 
 const nearWindow = new IntersectionObserver(
   (entries) => {
@@ -42,14 +44,14 @@ function drawTiles(node) {
   for (const server of new Map([...kept, ...node.servers].map((server) => [server[0], server])).values()) {
     const [name] = server;
     const href = () => linkTo({ source: shownSource, fleet: shownFleet, server: fullName({ namespace, name }) });
-    const tile = node.tiles.get(name) ?? element("a", { href: href(), tabindex: -1 });
+    const tile = node.tiles.get(name) ?? element("a", { href: href(), tabindex: -1, "data-server": name });
     drawTile(tile, server);
     tiles.set(name, tile);
   }
   node.tiles = tiles;
   arrange(node.grid, [...tiles.values()]);
   // Tab stops once at each node, and the arrows move within it.
-  node.grid.firstChild.tabIndex = 0;
+  if (node.grid.firstChild) node.grid.firstChild.tabIndex = 0;
 }
 
 function newNode(name) {
@@ -64,7 +66,7 @@ function drawNode({ name, isDraining, isDead, servers }) {
   const node = nodes.get(name) ?? newNode(name);
   nodes.set(name, node);
   node.servers = servers;
-  node.card.classList.toggle("draining", isDraining || isDead);
+  node.card.classList.toggle("draining", Boolean(isDraining || isDead));
   const trouble = (isDead && "dead") || (isDraining && "draining");
   const allocated = servers.filter(([, state]) => state === "Allocated").length;
   redraw(node.heading, [trouble, allocated, servers.length], () => [
@@ -75,10 +77,29 @@ function drawNode({ name, isDraining, isDead, servers }) {
   return node.card;
 }
 
+/** When the tile that had the focus has moved, the focus follows it. When it has ended, its neighbour takes it. */
+function keepFocus() {
+  if (!focused || focused.tile.isConnected || document.activeElement !== document.body) return;
+  const { tile, home, position } = focused;
+  const hasIt = (node) => node.servers.some(([name]) => name === tile.dataset.server);
+  const node = [...nodes.values()].find(hasIt) ?? [nodes.get(home), ...nodes.values()].find((node) => node?.servers.length);
+  if (!node) return;
+  drawTiles(node);
+  (node.tiles.get(tile.dataset.server) ?? node.grid.children[position] ?? node.grid.lastChild).focus({ preventScroll: true });
+}
+
+addEventListener("focusin", ({ target }) => {
+  if (target.closest("dialog")) return;
+  const position = [...target.parentElement.children].indexOf(target);
+  focused = target.matches("a.tile") ? { tile: target, home: target.closest(".node").dataset.node, position } : null;
+});
+
 export function showFleet(overview, { history, layout }) {
   const wanted = place().fleet;
   const isSameFleet = wanted === shownFleet && overview.source === shownSource;
-  const present = new Set(layout.nodes.map((node) => node.name));
+  // Under the pointer no card moves: one that is gone keeps its place, and a new one comes last.
+  const kept = isSameFleet && isPointedAt(byId("nodes")) ? [...byId("nodes").children].map(({ dataset }) => ({ name: dataset.node, servers: [] })) : [];
+  const present = new Map([...kept, ...layout.nodes.toSorted((a, b) => !a.name - !b.name)].map((node) => [node.name, node]));
   for (const [name, node] of nodes) {
     if (isSameFleet && present.has(name)) continue;
     nearWindow.unobserve(node.card);
@@ -89,7 +110,9 @@ export function showFleet(overview, { history, layout }) {
   redraw(byId("summary"), [wanted, shownSource, fleet, overview.scalers, history], () =>
     fleet ? summary(fleet, overview, history, true) : element("p", { class: "empty" }, `There is no Fleet ${wanted}.`),
   );
-  arrange(byId("nodes"), layout.nodes.map(drawNode));
+  arrange(byId("nodes"), [...present.values()].map(drawNode));
+  if (isSameFleet) keepFocus();
+  else focused = null;
   const leftOut = layout.serversLeftOut ? `${number(layout.serversLeftOut)} more servers are not drawn. Search finds them.` : "";
   byId("left-out").textContent = layout.nodes.length ? leftOut : "It has no servers.";
 }

@@ -2,7 +2,7 @@
 
 import { chart } from "./chart.js";
 import { byId, element, fullName, isPointedAt, number, redraw, shortName } from "./dom.js";
-import { hasSeveral, linkTo, place, serverLink, sources, sourceTag } from "./place.js";
+import { hasSeveral, linkTo, place, serverLink, sourceTag } from "./place.js";
 import { census, inWords, total } from "./states.js";
 
 /** New concerns move all that is below them, so they wait this long for the pointer to leave a link. */
@@ -36,13 +36,15 @@ export function showAttention(overviews) {
     .flatMap(({ source, attention }) => attention.map((one) => ({ source, ...one })))
     .filter((one) => !fleet || !one.fleet.namespace || fullName(one.fleet) === fleet)
     .sort((a, b) => a.severity.localeCompare(b.severity));
-  const notes = overviews.flatMap(({ source, notes }) => notes.map((note) => (hasSeveral ? `${sources[source]}: ${note}` : note)));
+  const emptied = ({ name, namespace }) => `Region ${name} of namespace ${namespace} has weight 0, and takes no new matches.`;
+  const remarks = ({ notes, regions }) => [...regions.filter(({ weight }) => !weight).map(emptied), ...notes];
+  const notes = overviews.flatMap(({ source, ...rest }) => remarks(rest).map((note) => (hasSeveral() ? `${source}: ${note}` : note)));
   const isCalm = !concerns.length && overviews.some(({ fleets }) => fleets.length) && !fleet;
   redraw(byId("attention"), [concerns, notes, isCalm, fleet], () => [
     concerns.length > 0 && element("h2", {}, "Needs attention"),
     concerns.length > 0 && element("ul", { class: "concerns" }, concerns.map(concern)),
-    isCalm && element("p", { class: "calm" }, notes.length ? "✓ Nothing that is shown needs attention." : "✓ Nothing needs attention."),
-    ...notes.map((note) => element("p", { class: "quiet" }, note)),
+    isCalm && element("p", { class: "calm", "data-key": "calm" }, overviews.some(({ notes }) => notes.length) ? "✓ Nothing that is shown needs attention." : "✓ Nothing needs attention."),
+    ...notes.map((note) => element("p", { class: "quiet", "data-key": note }, note)),
   ]);
 }
 
@@ -61,9 +63,10 @@ export function summary(fleet, { source, scalers: all, mayLackScalers }, history
     nodes(fleet.deadNodes, "dead"),
     fleet.emptyServers > 0 && `${number(fleet.emptyServers)} empty`,
   ].filter(Boolean);
-  const line = (heading, text) => element("p", {}, element("span", { class: "quiet" }, `${heading} `), text);
+  const line = (heading, text, key = heading) => element("p", { "data-key": key }, element("span", { class: "quiet" }, `${heading} `), text);
+  const failed = (fleet.failed ?? []).flatMap((name) => [serverLink(source, fleet.namespace, name), " "]);
   const builds = fleet.builds.map(({ name, isCurrent, servers }) =>
-    line(isCurrent ? "Current build" : "Old build", `${name}: ${inWords(servers)}`),
+    line(isCurrent ? "Current build" : "Old build", `${name}: ${inWords(servers)}`, `build ${name}`),
   );
   return element(
     "article",
@@ -78,10 +81,12 @@ export function summary(fleet, { source, scalers: all, mayLackScalers }, history
         fleet.desired !== null && element("span", { class: "quiet" }, `${number(fleet.desired)} wanted`),
       ),
       census(fleet.servers),
-      scalers.length ? scalers.map(({ reason }) => line("Scaler", reason)) : line("Scaler", mayLackScalers ? "not known" : "none"),
+      scalers.length ? scalers.map(({ name, reason }) => line("Scaler", reason, `scaler ${name}`)) : line("Scaler", mayLackScalers ? "not known" : "none"),
       isWide && fleet.rule && line("Rule", fleet.rule),
       isWide && builds,
-      tags.length > 0 && element("div", { class: "counts" }, tags.map((text) => element("span", { class: "tag" }, text))),
+      failed.length > 0 && line(`${number(fleet.failedInAll)} failed in the last hour`, failed, "failed"),
+      tags.length > 0 &&
+        element("div", { class: "counts", "data-key": "tags" }, tags.map((text) => element("span", { class: "tag", "data-key": text.replace(/[\d,.]+|s$/g, "") }, text))),
     ),
     element("div", {}, chart(history)),
   );
@@ -90,10 +95,12 @@ export function summary(fleet, { source, scalers: all, mayLackScalers }, history
 /** Fleets of one name stand side by side, in the order of their clusters. */
 export function showFleets(overviews) {
   const advice = overviews[0].local ? "Add one to a file that muster local was given." : "Apply one, or look in other namespaces.";
+  const lost = overviews.filter(({ isLost }) => isLost).length;
+  const none = lost === overviews.length ? "No cluster can be reached." : lost ? "The clusters that can be reached have no Fleets." : `There are no Fleets yet. ${advice}`;
   const cards = overviews.flatMap((overview) => overview.fleets.map((fleet, position) => [fleet, overview, overview.histories[position]]));
-  if (hasSeveral) cards.sort(([a], [b]) => fullName(a).localeCompare(fullName(b)));
-  const data = overviews.map(({ fleets, scalers, histories, mayLackScalers }) => [fleets, scalers, histories, mayLackScalers]);
+  if (hasSeveral()) cards.sort(([a], [b]) => fullName(a).localeCompare(fullName(b)));
+  const data = overviews.map(({ source, isLost, fleets, scalers, histories, mayLackScalers }) => [source, isLost, fleets, scalers, histories, mayLackScalers]);
   redraw(byId("fleets"), data, () =>
-    cards.length ? cards.map((card) => summary(...card, false)) : element("p", { class: "empty" }, `There are no Fleets yet. ${advice}`),
+    cards.length ? cards.map((card) => summary(...card, false)) : element("p", { class: "empty" }, none),
   );
 }

@@ -2,18 +2,25 @@
 
 import { element, fullName } from "./dom.js";
 
-/** The names of the clusters, or of this machine. */
-export const sources = await (await fetch("api/sources")).json();
-export const hasSeveral = sources.length > 1;
+const THIS_MACHINE = "this machine";
 
-/** A Fleet and a server, each `namespace/name` or null, and the position of their source. */
+/** The names of the clusters, or of this machine. A console that is started again may have others. */
+export let sources = [];
+export const hasSeveral = () => sources.length > 1;
+
+export async function readSources() {
+  sources = await (await fetch("api/sources", { signal: AbortSignal.timeout(10000) })).json();
+}
+
+/** A Fleet and a server, each `namespace/name` or null, and the name of their source. That is empty if it is not known. */
 export function place() {
   const given = new URLSearchParams(location.hash.slice(1));
-  return { source: Math.max(0, sources.indexOf(given.get("cluster"))), fleet: given.get("fleet"), server: given.get("server") };
+  const source = given.get("cluster") ?? (sources.length === 1 ? sources[0] : "");
+  return { source, fleet: given.get("fleet"), server: given.get("server") };
 }
 
 export function linkTo({ source, fleet, server }) {
-  const cluster = hasSeveral && (fleet || server) && sources[source];
+  const cluster = (fleet || server) && source !== THIS_MACHINE && source;
   return "#" + new URLSearchParams(Object.entries({ cluster, fleet, server }).filter(([, value]) => value));
 }
 
@@ -23,9 +30,9 @@ export function serverLink(source, namespace, name) {
 }
 
 /** The cluster's name, where there are several. */
-export const sourceTag = (source) => hasSeveral && element("span", { class: "tag" }, sources[source]);
+export const sourceTag = (source) => hasSeveral() && element("span", { class: "tag cluster" }, source);
 
-const viewOf = ({ source, fleet }) => `scroll ${fleet ? `${source}/${fleet}` : ""}`;
+export const viewOf = ({ source, fleet }) => JSON.stringify(fleet || (source && !sources.includes(source)) ? [source, fleet] : sources.toSorted());
 let drawnView = null;
 
 /** To be called once a view is drawn. The first time, it goes to where that view was left. */

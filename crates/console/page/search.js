@@ -1,6 +1,6 @@
-// Finds servers as their name, a label or a player's id is typed.
+// Finds servers as their name, a label, a player's id, a state or an address is typed.
 
-import { byId, element, get, isPointedAt, number, redraw } from "./dom.js";
+import { byId, clock, element, get, isPointedAt, number, redraw } from "./dom.js";
 import { serverLink, sources, hasSeveral } from "./place.js";
 
 const input = byId("search");
@@ -10,9 +10,9 @@ let pause;
 let searched = null;
 let isRefreshing = false;
 
-function result({ source, namespace, name, state, hasEnded, by }) {
+function result({ source, namespace, name, state, hasEnded, time, by }) {
   const link = serverLink(source, namespace, name);
-  const facts = [hasSeveral && sources[source], namespace, hasEnded ? `ended ${state}` : state, by];
+  const facts = [hasSeveral() && source, namespace, hasEnded ? `ended ${state}` : state, clock(time), by];
   link.append(element("span", { class: "quiet" }, facts.filter(Boolean).join(" · ")));
   return link;
 }
@@ -20,16 +20,17 @@ function result({ source, namespace, name, state, hasEnded, by }) {
 /** Returns whether its results are shown, which they are not once the text has changed. */
 async function search(isRefresh = false) {
   const text = input.value.trim();
-  const answers = await Promise.all(sources.map((_, source) => text && get(source, "search", { text }).catch(() => null)));
+  const asked = sources;
+  const answers = await Promise.all(asked.map((source) => text && get(source, "search", { text }).catch(() => null)));
   if (text !== input.value.trim() || (isRefresh && (results.hidden || isPointedAt(results)))) return false;
   const found = answers
-    .flatMap((answer, source) => answer?.found?.map((one) => ({ source, ...one })) ?? [])
-    .sort((a, b) => a.fit - b.fit || a.hasEnded - b.hasEnded);
+    .flatMap((answer, position) => answer?.found?.map((one) => ({ source: asked[position], ...one })) ?? [])
+    .sort((a, b) => a.fit - b.fit || a.hasEnded - b.hasEnded || new Date(b.time) - new Date(a.time));
   const more = answers.reduce((sum, answer) => sum + (answer?.inAll ?? 0), 0) - found.length;
   const remarks = [
     more > 0 && `${number(more)} more fit. Type more to narrow them down.`,
-    ...sources.filter((_, source) => !answers[source]).map((name) => `The search got no answer from ${name}.`),
-    !found.length && answers.some(Boolean) && "No server has that name, label or player.",
+    ...asked.filter((_, position) => !answers[position]).map((name) => `The search got no answer from ${name}.`),
+    !found.length && answers.some(Boolean) && "No server has that name, label, player, state or address.",
   ].filter(Boolean);
   results.hidden = !text;
   searched = text;

@@ -39,13 +39,13 @@ export function census(states) {
   const order = Object.keys(KINDS);
   const rows = Object.entries(states).sort(([a], [b]) => order.indexOf(kindOf(a)) - order.indexOf(kindOf(b)));
   const shares = rows.map(([state, count]) => {
-    const share = element("span", { class: kindOf(state) });
+    const share = element("span", { class: kindOf(state), "data-key": state });
     share.style.flexGrow = count;
     return share;
   });
-  const counts = rows.map(([state, count]) => element("span", {}, swatch(kindOf(state)), `${number(count)} ${state}`));
+  const counts = rows.map(([state, count]) => element("span", { "data-key": state }, swatch(kindOf(state)), `${number(count)} ${state}`));
   return [
-    element("div", { class: "bar", "aria-hidden": true }, shares),
-    element("div", { class: "counts" }, counts.length ? counts : "No servers"),
+    element("div", { class: "bar", "data-key": "bar", "aria-hidden": true }, shares),
+    element("div", { class: "counts", "data-key": "counts" }, counts.length ? counts : "No servers"),
   ];
 }

@@ -4,19 +4,21 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::State,
+    extract::FromRequestParts,
     response::{IntoResponse, Response},
     routing::get,
 };
-use http::{StatusCode, Uri, header::CONTENT_TYPE};
-use muster_model::Name;
-use muster_report::{Layout, Point};
+use futures_util::future::join;
+use http::{StatusCode, Uri, header::CONTENT_TYPE, request::Parts};
+use muster_model::{Name, Problem, Server};
+use muster_report::{Description, Layout, Point};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     Source,
     frames::{Frames, Pace},
+    probe,
 };
 
 /// With more Fleets than this, the rest have their chart only on their own page.
@@ -38,25 +40,43 @@ struct FleetView {
 /// A failure is a status and its words.
 type Answer = Result<Response, (StatusCode, String)>;
 
-/// The first source is at `/api`, and each is also under its position, as `/api/0`.
 pub(crate) fn routes(sources: &[Arc<dyn Source>]) -> Router {
     let names = Json(Vec::from_iter(sources.iter().map(|source| source.name())));
-    let mut router = Router::new().route("/api/sources", get(async move || names));
-    for (position, source) in sources.iter().enumerate() {
+    let each = sources.iter().map(|source| {
         let [layouts, descriptions, searches] = Default::default();
-        let api = Api { frames: Frames::new(source.clone()), layouts, descriptions, searches };
-        let own = Router::new()
-            .route("/overview", get(overview))
-            .route("/fleet", get(fleet))
-            .route("/server", get(server))
-            .route("/search", get(search))
-            .with_state(Arc::new(api));
-        if position == 0 {
-            router = router.nest("/api", own.clone());
-        }
-        router = router.nest(&format!("/api/{position}"), own);
+        Arc::new(Api { frames: Frames::new(source.clone()), layouts, descriptions, searches })
+    });
+    Router::new()
+        .route("/api/sources", get(async move || names))
+        .route("/api/overview", get(overview))
+        .route("/api/fleet", get(fleet))
+        .route("/api/server", get(server))
+        .route("/api/search", get(search))
+        .with_state(Arc::from_iter(each))
+}
+
+/// The source that the parameter `cluster` names. Of only one, it need not.
+struct Chosen(Arc<Api>);
+
+impl FromRequestParts<Arc<[Arc<Api>]>> for Chosen {
+    type Rejection = (StatusCode, String);
+
+    async fn from_request_parts(
+        head: &mut Parts,
+        all: &Arc<[Arc<Api>]>,
+    ) -> Result<Self, Self::Rejection> {
+        let (wanted, name) =
+            (parameter(&head.uri, "cluster"), |api: &Arc<Api>| api.frames.source.name());
+        let found =
+            all.iter().find(|api| name(api) == wanted || (wanted.is_empty() && all.len() == 1));
+        found.cloned().map(Self).ok_or_else(|| {
+            let known = Vec::from_iter(all.iter().map(name)).join(", ");
+            (
+                StatusCode::NOT_FOUND,
+                format!("There is no cluster {} here, only {known}", Problem::quote(&wanted)),
+            )
+        })
     }
-    router
 }
 
 fn parameter(uri: &Uri, name: &str) -> String {
@@ -68,7 +88,7 @@ fn unavailable(why: String) -> (StatusCode, String) {
     (StatusCode::SERVICE_UNAVAILABLE, why)
 }
 
-async fn overview(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
+async fn overview(Chosen(api): Chosen, uri: Uri) -> Answer {
     let fleet = parameter(&uri, "fleet");
     let fleet = fleet.split_once('/').map(|(namespace, name)| Name::new(namespace, name));
     let (frame, source) = (api.frames.latest().await.map_err(unavailable)?, &api.frames.source);
@@ -83,13 +103,14 @@ async fn overview(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
         "mayLackScalers": report.may_lack_scalers,
         "time": frame.snapshot.time,
         "notes": report.notes,
+    "regions": report.regions,
         "histories": histories,
         "local": source.extras(fleet.as_ref()),
     });
     Ok(Json(overview).into_response())
 }
 
-async fn fleet(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
+async fn fleet(Chosen(api): Chosen, uri: Uri) -> Answer {
     let name = Name::new(parameter(&uri, "namespace"), parameter(&uri, "name"));
     let frame = api.frames.latest().await.map_err(unavailable)?;
     let history = api.frames.source.activity().lock().history(&name);
@@ -101,21 +122,36 @@ async fn fleet(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
     Ok(([(CONTENT_TYPE, "application/json")], text).into_response())
 }
 
-async fn server(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
+async fn server(Chosen(api): Chosen, uri: Uri) -> Answer {
     let (frame, source) = (api.frames.latest().await.map_err(unavailable)?, &api.frames.source);
     let name = parameter(&uri, "name");
-    let searched = frame.clone();
-    let found = api.descriptions.run(move || searched.snapshot.find(&name).cloned()).await;
-    let server = found.map_err(unavailable)?.map_err(|why| (StatusCode::NOT_FOUND, why))?;
+    let (searched, wanted) = (frame.clone(), name.clone());
+    let found = api.descriptions.run(move || searched.snapshot.find(&wanted).cloned()).await;
+    let (server, recalled) = match found.map_err(unavailable)? {
+        Ok(server) => (server, None),
+        Err(why) => {
+            let ended = in_time(source.recall(&name)).await?.ok_or((StatusCode::NOT_FOUND, why))?;
+            (Server::clone(&ended.server), Some(ended.ending()))
+        }
+    };
     let meta = server.meta.clone();
-    let (pod, events) = (source.pod(&server).await, source.events(&meta).await);
-    let describe = move || frame.snapshot.describe(&server, pod.as_ref(), events);
+    let (pod, events) = in_time(join(source.pod(&server), source.events(&meta))).await?;
+    let describe = move || {
+        let description = frame.snapshot.describe(&server, pod.as_ref(), events);
+        Description { ended: recalled.or(description.ended), ..description }
+    };
     let description = api.descriptions.run(describe).await.map_err(unavailable)?;
     let (facts, output) = (description.facts(), source.output(&meta));
     Ok(Json(json!({"description": description, "facts": facts, "output": output})).into_response())
 }
 
-async fn search(State(api): State<Arc<Api>>, uri: Uri) -> Answer {
+/// For what is read from the cluster, and not from a cache.
+async fn in_time<T>(reading: impl Future<Output = T>) -> Result<T, (StatusCode, String)> {
+    let late = |_| unavailable("its API server does not answer".into());
+    tokio::time::timeout(probe::ANSWER_WITHIN, reading).await.map_err(late)
+}
+
+async fn search(Chosen(api): Chosen, uri: Uri) -> Answer {
     let (frame, text) = (api.frames.latest().await.map_err(unavailable)?, parameter(&uri, "text"));
     let found: Value =
         api.searches.run(move || json!(frame.snapshot.search(&text))).await.map_err(unavailable)?;

@@ -5,9 +5,12 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use jiff::Timestamp;
-use muster_cluster::{Choice, Cluster, Error, Fleets, Kube, Mirror, PastEvent, ServerLives, Watch};
+use muster_cluster::{
+    Choice, Cluster, ConnectError, Error, Fleets, Kube, Mirror, PastEvent, Peers, ServerLives,
+    Watch,
+};
 use muster_model::{
-    Fleet, Meta, Node, Pod, Server, ServerSet, State, Text,
+    ClusterPolicy, Fleet, Meta, Node, Pod, Server, ServerSet, State, Text,
     rule::Rule,
     scaler::{AgonesScaler, Ceiling, Scaler},
 };
@@ -38,14 +41,18 @@ pub struct ClusterSource {
     rules: Mirror<Rule>,
     sets: Mirror<ServerSet>,
     nodes: Mirror<Node>,
+    policies: Mirror<ClusterPolicy>,
 }
 
 impl ClusterSource {
     /// Starts to watch, whether or not the cluster answers yet. No `context` is the current one.
-    pub async fn open(context: Option<&str>, namespaces: &[Text]) -> Result<Arc<Self>, String> {
+    pub async fn open(
+        context: Option<&str>,
+        namespaces: &[Text],
+    ) -> Result<Arc<Self>, ConnectError> {
         let choice = context.map_or(Choice::Usual, Choice::Context);
         let kube = Kube::connect(choice, "muster", namespaces, MAX_SILENCE, None).await;
-        let kube = Arc::new(kube.map_err(|error| error.to_string())?);
+        let kube = Arc::new(kube?);
         let name = context.map(str::to_owned).or_else(muster_cluster::current_context);
         let source = Arc::new(Self::watch(name.unwrap_or_else(|| kube.address().into()), kube));
         let (pinged, leased) = (source.clone(), source.clone());
@@ -75,8 +82,11 @@ impl ClusterSource {
                 sleep(Duration::from_millis(10)).await;
             }
         }
-        for watch in
-            self.optional().map(|(_, watch)| watch).into_iter().chain([&self.ceilings.watch])
+        for watch in self
+            .optional()
+            .map(|(_, watch)| watch)
+            .into_iter()
+            .chain([&self.ceilings.watch, &self.policies.watch])
         {
             while !watch.is_settled()
                 && watch
@@ -95,12 +105,6 @@ impl ClusterSource {
         Ok(())
     }
 
-    /// A server that was gone before the watch began, as far as its Events tell of it.
-    pub async fn recall(&self, name: &str) -> Option<Ended> {
-        let name = name.rsplit('/').next()?;
-        past::ended(&self.kube.events_of_name(name).await.ok()?)
-    }
-
     fn watch(name: String, kube: Arc<Kube>) -> Self {
         let activity = Arc::<Mutex<Activity>>::default();
         let starts = ServerLives::new(kube.start_times());
@@ -115,6 +119,7 @@ impl ClusterSource {
             rules: Mirror::start(|sink| kube.watch_rules(sink)),
             sets: Mirror::start(|sink| kube.watch_sets(sink)),
             nodes: Mirror::start(|sink| kube.watch_nodes(sink)),
+            policies: Mirror::start(|sink| kube.watch_policies(sink)),
             name,
             probe: Probe::default(),
             kube,
@@ -184,6 +189,7 @@ impl Source for ClusterSource {
             rules: self.rules.all(),
             sets: self.sets.all(),
             nodes: self.nodes.all(),
+            policies: self.policies.all(),
             start_times,
             diagnoses,
             ended: self.activity.lock().endings.recent(Timestamp::now()),
@@ -210,6 +216,13 @@ impl Source for ClusterSource {
             return None;
         }
         self.kube.pod(&server.meta.full_name()).await.ok()?
+    }
+
+    async fn recall(&self, name: &str) -> Option<Ended> {
+        let (namespace, name) = name.split_once('/').map_or((None, name), |(a, b)| (Some(a), b));
+        let mut events = self.kube.events_of_name(name).await.ok()?;
+        events.retain(|event| namespace.is_none_or(|wanted| event.subject.namespace == wanted));
+        past::ended(&events)
     }
 
     async fn events(&self, server: &Meta) -> Vec<EventRow> {

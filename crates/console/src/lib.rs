@@ -2,6 +2,7 @@
 
 mod api;
 mod cluster;
+mod context;
 mod frames;
 mod guard;
 mod past;
@@ -12,11 +13,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use axum::{Router, middleware::from_fn_with_state, routing::get};
 pub use cluster::ClusterSource;
+pub use context::open_context;
 pub use guard::Guard;
 use http::header::CONTENT_TYPE;
 use jiff::Timestamp;
 use muster_model::{Fleet, Meta, Name, Pod, Server};
-use muster_report::{Activity, Answered, EventRow, Snapshot, Transcript};
+use muster_report::{Activity, Answered, Ended, EventRow, Snapshot, Transcript};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -38,6 +40,11 @@ pub trait Source: Send + Sync + 'static {
 
     /// Oldest first.
     async fn events(&self, server: &Meta) -> Vec<EventRow>;
+
+    /// A server that was gone before the watch began, as far as its Events tell of it. `name` may be `NAMESPACE/NAME`.
+    async fn recall(&self, _name: &str) -> Option<Ended> {
+        None
+    }
 
     /// Only `muster local` has these. With a `fleet`, the requests are that Fleet's.
     fn extras(&self, _fleet: Option<&Name>) -> Option<Extras> {

@@ -13,14 +13,14 @@ use parking_lot::Mutex;
 
 /// Together, and with the page's own second, they show a loss within 5 s.
 pub(crate) const EVERY: Duration = Duration::from_secs(1);
-const ANSWER_WITHIN: Duration = Duration::from_millis(2500);
+pub(crate) const ANSWER_WITHIN: Duration = Duration::from_millis(2500);
 const MOST_LEASES: usize = 8;
 
 #[derive(Clone, Default)]
 pub(crate) struct Findings {
     /// Why the API server last failed to answer, until it does again.
     pub silence: Option<Error>,
-    pub vacant_leases: BTreeMap<Text, Timestamp>,
+    pub vacant_leases: BTreeMap<Text, Option<Timestamp>>,
     pub lease_refusal: Option<Error>,
 }
 
@@ -36,11 +36,19 @@ impl Probe {
     pub async fn read_leases(&self, kube: &Kube, scalers: &[Arc<Scaler>]) {
         let leases = BTreeSet::from_iter(scalers.iter().map(|scaler| &scaler.status.lease));
         let (mut vacant, mut refusal) = (BTreeMap::new(), None);
+        let known = self.0.lock().vacant_leases.clone();
         for lease in leases.into_iter().take(MOST_LEASES) {
             let Some((namespace, name)) = lease.split_once('/') else { continue };
             match kube.vacant_since(&Name::new(namespace, name)).await {
-                Ok(since) => vacant.extend(since.map(|since| (lease.clone(), since))),
-                Err(error) => refusal = Some(error),
+                Ok(since) => vacant.extend(since.map(|since| (lease.clone(), Some(since)))),
+                // A running autoscaler would make it again.
+                Err(Error::Gone) => {
+                    _ = vacant.insert(lease.clone(), known.get(lease).copied().flatten())
+                }
+                Err(error) => {
+                    vacant.extend(known.get(lease).map(|since| (lease.clone(), *since)));
+                    refusal = Some(error);
+                }
             }
         }
         let mut findings = self.0.lock();

@@ -1,12 +1,13 @@
 //! The rules of Agones' admission webhooks and CRDs that a server on this machine could do
 //! without. The others are kept where their fields are read.
 
-use std::{fmt::Display, net::IpAddr};
+use std::{collections::HashSet, fmt::Display, net::IpAddr};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::PodTemplateSpec, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use muster_model::{List, Map, Meta, Problem, Server, check_name, quantity};
-use muster_serve::yaml::strictly;
+use muster_serve::{tls::Pem, yaml::strictly};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -48,6 +49,7 @@ pub(crate) fn review(object: &Value) -> Review {
         }
         Some("GameServer") => found.server(&root),
         Some("FleetAutoscaler") => found.policy(&spec.get("policy")),
+        Some("GameServerAllocationPolicy") => found.connection(&spec.get("connectionInfo")),
         Some("GameServerAllocation") => {
             let (listed, preferred) = (spec.get("selectors"), spec.get("preferred"));
             let selectors = listed.items().chain(preferred.items()).chain([spec.get("required")]);
@@ -140,6 +142,7 @@ impl Review {
         }
         self.annotations(&metadata);
         self.containers(&spec);
+        self.pod(&spec.get("template").get("spec"));
         self.reads_as::<PodTemplateSpec>(&spec.get("template"));
     }
 
@@ -202,6 +205,67 @@ impl Review {
                     && container.value["restartPolicy"] != "Always"
             });
             self.require(&named, !ends_early, "names an init container, which has no ports");
+        }
+    }
+
+    /// Objects to each item whose `key` an earlier one has.
+    fn distinct<'a>(&mut self, items: impl Iterator<Item = Field<'a>>, key: &str) {
+        let mut seen = HashSet::new();
+        for field in items.map(|item| item.get(key)) {
+            self.require(&field, seen.insert(field.value.to_string()), "is that of an earlier one");
+        }
+    }
+
+    /// What Agones lets in, and Kubernetes then refuses in each pod.
+    fn pod(&mut self, pod: &Field) {
+        let (main, init, volumes) =
+            (pod.get("containers"), pod.get("initContainers"), pod.get("volumes"));
+        self.distinct(main.items().chain(init.items()), "name");
+        self.distinct(volumes.items(), "name");
+        for container in main.items().chain(init.items()) {
+            let mounts = container.get("volumeMounts");
+            self.distinct(mounts.items(), "mountPath");
+            for name in mounts.items().map(|mount| mount.get("name")) {
+                let is_known = volumes.items().any(|volume| volume.value["name"] == *name.value);
+                self.require(&name, is_known, "names no entry of the pod's volumes");
+            }
+            self.one_of(&container.get("imagePullPolicy"), &["Always", "IfNotPresent", "Never"]);
+            for variable in container.get("env").items() {
+                let has_one = variable.value["value"].as_str().is_none_or(str::is_empty);
+                self.require(&variable.get("valueFrom"), has_one, "cannot be given with value");
+            }
+        }
+    }
+
+    /// Agones takes any text here, and fails at the first request.
+    fn connection(&mut self, connection: &Field) {
+        let ca = connection.get("serverCa");
+        let bytes =
+            BASE64_STANDARD.decode(ca.value.as_str().unwrap_or_default().replace(['\r', '\n'], ""));
+        let is_pem = bytes.is_ok_and(|bytes| {
+            bytes.is_empty() || Pem { name: String::new(), bytes }.certificates().is_ok()
+        });
+        self.require(
+            &ca,
+            is_pem,
+            "must be a certificate in PEM, and that in base64, as `base64 -w0 ca.crt` prints it",
+        );
+        for endpoint in connection.get("allocationEndpoints").items() {
+            let text = endpoint.value.as_str().unwrap_or_default().trim();
+            let host = text
+                .rsplit_once(':')
+                .filter(|(_, port)| port.parse::<u16>().is_ok())
+                .map_or(text, |(host, _)| host);
+            let is_ip = |host: &str| host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+            let is_host = is_ip(text)
+                || is_ip(host)
+                || check_name(host.to_lowercase().trim_end_matches('.'), 253).is_ok();
+            let why = if text.contains(['$', '{']) {
+                "is a variable that nothing has filled in"
+            } else {
+                "must be HOST or HOST:PORT"
+            };
+            self.require(&endpoint, is_host, why);
         }
     }
 

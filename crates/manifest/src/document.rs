@@ -75,6 +75,11 @@ fn prune(value: &mut Value) {
             prunable.for_each(|(_, value)| prune(value));
         }
         Value::Array(items) => items.iter_mut().for_each(prune),
+        // kubectl sends 2.0 and 1e3 as whole numbers.
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|n| n.fract() == 0.0 && n.abs() < 1e15);
+            *number = whole.map_or(number.clone(), |whole| (whole as i64).into());
+        }
         _ => {}
     }
 }

@@ -159,7 +159,7 @@ impl ServerSpec {
         let mut ports: Vec<PortRule> = Vec::new();
         for (n, spec) in self.ports.iter().enumerate() {
             let rule = spec
-                .rule(&ports, &pod, exported)
+                .rule(&ports, &pod, exported, metadata.annotations.contains_key(DEV_ADDRESS))
                 .map_err(|problem| problem.under(format!("ports[{n}]")))?;
             ports.push(rule);
         }
@@ -196,7 +196,13 @@ impl ServerSpec {
 }
 
 impl PortSpec {
-    fn rule(&self, earlier: &[PortRule], pod: &Pod, exported: bool) -> Result<PortRule, Problem> {
+    fn rule(
+        &self,
+        earlier: &[PortRule],
+        pod: &Pod,
+        exported: bool,
+        is_elsewhere: bool,
+    ) -> Result<PortRule, Problem> {
         use PortPolicy::{None as Unmapped, Passthrough, Static};
         let policy = self.port_policy;
         let (needs, takes_no) = (
@@ -210,7 +216,7 @@ impl PortSpec {
             &takes_no,
         )?;
         Problem::unless(
-            self.container_port.is_some() || policy == Passthrough,
+            self.container_port.is_some() || policy == Passthrough || is_elsewhere,
             "containerPort",
             &needs,
         )?;

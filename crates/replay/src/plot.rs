@@ -26,8 +26,22 @@ pub fn plot(trace: &Trace, assumptions: &str, reports: &[Report]) -> String {
         Vec::from_iter(reports.iter().map(|report| Vec::from_iter(report.slices.iter().map(of))))
     };
     let demand = each(|slice| 60.0 * slice.requests as f64 / slice.seconds);
-    let sizes = each(|slice| slice.size / slice.seconds);
-    let ready = each(|slice| slice.ready / slice.seconds);
+    let slices = reports.first().map_or(&[][..], |first| &first.slices);
+    let mut passed = 0.0;
+    let middles = Vec::from_iter(slices.iter().map(|slice| {
+        passed += slice.seconds;
+        LEFT + WIDTH * (passed - slice.seconds / 2.0) / trace.length().as_secs_f64()
+    }));
+    let axis = (trace, &middles[..]);
+    let banded = |title, unit: &str, mean, peak| {
+        chart(
+            title,
+            &format!("{unit}; the line is the mean, and the band reaches the peak"),
+            axis,
+            None,
+            [&each(mean), &each(peak)],
+        )
+    };
     let mut refused = each(|slice| slice.refused as f64);
     for counts in &mut refused {
         let mut sum = 0.0;
@@ -43,7 +57,10 @@ pub fn plot(trace: &Trace, assumptions: &str, reports: &[Report]) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "muster replay" }
-                style { (PreEscaped(include_str!("plot.css"))) }
+                style {
+                    (PreEscaped(include_str!("plot.css")))
+                    @for n in 0..reports.len() { "body:has(#pick" (n) ":checked) .of:not(.of" (n) ") { opacity: 0.08; }" }
+                }
             }
             body {
                 h1 { "muster replay" }
@@ -51,14 +68,15 @@ pub fn plot(trace: &Trace, assumptions: &str, reports: &[Report]) -> String {
                 @for note in trace.notes.iter().cloned().chain(reports.iter().filter_map(Report::note)) {
                     p.note { "Note: " (note) "." }
                 }
+                (trade_off(reports))
                 (table(reports))
-                (chart("Demand", "matches a minute", trace, demand.first(), &[]))
-                (chart("Size", "servers in the Fleet", trace, None, &sizes))
-                (chart("Ready servers", "idle, and paid for", trace, None, &ready))
+                (chart("Demand", "matches a minute", axis, demand.first(), [&[], &[]]))
+                (banded("Size", "servers", |slice| slice.size / slice.seconds, |slice| slice.peak_size))
+                (banded("Ready servers", "idle, and paid for", |slice| slice.ready / slice.seconds, |slice| slice.peak_ready))
                 @if reports.iter().any(|report| report.node_hours.is_some()) {
-                    (chart("Nodes", "running or on order", trace, None, &each(|slice| slice.nodes / slice.seconds)))
+                    (banded("Nodes", "running or on order", |slice| slice.nodes / slice.seconds, |slice| slice.peak_nodes))
                 }
-                (chart("Refused", "matches so far", trace, None, &refused))
+                (chart("Refused", "matches so far", axis, None, [&refused, &[]]))
             }
         }
     };
@@ -66,47 +84,94 @@ pub fn plot(trace: &Trace, assumptions: &str, reports: &[Report]) -> String {
 }
 
 fn line_class(position: usize) -> String {
-    format!("line s{}", position % COLOURS)
+    format!("of of{position} s{}", position % COLOURS)
 }
 
 fn dashes(position: usize) -> &'static str {
     DASHES[position % DASHES.len()]
 }
 
-/// It is also the charts' legend.
+/// It is also the charts' legend, and picks a line out.
 fn table(reports: &[Report]) -> Markup {
+    let rows = Report::table(reports);
     html! {
         div.wide { table {
-            thead { tr { @for (heading, _) in reports.iter().take(1).flat_map(Report::cells) { th scope="col" { (heading) } } } }
-            tbody { @for (position, report) in reports.iter().enumerate() {
+            thead { tr {
+                th scope="col" { label { input type="radio" name="pick" checked; "All scalers" } }
+                @for heading in rows.iter().take(1).flatten().skip(1) { th scope="col" { (heading) } }
+            } }
+            tbody { @for (position, row) in rows.iter().skip(1).enumerate() {
                 tr {
-                    th scope="row" {
-                        svg.key aria-hidden="true" { path class=(line_class(position)) stroke-dasharray=(dashes(position)) d="M0 5H34" {} }
-                        (report.name)
-                    }
-                    @for (_, figure) in report.cells().iter().skip(1) { td { (figure) } }
+                    th scope="row" { label {
+                        input type="radio" name="pick" id={ "pick" (position) };
+                        svg.key aria-hidden="true" { path class={ "line " (line_class(position)) } stroke-dasharray=(dashes(position)) d="M0 5H34" {} }
+                        (position + 1) ". " (row[0])
+                    } }
+                    @for figure in &row[1..] { td { (figure) } }
                 }
             } }
         } }
     }
 }
 
+/// One point for each scaler. The best are low and to the left.
+fn trade_off(reports: &[Report]) -> Markup {
+    let cost =
+        |one: &Report| one.node_hours.unwrap_or(one.ready_server_hours + one.starting_server_hours);
+    let unit = if reports.iter().any(|one| one.node_hours.is_some()) {
+        "node hours"
+    } else {
+        "idle server hours"
+    };
+    let (least, most) =
+        reports.iter().map(cost).fold((f64::MAX, 0.0_f64), |(a, b), one| (a.min(one), b.max(one)));
+    let across = round_step(((most - least) / 6.0).max(most / 200.0).max(0.01));
+    let (first, last) = ((least / across).ceil() - 1.0, (most / across).floor() + 1.0);
+    let highest = reports.iter().map(Report::refused_percent).fold(0.01, f64::max);
+    let up = round_step(highest / 4.0);
+    let (steps, bottom) = ((highest / up).floor() + 1.0, TOP + HEIGHT);
+    let x = |hours: f64| LEFT + WIDTH * (hours / across - first) / (last - first);
+    let y = |percent: f64| bottom - HEIGHT * percent / (steps * up);
+    let tidy = |value: f64| (value * 1e3).round() / 1e3;
+    html! {
+        h2 { "Refused against cost " small { "the share of matches refused, against " (unit) "; low and to the left is best" } }
+        div.wide { svg.chart viewBox="0 0 1000 166" role="img" aria-label={ "Refused against " (unit) } {
+            @for percent in (0..=steps as u32).map(|n| f64::from(n) * up) {
+                line.rule x1=(LEFT) x2=(LEFT + WIDTH) y1=(y(percent)) y2=(y(percent)) {}
+                text x=(LEFT - 8.0) y=(y(percent) + 4.0) text-anchor="end" { (tidy(percent)) "%" }
+            }
+            @for hours in (first.max(0.0) as u32..=last as u32).map(|n| f64::from(n) * across) {
+                line.rule x1=(x(hours)) x2=(x(hours)) y1=(TOP) y2=(bottom + 4.0) {}
+                text x=(x(hours)) y=(bottom + 19.0) text-anchor="middle" { (tidy(hours)) }
+            }
+            @for (position, report) in reports.iter().enumerate() {
+                @let (x, y) = (x(cost(report)), y(report.refused_percent()));
+                g class=(line_class(position)) {
+                    circle cx=(x) cy=(y) r="8" { title { (report.name) } }
+                    text.number x=(x) y=(y + 4.0) text-anchor="middle" { (position + 1) }
+                }
+            }
+        } }
+    }
+}
+
+/// `middles` is where each slice goes. Each of the `lines` has a band up to its `peaks`, if there are any.
 fn chart(
     title: &str,
     unit: &str,
-    trace: &Trace,
+    (trace, middles): (&Trace, &[f64]),
     area: Option<&Vec<f64>>,
-    lines: &[Vec<f64>],
+    [lines, peaks]: [&[Vec<f64>]; 2],
 ) -> Markup {
-    let highest = area.into_iter().chain(lines).flatten().copied().fold(1.0, f64::max);
+    let highest = area.into_iter().chain(lines).chain(peaks).flatten().copied().fold(1.0, f64::max);
     let step = round_step(highest / 4.0).max(1.0);
     let steps = (highest / step).ceil();
     let y = |value: f64| TOP + HEIGHT * (1.0 - value / (steps * step));
-    let points = |values: &[f64]| {
-        let x = |position: usize| LEFT + WIDTH * (position as f64 + 0.5) / values.len() as f64;
-        let known = values.iter().enumerate().filter(|(_, value)| value.is_finite());
-        String::from_iter(known.map(|(n, value)| format!("{:.1},{:.1} ", x(n), y(*value))))
+    let each_point = |values: &[f64]| {
+        let known = middles.iter().zip(values).filter(|(_, value)| value.is_finite());
+        Vec::from_iter(known.map(|(x, value)| format!("{x:.1},{:.1} ", y(*value))))
     };
+    let points = |values: &[f64]| each_point(values).concat();
     let (right, bottom) = (LEFT + WIDTH, TOP + HEIGHT);
     html! {
         h2 { (title) " " small { (unit) } }
@@ -122,8 +187,11 @@ fn chart(
                 line.rule x1=(x) x2=(x) y1=(TOP) y2=(bottom + 4.0) {}
                 text x=(x) y=(bottom + 19.0) text-anchor="middle" { (label) }
             }
+            @for (position, (means, peaks)) in lines.iter().zip(peaks).enumerate() {
+                polygon class={ "band " (line_class(position)) } points={ (points(peaks)) (String::from_iter(each_point(means).into_iter().rev())) } {}
+            }
             @for (position, values) in lines.iter().enumerate() {
-                polyline class=(line_class(position)) stroke-dasharray=(dashes(position)) points=(points(values)) {}
+                polyline class={ "line " (line_class(position)) } stroke-dasharray=(dashes(position)) points=(points(values)) {}
             }
         } }
     }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::fleet::ModelFleet;
 
-/// The trace is cut into this many slices for the plot, each of at least a second.
+/// The trace is cut into this many slices for the plot, each of at least a second. Slices of over an hour would
+/// beat against the daily wave, so those are whole days.
 const SLICES: f64 = 720.0;
 const DAY: f64 = 86_400.0;
 
@@ -47,24 +48,48 @@ pub struct Report {
 
 impl Report {
     /// Each figure, under its heading.
-    pub fn cells(&self) -> Vec<(&'static str, String)> {
+    fn cells(&self) -> Vec<(&'static str, String)> {
         let hours = |hours: f64| format!("{hours:.0$}", if hours < 10.0 { 2 } else { 1 });
         let mut cells = vec![
             ("Scaler", self.name.to_string()),
             ("Refused", self.refused.to_string()),
             ("Share", format!("{:.3}%", self.refused_percent())),
-            ("Waited", self.waited.to_string()),
-            ("p99 wait", format!("{:.1} s", self.wait_p99_seconds)),
-            ("Longest wait", format!("{:.1} s", self.wait_max_seconds)),
-            ("Ready hours", hours(self.ready_server_hours)),
-            ("Starting hours", hours(self.starting_server_hours)),
-            ("Starts a match", format!("{:.2}", self.starts_per_match)),
-            ("Peak servers", self.peak_servers.to_string()),
         ];
         cells.extend(self.node_hours.map(|all| ("Node hours", hours(all))));
         cells.extend(self.overflow_node_hours.map(|costly| ("Overflow node hours", hours(costly))));
+        cells.extend([
+            ("Ready hours", hours(self.ready_server_hours)),
+            ("Starting hours", hours(self.starting_server_hours)),
+            ("Peak servers", self.peak_servers.to_string()),
+        ]);
         cells.extend(self.peak_nodes.map(|peak| ("Peak nodes", peak.to_string())));
+        cells.extend([
+            ("Starts a match", format!("{:.2}", self.starts_per_match)),
+            ("Waited", self.waited.to_string()),
+            ("p99 wait", format!("{:.1} s", self.wait_p99_seconds)),
+            ("Longest wait", format!("{:.1} s", self.wait_max_seconds)),
+        ]);
         cells
+    }
+
+    /// The headings and then a row for each report, less the columns after the refusals that have only zeros.
+    pub fn table(reports: &[Self]) -> Vec<Vec<String>> {
+        let all = Vec::from_iter(reports.iter().map(Self::cells));
+        let is_shown = |column: usize| {
+            column < 3 || all.iter().any(|row| row[column].1.contains(|c| matches!(c, '1'..='9')))
+        };
+        let row = |cells: &Vec<(&str, String)>, part: fn(&(&str, String)) -> String| {
+            Vec::from_iter(
+                cells
+                    .iter()
+                    .enumerate()
+                    .filter(|(column, _)| is_shown(*column))
+                    .map(|(_, cell)| part(cell)),
+            )
+        };
+        let headings =
+            all.iter().take(1).map(|cells| row(cells, |(heading, _)| heading.to_string()));
+        headings.chain(all.iter().map(|cells| row(cells, |(_, figure)| figure.clone()))).collect()
     }
 
     /// What its figures do not show.
@@ -94,6 +119,10 @@ pub(crate) struct Slice {
     pub nodes: f64,
     pub overflow_nodes: f64,
     pub at_maximum: f64,
+    /// The most at once.
+    pub peak_size: f64,
+    pub peak_ready: f64,
+    pub peak_nodes: f64,
 }
 
 pub(crate) struct Score {
@@ -114,10 +143,12 @@ pub(crate) struct Score {
 
 impl Score {
     pub fn new(end: f64) -> Self {
-        let slices = SLICES.min(end).ceil().max(1.0);
+        let even = end / SLICES.min(end).ceil().max(1.0);
+        let slice_length = if even > 3600.0 { (even / DAY).ceil() * DAY } else { even };
+        let slices = (end / slice_length - 1e-6).ceil().max(1.0);
         Self {
             end,
-            slice_length: end / slices,
+            slice_length,
             slices: vec![Slice::default(); slices as usize],
             refused_by_day: vec![0; (end / DAY).ceil().max(1.0) as usize],
             waits: BTreeMap::new(),
@@ -159,6 +190,9 @@ impl Score {
             slice.nodes += seconds * nodes as f64;
             slice.overflow_nodes += seconds * overflow_nodes as f64;
             slice.at_maximum += seconds * f64::from(is_at_maximum);
+            slice.peak_size = slice.peak_size.max((allocated + ready + starting) as f64);
+            slice.peak_ready = slice.peak_ready.max(ready as f64);
+            slice.peak_nodes = slice.peak_nodes.max(nodes as f64);
             self.clock = self.clock.max(until);
             if until >= at {
                 break;

@@ -163,3 +163,41 @@ fn the_plot_escapes_names_and_loads_nothing() {
     assert!(page.contains("&lt;tried&gt;") && page.matches("<polyline").count() == 3);
     assert!(["http", "src=", "href=", "NaN"].iter().all(|part| !page.contains(part)));
 }
+
+#[test]
+fn the_plot_of_a_long_daily_wave_is_level_and_its_band_reaches_the_tables_peak() {
+    let wave =
+        trace((0..=200).map(|half| (half * DAY / 2, if half % 2 == 0 { 0.5 } else { 30.0 })));
+    let report = run(buffer(3), &wave, &model(30, 6000));
+    let (peak, page) = (report.peak_servers as f64, muster_replay::plot(&wave, "", &[report]));
+    let size = page.split("<h2>Size").nth(1).unwrap().split("</svg>").next().unwrap();
+    let heights = |shape: &str| {
+        let points = size
+            .split(shape)
+            .nth(1)
+            .unwrap()
+            .split("points=\"")
+            .nth(1)
+            .unwrap()
+            .split('"')
+            .next()
+            .unwrap();
+        Vec::from_iter(
+            points
+                .split_whitespace()
+                .map(|point| 140.0 - point.split_once(',').unwrap().1.parse::<f64>().unwrap()),
+        )
+    };
+    let top: f64 = size
+        .rsplit("text-anchor=\"end\">")
+        .next()
+        .unwrap()
+        .split('<')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap();
+    assert_eq!(heights("<polyline").len(), 100);
+    assert!((heights("<polygon").into_iter().fold(0.0, f64::max) * top / 130.0 - peak).abs() < 0.5);
+    assert!(!page.contains("Waited") && page.find("Refused against cost") < page.find("<table"));
+}

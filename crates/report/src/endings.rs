@@ -70,7 +70,7 @@ impl Endings {
 }
 
 impl Ended {
-    pub(crate) fn ending(&self) -> Ending {
+    pub fn ending(&self) -> Ending {
         let Server { meta, status, .. } = &*self.server;
         let reclaimed = meta
             .annotations

@@ -64,8 +64,12 @@ fn reclaiming(
     let has_reported = server.build().is_none_or(|build| status.reporting_builds.contains(build));
     let until = |time: Timestamp| {
         let left = Duration::try_from(time.duration_since(group.time)).ok();
-        left.filter(|left| left.as_secs() > 0)
-            .map_or("now".into(), |left| format!("in {}", brief(left)))
+        let held = status.condition("ReclaimHeldBack").filter(|held| held.status == "True");
+        match (left.filter(|left| left.as_secs() > 0), held) {
+            (Some(left), _) => format!("in {}", brief(left)),
+            (None, Some(held)) => format!("once it is no longer held back ({})", held.message),
+            (None, None) => "now".into(),
+        }
     };
     let mut sentences = Vec::new();
     sentences.extend(reclaim.empty_for.map(|Period(period)| {

@@ -1,7 +1,10 @@
 //! Finds servers, those that have ended too, by what an operator has in hand.
 
+use std::cmp::Reverse;
+
 use icu_normalizer::DecomposingNormalizerBorrowed;
-use muster_model::{Name, Server, State};
+use jiff::Timestamp;
+use muster_model::{Name, Port, Server, State};
 use serde::Serialize;
 
 use crate::Snapshot;
@@ -21,6 +24,8 @@ pub struct Search {
 pub(crate) struct Hit {
     fit: Fit,
     has_ended: bool,
+    /// When it ended or, if it has not, when it was last allocated or made.
+    time: Reverse<Timestamp>,
     #[serde(flatten)]
     pub name: Name,
     state: State,
@@ -45,18 +50,22 @@ impl From<Fit> for u8 {
 }
 
 impl Snapshot {
-    /// By a part of their name or `namespace/name`, of a label as `key=value`, of a list's value or of a
-    /// node, in any letter case and with or without accents.
+    /// By a part of their name or `namespace/name`, of a label as `key=value`, of a list's value, of a
+    /// node or of `address:port`, or by their state; in any letter case and with or without accents.
     pub fn search(&self, text: &str) -> Search {
         let (typed, wanted) = (text.trim(), folded(text.trim()));
         let mut found = Vec::from_iter(self.with_ended().filter_map(|server| {
-            let (fit, by) = best_fit(server, typed, &wanted)?;
-            let has_ended = self.ended.contains_key(&server.meta.uid);
+            let ended = self.ended.get(&server.meta.uid);
+            let state = ended.map_or(server.status.state, |ended| ended.state);
+            let (fit, by) = best_fit(server, state, typed, &wanted)?;
+            let allocated = server.last_allocated().and_then(|stamp| stamp.parse().ok());
+            let time = ended.map(|ended| ended.time).or(allocated).unwrap_or(server.meta.created);
             Some(Hit {
                 fit,
-                has_ended,
+                has_ended: ended.is_some(),
+                time: Reverse(time),
                 name: server.meta.full_name(),
-                state: server.status.state,
+                state,
                 by,
             })
         }));
@@ -76,6 +85,7 @@ fn folded(text: &str) -> String {
 /// How well the server fits a search, and by what unless it is by its name.
 fn best_fit(
     Server { meta, status, .. }: &Server,
+    state: State,
     typed: &str,
     wanted: &str,
 ) -> Option<(Fit, Option<String>)> {
@@ -94,6 +104,13 @@ fn best_fit(
     });
     let node = fit(&status.node_name)
         .map(|fit| (fit.max(Fit::WholeLabel), Some(format!("on {}", status.node_name))));
+    let state = state.name().eq_ignore_ascii_case(wanted).then_some((Fit::WholeLabel, None));
+    let ports = status.ports.iter().filter(|_| wanted.contains(['.', ':']));
+    let addresses = ports.flat_map(|Port { port, .. }| {
+        [format!("{}:{port}", status.address), format!("[{}]:{port}", status.address)]
+    });
+    let addresses =
+        addresses.filter_map(|address| Some((fit(&address)?, Some(format!("at {address}")))));
     let name =
         if wanted.contains('/') { fit(&meta.full_name().to_string()) } else { fit(&meta.name) };
     name.map(|fit| (fit, None))
@@ -101,5 +118,7 @@ fn best_fit(
         .chain(values)
         .chain(labels)
         .chain(node)
+        .chain(state)
+        .chain(addresses)
         .min_by_key(|(fit, _)| *fit)
 }

@@ -24,7 +24,10 @@ impl Snapshot {
     pub(crate) fn why_unattended(&self, Scaler { meta, status, .. }: &Scaler) -> Option<String> {
         let since = |time| Duration::try_from(self.time.duration_since(time)).unwrap_or_default();
         if let Some(renewed) = self.vacant_leases.get(&status.lease) {
-            return Some(format!("muster's autoscaler stopped {} ago", brief(since(*renewed))));
+            let when = renewed.map_or(", and its Lease is gone".into(), |at| {
+                format!(" {} ago", brief(since(at)))
+            });
+            return Some(format!("muster's autoscaler stopped{when}"));
         }
         let is_unanswered = status.conditions.is_empty() && since(meta.created) > ANSWERED_WITHIN;
         is_unanswered.then(|| "no autoscaler has acted on it".into())

@@ -10,7 +10,8 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use muster_fleet::{Diagnosis, Playability, StartTimes, Trouble, why_stuck};
 use muster_model::{
-    Cause, Fleet, Name, Node, NodeState, Nodes, Pod, Server, ServerSet, State, Text, Uid,
+    Cause, ClusterPolicy, Fleet, Name, Node, NodeState, Nodes, Pod, Server, ServerSet, State, Text,
+    Uid,
     rule::{FleetTerms, Reclaim, Rule, in_force},
     scaler::{AgonesScaler, Ceiling, Scaler},
 };
@@ -27,13 +28,14 @@ pub struct Snapshot {
     pub rules: Vec<Arc<Rule>>,
     pub sets: Vec<Arc<ServerSet>>,
     pub nodes: Vec<Arc<Node>>,
+    pub policies: Vec<Arc<ClusterPolicy>>,
     /// Whether a node that is not among them has been deleted.
     pub has_every_node: bool,
     pub start_times: StartTimes,
     pub diagnoses: BTreeMap<Name, Diagnosis>,
     pub ended: HashMap<Uid, Ended>,
-    /// The autoscalers' Leases that nobody holds, each with when it was last renewed.
-    pub vacant_leases: BTreeMap<Text, Timestamp>,
+    /// The autoscalers' Leases that nobody holds, each with when it was last renewed, if that is known.
+    pub vacant_leases: BTreeMap<Text, Option<Timestamp>>,
     /// Whether there may be scalers that could not be read.
     pub may_lack_scalers: bool,
     /// Why the last edit of local files was not applied.
@@ -78,6 +80,7 @@ impl Snapshot {
             rules: Vec::new(),
             sets: Vec::new(),
             nodes: Vec::new(),
+            policies: Vec::new(),
             has_every_node: false,
             start_times,
             diagnoses: BTreeMap::new(),

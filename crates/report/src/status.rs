@@ -6,13 +6,14 @@ use muster_model::{Name, Server, State, Text};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Concern, Severity, Snapshot,
+    Concern, Ended, Severity, Snapshot,
     attention::{Flagged, concerns, why_abandoned},
     snapshot::Group,
 };
 
 /// Of stuck servers, and of abandoned ones.
 const MOST_LISTED: usize = 20;
+const MOST_FAILED: usize = 5;
 
 pub type States = BTreeMap<State, u32>;
 
@@ -42,7 +43,20 @@ pub struct Report {
     #[serde(default)]
     pub abandoned_in_all: usize,
     #[serde(default)]
+    pub regions: Vec<RegionRow>,
+    #[serde(default)]
     pub notes: Vec<String>,
+}
+
+/// A GameServerAllocationPolicy: its cluster's name, in its own namespace.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RegionRow {
+    #[serde(flatten)]
+    pub name: Name,
+    /// The namespace that it asks in.
+    pub servers_in: Text,
+    pub weight: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -59,6 +73,9 @@ pub struct FleetRow {
     pub draining_nodes: BTreeMap<Text, States>,
     pub dead_nodes: BTreeMap<Text, States>,
     pub empty_servers: usize,
+    /// The newest of the servers that have lately ended in Error or Unhealthy.
+    pub failed: Vec<Text>,
+    pub failed_in_all: usize,
     /// What its FleetRule says that it is doing.
     pub rule: Option<String>,
     /// The Fleet in whose overflow it is.
@@ -125,9 +142,26 @@ impl Report {
         abandoned
             .sort_by_key(|&Flagged { server, .. }| (server.last_allocated(), &server.meta.name));
         let is_shown = |group: &&Group| group.fleet.is_some() || group.present().next().is_some();
+        let mut failed = BTreeMap::<Name, Vec<&Ended>>::new();
+        for ended in snapshot
+            .ended
+            .values()
+            .filter(|one| matches!(one.state, State::Error | State::Unhealthy))
+        {
+            failed.entry(ended.server.group()).or_default().push(ended);
+        }
+        let row =
+            |group: &Group| FleetRow::new(group, failed.remove(&group.name).unwrap_or_default());
+        let mut regions = Vec::from_iter(snapshot.policies.iter().map(|policy| RegionRow {
+            name: policy.meta.full_name().sibling(policy.cluster()),
+            servers_in: policy.connection.namespace.clone(),
+            weight: policy.weight,
+        }));
+        regions.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
             attention,
-            fleets: groups.iter().filter(is_shown).map(FleetRow::new).collect(),
+            regions,
+            fleets: groups.iter().filter(is_shown).map(row).collect(),
             scalers: scalers(snapshot),
             may_lack_scalers: snapshot.may_lack_scalers,
             nodes: count_by(groups.iter().flat_map(Group::present), |s| Some(&s.status.node_name)),
@@ -141,7 +175,8 @@ impl Report {
 }
 
 impl FleetRow {
-    fn new(group: &Group) -> Self {
+    fn new(group: &Group, mut failed: Vec<&Ended>) -> Self {
+        failed.sort_by_key(|ended| Reverse(ended.time));
         let mut servers = States::new();
         for server in group.present() {
             *servers.entry(server.status.state).or_default() += 1;
@@ -169,6 +204,12 @@ impl FleetRow {
             }),
             empty_servers: group.present().filter(|server| group.is_empty(server)).count(),
             overflow_of: group.overflows_from.clone(),
+            failed: failed
+                .iter()
+                .take(MOST_FAILED)
+                .map(|ended| ended.server.meta.name.clone())
+                .collect(),
+            failed_in_all: failed.len(),
             rule: group.rule.as_ref().map(|rule| rule.status.summary.clone()),
         }
     }

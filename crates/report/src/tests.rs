@@ -206,7 +206,7 @@ fn a_fleet_that_cannot_serve_is_listed_whatever_the_cause() {
     let mut idle =
         Snapshot { fleets: fleet(0), scalers: vec![object(spec.clone(), active)], ..snapshot(&[]) };
     assert_eq!(said(&idle), "");
-    idle.vacant_leases.insert("muster/lead".into(), at(60));
+    idle.vacant_leases.insert("muster/lead".into(), Some(at(60)));
     assert_eq!(
         said(&idle),
         "Critical Scaler arena cannot size the Fleet: muster's autoscaler stopped 1m ago"

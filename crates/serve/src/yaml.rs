@@ -30,6 +30,7 @@ pub fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, serde_saphyr
     serde_saphyr::from_multiple_with_options(text, file_limits())
 }
 
+/// Numbers are read as kubectl reads them, by YAML 1.1.
 fn file_limits() -> serde_saphyr::Options {
     // A value and what ends it take two bytes at the least.
     let most = MAX_FILE_BYTES / 2;
@@ -42,14 +43,17 @@ fn file_limits() -> serde_saphyr::Options {
         max_merge_keys: most,
         enforce_alias_anchor_ratio: false,
     };
-    serde_saphyr::options! { budget: budget }
+    serde_saphyr::options! { budget: budget, legacy_octal_numbers: true }
 }
 
 /// Refuses a text that comes to more than this once its aliases are filled in.
 pub fn value_within(text: &str, nodes: usize, bytes: usize) -> Result<Value, Problem> {
     let budget = serde_saphyr::budget! { max_nodes: nodes, max_total_scalar_bytes: bytes };
-    serde_saphyr::from_str_with_options(text, serde_saphyr::options! { budget: budget })
-        .map_err(|error| Problem::new("", explain(&error)))
+    serde_saphyr::from_str_with_options(
+        text,
+        serde_saphyr::options! { budget: budget, legacy_octal_numbers: true },
+    )
+    .map_err(|error| Problem::new("", explain(&error)))
 }
 
 /// Reads the list of `--clients-file`.
@@ -72,7 +76,8 @@ pub fn client_list(value: &Value) -> Result<ClientList, Problem> {
 }
 
 pub fn value(text: &str) -> Result<Value, Problem> {
-    serde_saphyr::from_str(text).map_err(|error| Problem::new("", explain(&error)))
+    serde_saphyr::from_str_with_options(text, file_limits())
+        .map_err(|error| Problem::new("", explain(&error)))
 }
 
 /// A syntax error, in words for the file's author.

@@ -4,6 +4,7 @@
 //! from a [`Surge`]. [`Trace::arrivals`] turns any of them into the times of single requests.
 
 mod arrivals;
+mod blemishes;
 mod flags;
 mod log;
 mod prometheus;
@@ -69,13 +70,14 @@ impl Trace {
         let (head, series) = (String::from_utf8_lossy(&bytes), choices.series.as_deref());
         let whole = BufReader::new(bytes.as_slice().chain(text));
         if log::is_log(&head) {
-            log::read(whole, series)
-        } else if head.trim_start().starts_with(['{', '[']) {
-            Self::of_samples(prometheus::read(whole, series)?, Vec::new())
-        } else {
-            let (samples, notes) = table::read(&head, whole, choices)?;
-            Self::of_samples(samples, notes)
+            return log::read(whole, series);
         }
+        let (mut samples, mut notes) = match head.trim_start().starts_with(['{', '[']) {
+            true => (prometheus::read(whole, series)?, Vec::new()),
+            false => table::read(&head, whole, choices)?,
+        };
+        blemishes::mend(&mut samples, &mut notes);
+        Self::of_samples(samples, notes)
     }
 
     /// The number of players at these times.

@@ -293,3 +293,29 @@ fn a_unit_is_read_as_grafana_writes_it_and_other_json_is_told_the_formats() {
         );
     }
 }
+
+#[test]
+fn a_repeated_hour_a_failed_poll_and_a_row_of_units_are_mended_with_a_note() {
+    let clean = "time,players,servers\n2026-10-25 01:00,1500,9\n2026-10-25 02:00,1500,9\n2026-10-25 03:00,1500,9\n";
+    for (after, line, note) in [
+        ("02:00,1500,9\n", "2026-10-25 02:00,1400,9\n", "2026-10-25 02:00 comes twice"),
+        ("02:00,1500,9\n", "2026-10-25 01:00:07,1400,9\n", "comes twice"),
+        (
+            "02:00,1500,9\n",
+            "2026-10-25 02:30,0,9\n",
+            "failed poll, and as blank: 1 in all, the first at 2026-10-25T02:30",
+        ),
+        ("servers\n", "UTC,count\n", "line 2 is taken for the columns' units"),
+        ("servers\n", "(UTC),[n],[n]\n", "units"),
+    ] {
+        let text = clean.replace(after, &format!("{after}{line}"));
+        let trace = Trace::read(text.as_bytes(), &Choices::default()).unwrap();
+        assert!(trace.notes.join("; ").contains(note), "{line}: {:?}", trace.notes);
+        assert_eq!(Ok(without_notes(trace)), read(clean), "{line}");
+    }
+    let quiet = Trace::read(
+        &b"t,players\n2027-03-01,3\n2027-03-02,0\n2027-03-03,4"[..],
+        &Choices::default(),
+    );
+    assert_eq!(quiet.unwrap().notes, [""; 0]);
+}

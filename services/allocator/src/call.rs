@@ -81,6 +81,7 @@ pub(crate) struct Placed {
     pub ping: Option<f64>,
     /// The cluster that it would rather have had.
     pub wanted: Option<Text>,
+    pub spill_reason: Option<&'static str>,
 }
 
 /// What a lookup found.

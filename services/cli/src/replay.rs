@@ -120,12 +120,9 @@ pub fn run(flags: &Flags) -> anyhow::Result<()> {
     match flags.output {
         Output::Json => print(serde_json::to_string_pretty(&reports)?),
         Output::Text => {
-            let cells = || reports.iter().map(|report| report.cells().into_iter());
-            let headings =
-                cells().take(1).map(|row| row.map(|(heading, _)| heading.to_uppercase()).collect());
-            let rows = table(
-                headings.chain(cells().map(|row| Vec::from_iter(row.map(|(_, figure)| figure)))),
-            );
+            let mut rows = Report::table(&reports);
+            rows.iter_mut().take(1).flatten().for_each(|heading| heading.make_ascii_uppercase());
+            let rows = table(rows);
             print(format_args!("{assumptions}\n\n{rows}"));
         }
     }

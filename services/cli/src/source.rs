@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{anyhow, bail};
 use clap::Args;
 use futures_util::future::try_join_all;
-use muster_console::{ClusterSource, Source as _};
+use muster_console::{ClusterSource, open_context};
 use muster_model::Text;
 use muster_report::{Description, Report};
 use muster_serve::{causes, tls};
@@ -51,24 +51,37 @@ fn admin_url(text: &str) -> Result<String, &'static str> {
 
 pub enum Source {
     Local(reqwest::Client, String),
-    Cluster(Arc<ClusterSource>),
+    Cluster(Arc<dyn muster_console::Source>),
 }
 
 impl Source {
     /// At least one. Of several, one that is out of reach says so when it is asked.
     pub async fn choose(flags: &Flags) -> anyhow::Result<Vec<Self>> {
-        if flags.context.is_empty() {
-            return Ok(vec![Self::only(flags).await?]);
+        let mut contexts = Vec::from_iter(flags.context.iter());
+        contexts.sort_by_key(|name| flags.context.iter().position(|other| other == *name));
+        contexts.dedup();
+        match contexts[..] {
+            [] => return Ok(vec![Self::only(flags).await?]),
+            [only] => {
+                return Ok(vec![
+                    Self::settled(Some(only), flags)
+                        .await
+                        .map_err(|why| anyhow!("--context {only}: {why}"))?,
+                ]);
+            }
+            _ => {}
         }
         let open = async |context: &String| {
-            let cluster = ClusterSource::open(Some(context), &flags.namespaces).await;
-            let cluster = cluster.map_err(|why| anyhow!("--context {context}: {why}"))?;
-            match cluster.settle().await {
-                Err(why) if flags.context.len() == 1 => bail!("{why}"),
-                _ => Ok(Self::Cluster(cluster)),
-            }
+            let cluster = open_context(context, &flags.namespaces).await;
+            cluster.map(Self::Cluster).map_err(|why| anyhow!("--context {context}: {why}"))
         };
-        try_join_all(flags.context.iter().map(open)).await
+        try_join_all(contexts.into_iter().map(open)).await
+    }
+
+    async fn settled(context: Option<&str>, flags: &Flags) -> Result<Self, String> {
+        let cluster =
+            ClusterSource::open(context, &flags.namespaces).await.map_err(|why| why.to_string())?;
+        cluster.settle().await.map(|()| Self::Cluster(cluster))
     }
 
     async fn only(flags: &Flags) -> anyhow::Result<Self> {
@@ -80,12 +93,8 @@ impl Source {
         if !flags.cluster && (flags.local.is_some() || local.report().await.is_ok()) {
             return Ok(local);
         }
-        let connect = async {
-            let cluster = ClusterSource::open(None, &flags.namespaces).await?;
-            cluster.settle().await.map(|()| cluster)
-        };
-        match connect.await {
-            Ok(cluster) => Ok(Self::Cluster(cluster)),
+        match Self::settled(None, flags).await {
+            Ok(cluster) => Ok(cluster),
             Err(error) if flags.cluster => bail!("{error}"),
             Err(error) => bail!("no `muster local` answers at {LOCAL}, and {error}"),
         }

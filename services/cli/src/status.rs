@@ -153,7 +153,7 @@ fn counts(states: &States) -> String {
     Vec::from_iter(states.iter().map(|(state, count)| format!("{count} {state}"))).join(", ")
 }
 
-fn sections(report: &Report) -> [Section; 10] {
+fn sections(report: &Report) -> [Section; 12] {
     let attention = report
         .attention
         .iter()
@@ -182,6 +182,14 @@ fn sections(report: &Report) -> [Section; 10] {
     };
     let stuck = report.stuck.iter().map(|s| [short(&s.name), s.state.to_string(), s.why.clone()]);
     let abandoned = report.abandoned.iter().map(|s| [short(&s.name), s.why.clone()]);
+    let failed = report.fleets.iter().filter(|fleet| fleet.failed_in_all > 0);
+    let failed = failed.map(|fleet| {
+        [short(&fleet.name), fleet.failed_in_all.to_string(), fleet.failed.join(", ")]
+    });
+    let regions = report.regions.iter().map(|region| {
+        let mark = if region.weight == 0 { ": it takes no new matches" } else { "" };
+        [short(&region.name), format!("{}{mark}", region.weight)]
+    });
     [
         section(&["ATTENTION", "", ""], attention, 0),
         section(&["FLEET", "DESIRED", "SERVERS"], fleets, 0),
@@ -192,6 +200,8 @@ fn sections(report: &Report) -> [Section; 10] {
         section(&["DEAD NODE", "FLEET", "SERVERS"], nodes_of(|fleet| &fleet.dead_nodes), 0),
         section(&["STUCK", "STATE", "WHY"], stuck, report.stuck_in_all),
         section(&["OLD OR EMPTY", "WHY"], abandoned, report.abandoned_in_all),
+        section(&["FAILED IN THE LAST HOUR", "SERVERS", "NEWEST"], failed, 0),
+        section(&["REGION", "WEIGHT"], regions, 0),
         section(&["NOTES"], report.notes.iter().map(|note| [note.clone()]), 0),
     ]
 }

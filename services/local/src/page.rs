@@ -17,7 +17,10 @@ use muster_console::{Extras, Guard, Source};
 use muster_model::{Fleet, Meta, Name, Pod, Server, scaler::Ceiling};
 use muster_report::{Activity, EventRow, Report, Snapshot, Transcript};
 use parking_lot::Mutex;
-use tokio::{sync::watch, task::spawn_blocking};
+use tokio::{
+    sync::{broadcast, watch},
+    task::spawn_blocking,
+};
 use tower::ServiceExt;
 
 use crate::{Flags, store::Store, transcripts::Transcripts};
@@ -34,13 +37,33 @@ impl Page {
     pub fn routes(self) -> Router {
         let guard = Guard { own_name: self.flags.advertise_address.clone() };
         let (allocator, page) = (self.front.routes(), Arc::new(self));
+        // The form does not hang up to cancel, or it could not know whether a server was granted first.
+        let (cancels, id) = (broadcast::Sender::new(16), |request: &Request| {
+            request.headers().get("x-request-id").cloned()
+        });
+        let told = cancels.clone();
         let allocate = async move |mut request: Request| {
             *request.uri_mut() = Uri::from_static("/gameserverallocation");
-            allocator.oneshot(request).await
+            let (own, mut cancels) = (id(&request), told.subscribe());
+            let cancelled = async {
+                loop {
+                    match cancels.recv().await {
+                        Ok(id) if Some(&id) == own.as_ref() => return,
+                        Err(broadcast::error::RecvError::Closed) => std::future::pending().await,
+                        _ => {}
+                    }
+                }
+            };
+            tokio::select! {
+                biased;
+                Ok(response) = allocator.oneshot(request) => response,
+                () = cancelled => StatusCode::NO_CONTENT.into_response(),
+            }
         };
+        let cancel = async move |request: Request| _ = id(&request).map(|id| cancels.send(id));
         let mut form = Router::new();
         if page.can_allocate() {
-            form = form.route("/api/allocate", post(allocate));
+            form = form.route("/api/allocate", post(allocate)).route("/api/cancel", post(cancel));
         }
         let routes = muster_console::routes(vec![page.clone()], form, guard.clone());
         // `muster status` may reach this by any name, so only browsers are held to the guard.
@@ -76,6 +99,7 @@ impl Page {
             rules: store.rules.all(),
             sets: store.sets.all(),
             nodes: store.nodes.all(),
+            policies: store.policies.all(),
             diagnoses,
             ended: store.chronicle.activity.lock().endings.recent(Timestamp::now()),
             rejected_edit: self.rejected_edit.borrow().clone(),
@@ -115,6 +139,6 @@ impl Source for Page {
     }
 
     fn output(&self, server: &Meta) -> Option<Transcript> {
-        (!self.flags.simulate).then(|| self.transcripts.of(&server.name))
+        (!self.flags.simulate).then(|| self.transcripts.of(&server.uid))
     }
 }

@@ -5,6 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use muster_model::Uid;
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, stdout},
@@ -87,7 +88,7 @@ impl Terminal {
     /// Shows each line of a process's `output` under `label`, until it ends.
     pub async fn show(
         self,
-        label: String,
+        (server, label): (Uid, String),
         is_stderr: bool,
         output: Option<impl AsyncRead + Unpin>,
         ended: CancellationToken,
@@ -97,7 +98,7 @@ impl Terminal {
         let mut backlog = self.backlog.subscribe();
         while let Ok(1..) = (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
             let text = String::from_utf8_lossy(&line);
-            self.transcripts.add(&label, text.trim_end(), is_stderr);
+            self.transcripts.add(&server, &label, text.trim_end(), is_stderr);
             lines.extend([&label, " | ", text.trim_end(), "\n"]);
             line.clear();
             if output.buffer().contains(&b'\n') {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use muster_model::Uid;
 use muster_report::{Printed, Transcript};
 use parking_lot::Mutex;
 
@@ -16,27 +17,26 @@ pub(crate) struct Transcripts(Mutex<Kept>);
 #[derive(Default)]
 struct Kept {
     /// Each with its bytes.
-    by_server: HashMap<String, (Transcript, usize)>,
-    oldest_first: VecDeque<String>,
+    by_server: HashMap<Uid, (Transcript, usize)>,
+    oldest_first: VecDeque<Uid>,
 }
 
 impl Transcripts {
     /// `label` is the server's name, and for any process but the game, a slash and its container's.
-    pub fn add(&self, label: &str, line: &str, is_stderr: bool) {
+    pub fn add(&self, server: &Uid, label: &str, line: &str, is_stderr: bool) {
         let line = anstream::adapter::strip_str(line);
-        let (server, text) = match label.split_once('/') {
-            Some((server, container)) => (server, format!("{container} | {line}")),
-            None => (label, line.to_string()),
+        let text = match label.split_once('/') {
+            Some((_, container)) => format!("{container} | {line}"),
+            None => line.to_string(),
         };
         let Kept { by_server, oldest_first } = &mut *self.0.lock();
         if !by_server.contains_key(server) {
-            oldest_first.push_back(server.to_owned());
+            oldest_first.push_back(server.clone());
             if let Some(oldest) = oldest_first.pop_front_if(|_| by_server.len() >= SERVERS) {
                 by_server.remove(&oldest);
             }
         }
-        let (Transcript { lines, dropped }, bytes) =
-            by_server.entry(server.to_owned()).or_default();
+        let (Transcript { lines, dropped }, bytes) = by_server.entry(server.clone()).or_default();
         *bytes += text.len();
         lines.push_back(Printed { text, is_stderr });
         while *bytes > BYTES_PER_SERVER || lines.len() > LINES_PER_SERVER {
@@ -46,7 +46,7 @@ impl Transcripts {
         }
     }
 
-    pub fn of(&self, server: &str) -> Transcript {
+    pub fn of(&self, server: &Uid) -> Transcript {
         self.0.lock().by_server.get(server).map(|(kept, _)| kept.clone()).unwrap_or_default()
     }
 }

@@ -35,8 +35,22 @@ const TOO_LARGE: [&str; 2] = ["etcdserver: request is too large", "message large
 pub enum ConnectError {
     #[error("no cluster to use: set KUBECONFIG, or run in a pod with a service account ({0})")]
     Config(BoxError),
-    #[error("cannot use the cluster's credentials: {0}")]
+    #[error("cannot use the cluster's credentials: {}", plugin_failure(.0).unwrap_or_else(|| .0.to_string()))]
     Client(Box<kube::Error>),
+}
+
+/// kube's own words for a plugin that failed are a dump of its environment and its output.
+fn plugin_failure(error: &kube::Error) -> Option<String> {
+    let mut causes =
+        std::iter::successors(Some(error as &dyn std::error::Error), |one| one.source());
+    match causes.find_map(|cause| cause.downcast_ref())? {
+        kube::client::AuthError::AuthExecRun { out, .. } => {
+            let (status, said) = (out.status, String::from_utf8_lossy(&out.stderr));
+            let failure = format!("its credential plugin ended with {status}. {}", said.trim());
+            Some(muster_model::cut(failure.trim_end()))
+        }
+        _ => None,
+    }
 }
 
 /// Which cluster to use.
@@ -195,7 +209,9 @@ fn client(mut config: kube::Config) -> Result<kube::Client, kube::Error> {
 
 fn lost(error: kube::Error) -> Error {
     let causes = || std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-    let why = causes().last().map(ToString::to_string).unwrap_or_default();
+    let why = plugin_failure(&error)
+        .or_else(|| causes().last().map(ToString::to_string))
+        .unwrap_or_default();
     let never_sent = matches!(error, kube::Error::Auth(_))
         || causes().any(|e| e.downcast_ref().is_some_and(legacy::Error::is_connect));
     if never_sent { Error::Busy { why, retry_after: None } } else { Error::Unknown(why) }

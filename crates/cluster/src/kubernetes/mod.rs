@@ -83,7 +83,9 @@ impl Kube {
 
     /// Any answer will do, even a refusal.
     pub async fn ping(&self, limit: Duration) -> Result<(), Error> {
-        match self.api.fetch(Method::GET, "/version", None, limit).await {
+        // A list with no version must be up to date, so it fails with a frozen etcd too.
+        let path = api::collection(Kind::FLEET, self.scopes().next().flatten()) + "?limit=1";
+        match self.api.fetch(Method::GET, &path, None, limit).await {
             Ok(_) | Err(Error::Refused(_) | Error::NoResource) => Ok(()),
             Err(error) => Err(error),
         }

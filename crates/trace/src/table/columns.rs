@@ -51,6 +51,26 @@ pub(super) fn time_column(rows: &[Row]) -> Result<usize, String> {
     }
 }
 
+/// Of the rows `above` the data, which are `width` wide: the heading, and any row of units under it.
+pub(super) fn heading<'a>(above: &[Row<'a>], width: usize) -> (Option<Row<'a>>, Option<Row<'a>>) {
+    const UNITS: [&str; 14] =
+        ["", "-", "#", "%", "n", "count", "players", "users", "utc", "s", "ms", "min", "h", "d"];
+    let is_unit = |cell: &str| {
+        cell.starts_with(['(', '['])
+            || cell.to_lowercase().contains("yyyy")
+            || UNITS.contains(&&*cell.to_lowercase())
+    };
+    match above {
+        [.., heading, units]
+            if heading.width() >= width
+                && (units.width() < width || units.cells().all(is_unit)) =>
+        {
+            (Some(*heading), Some(*units))
+        }
+        _ => (above.last().copied().filter(|row| row.width() > 1), None),
+    }
+}
+
 pub(super) fn is_of_players(heading: &str) -> bool {
     heading.to_lowercase().contains("player")
 }

@@ -1,6 +1,6 @@
 //! A table of times and players, as spreadsheets and dashboards export it.
 //!
-//! The data are the rows that have a time. A title may stand above the heading, and a total or a
+//! The data are the rows that have a time. A title may stand above the heading, units under it, and a total or a
 //! remark below the last row. Any other row without a time is an error.
 
 mod columns;
@@ -42,7 +42,12 @@ pub(crate) fn read(
             .push(format!("line {} and those after it have no time, and are left out", row.line()));
     }
     data.truncate(last + 1);
-    let heading = data.drain(..first).next_back().filter(|row| row.width() > 1);
+    let above = Vec::from_iter(data.drain(..first));
+    let (heading, units) = columns::heading(&above, data.first().map_or(0, |row| row.width()));
+    notes.extend(units.map(|row| format!("line {} is taken for the columns' units", row.line())));
+    let time_heading =
+        Vec::from_iter([heading, units].iter().flatten().map(|row| row.cell(time_column)))
+            .join(" ");
     data.retain(|row| heading.is_none_or(|heading| !heading.cells().eq(row.cells())));
 
     let clock_column = clock_column(&data, time_column);
@@ -53,12 +58,7 @@ pub(crate) fn read(
                       notes: &mut Vec<String>|
      -> Result<Vec<Timestamp>, String> {
         let cells = Vec::from_iter(data.iter().map(|row| row.line()).zip(cells));
-        times::read(
-            &cells,
-            heading.map_or("", |row| row.cell(time_column)),
-            choices.date_order,
-            notes,
-        )
+        times::read(&cells, &time_heading, choices.date_order, notes)
     };
     let mut times = match clock_column {
         Some(clock) => {

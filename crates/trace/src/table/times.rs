@@ -111,7 +111,11 @@ pub(super) fn unit_of(heading: &str) -> Option<f64> {
     let units =
         [("milli", 1e-3), ("sec", 1.0), ("minute", 60.0), ("hour", 3600.0), ("day", 86_400.0)];
     let heading = heading.to_lowercase();
-    let unit = units.iter().find(|(word, _)| heading.contains(word)).map(|(_, seconds)| *seconds);
+    let short = [("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    let last_word = heading.rsplit(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty());
+    let unit = (units.iter().find(|(word, _)| heading.contains(word)))
+        .or(short.iter().find(|(word, _)| heading.len() > 1 && last_word == Some(word)))
+        .map(|(_, seconds)| *seconds);
     let is_time = ["time", "date", "elapsed"].iter().any(|word| heading.contains(word));
     unit.or((is_time || heading == "t").then_some(1.0)).filter(|_| !heading.contains("player"))
 }

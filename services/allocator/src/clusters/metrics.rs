@@ -42,7 +42,8 @@ pub(super) fn draw(policies: &[Arc<ClusterPolicy>], is_up: impl Fn(&ClusterPolic
 }
 
 /// `failure` is what the cluster that was wanted said, unless it was known to be full.
-pub(super) fn spill(wanted: &ClusterPolicy, to: &str, failure: Option<&Failure>) {
+/// Returns its reason.
+pub(super) fn spill(wanted: &ClusterPolicy, to: &str, failure: Option<&Failure>) -> &'static str {
     let reason = match failure {
         None | Some(Failure::NoServer(_)) => {
             failure.and_then(Failure::cause).map_or("full", Cause::name)
@@ -51,6 +52,7 @@ pub(super) fn spill(wanted: &ClusterPolicy, to: &str, failure: Option<&Failure>)
     };
     let labels = [&labels(wanted)[..], &[("reason", reason.into()), ("to", to.into())]].concat();
     counter!(SPILLS, &labels).increment(1);
+    reason
 }
 
 pub(super) fn ping(policy: &ClusterPolicy, millis: f64) {

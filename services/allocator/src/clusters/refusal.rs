@@ -57,7 +57,18 @@ pub(super) fn summarise(
             })
         });
         let room = Explanation::MOST - usize::from(of_latencies.is_some());
-        return Failure::NoServer(explained.take(room).chain(of_latencies).collect());
+        let mut all = Vec::from_iter(explained.take(room).chain(of_latencies));
+        let emptied = clusters.iter().filter(|cluster| cluster.policy().weight == 0);
+        let emptied = Vec::from_iter(emptied.map(|cluster| cluster.name().as_str())).join(", ");
+        if let Some(first) = all.first_mut().filter(|_| !emptied.is_empty()) {
+            let hints = first
+                .facts
+                .remove("hint")
+                .into_iter()
+                .chain([format!("no new match goes to {emptied}, whose weight is 0")]);
+            first.facts.insert("hint".into(), cut(Vec::from_iter(hints).join("; ")));
+        }
+        return Failure::NoServer(all.into());
     }
     if failures.iter().all(|(_, failure)| is_miss(failure) || **failure == Failure::Released) {
         return Failure::Released;

@@ -274,16 +274,20 @@ impl<'a> TripRunner<'a> {
         }
         let is_new = !granted.is_replay && stops[stop].takes == Takes::Matches;
         let wanted = self.trip.wanted().filter(|wanted| is_new && *wanted != stop);
-        if let Some(wanted) = wanted {
+        let spill_reason = wanted.map(|wanted| {
             let failure = self.answers[wanted].as_ref().and_then(|answer| answer.as_ref().err());
-            metrics::spill(&self.destinations[wanted].policy, &cluster, failure);
-        }
+            metrics::spill(&self.destinations[wanted].policy, &cluster, failure)
+        });
         let ping = stops[stop].ping.map(|ping| ping.worst);
         ping.filter(|_| is_new)
             .into_iter()
             .for_each(|ping| metrics::ping(&self.destinations[stop].policy, ping));
-        let placed =
-            Placed { cluster, ping, wanted: wanted.map(|wanted| self.name(wanted).clone()) };
+        let placed = Placed {
+            cluster,
+            ping,
+            spill_reason,
+            wanted: wanted.map(|wanted| self.name(wanted).clone()),
+        };
         Ok(Granted { placed: Some(Box::new(placed)), ..granted })
     }
 }

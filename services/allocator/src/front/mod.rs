@@ -115,9 +115,13 @@ impl Front {
         call: Result<Call, Failure>,
     ) -> Result<Granted, Failure> {
         let (settings, journal) = (self.allocator.settings(), self.journal.as_ref());
-        let mut record = Record { settings, journal, visit, call: None, outcome: None };
+        let mut record =
+            Record { settings, journal, number: None, visit, call: None, outcome: None };
         let outcome = match call {
             Ok(call) => {
+                let may_wait = call.wait_until.is_some_and(|until| until > call.arrived);
+                record.number =
+                    journal.filter(|_| may_wait).map(|journal| journal.begin(&call.request));
                 let span = Span::serve("allocate", &record.visit.head.headers);
                 self.allocate(record.call.insert(Call { span, ..call })).await
             }

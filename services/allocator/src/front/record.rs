@@ -21,6 +21,8 @@ use crate::{
 pub(super) struct Record<'a, 'front> {
     pub settings: &'a Settings,
     pub journal: Option<&'a Journal>,
+    /// In the journal, if it is listed there as waiting.
+    pub number: Option<u64>,
     pub visit: &'a mut Visit<'front>,
     pub call: Option<Call>,
     pub outcome: Option<Result<Granted, Failure>>,
@@ -36,15 +38,19 @@ impl Drop for Record<'_, '_> {
             self.log();
         }
         if let Some(journal) = self.journal {
-            journal.add(Entry {
-                time: Timestamp::now(),
-                request: self.call.as_ref().map(|call| call.request.clone()),
-                outcome: if self.visit.is_replay { "replayed" } else { self.outcome().name() },
-                server: self
-                    .grant()
-                    .map(|grant| (grant.server.meta.name.clone(), grant.server.group())),
-                failure: self.failure().cloned(),
-            });
+            journal.end(
+                self.number,
+                Entry {
+                    placed: self.grant().and_then(|grant| grant.placed.clone()),
+                    time: Timestamp::now(),
+                    request: self.call.as_ref().map(|call| call.request.clone()),
+                    outcome: if self.visit.is_replay { "replayed" } else { self.outcome().name() },
+                    server: self
+                        .grant()
+                        .map(|grant| (grant.server.meta.name.clone(), grant.server.group())),
+                    failure: self.failure().cloned(),
+                },
+            );
         }
     }
 }

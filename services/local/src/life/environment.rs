@@ -9,6 +9,7 @@ use super::{Host, ports::Lease};
 use crate::{Flags, sdk::SERVER_UID};
 
 pub(super) struct Launch {
+    pub server: muster_model::Uid,
     pub container: String,
     pub is_game: bool,
     /// What its output is shown under.
@@ -61,6 +62,7 @@ impl Launch {
             format!("{}/{}", server.meta.name, container.name)
         };
         Some(Self {
+            server: server.meta.uid.clone(),
             container: container.name.to_string(),
             is_game,
             label,

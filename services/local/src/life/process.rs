@@ -57,7 +57,11 @@ impl Process {
         if let Some(guardian) = &host.guardian {
             guardian.tell(group, true);
         }
-        let (label, mut output, ended) = (&launch.label, JoinSet::new(), CancellationToken::new());
+        let (label, mut output, ended) = (
+            (launch.server.clone(), launch.label.clone()),
+            JoinSet::new(),
+            CancellationToken::new(),
+        );
         output.spawn(host.terminal.clone().show(
             label.clone(),
             false,
