@@ -7,6 +7,7 @@ mod chart;
 mod cli;
 mod clients;
 mod dashboards;
+mod files;
 mod forwarding;
 mod local;
 mod manual;

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 const MARKUP: &str = "<img src=x onerror=document.title='run'>";
 
+const EKS: &str = "arn:aws:eks:us-east-1:123456789012:cluster/games-production-us-east-1";
+
 fn arena(size: u32) -> Value {
     let game = script("game", &format!("echo \"{MARKUP}\"; exec sleep 600"));
     let spec = json!({"lists": {"players": {"capacity": 4}}, "template": {"spec": {"containers": [game]}}});
@@ -188,7 +190,9 @@ async fn a_crash_keeps_its_panel_and_updates_leave_the_user_alone() {
     browser.evaluate("document.querySelector('#wait').value = 600").await;
     browser.click("#allocate", 1).await;
     local.until_metric("muster_allocator_waiting_requests", 1.0).await;
+    browser.until_shows("#requests", "waiting").await;
     browser.click("#cancel", 1).await;
+    browser.until_shows("#answer", "Cancelled. No server was taken.").await;
     local.until_metric("muster_allocator_waiting_requests", 0.0).await;
 
     local
@@ -234,34 +238,142 @@ async fn several_contexts_stand_side_by_side_and_a_lost_one_hides_no_other() {
         ("lost".into(), format!("https://127.0.0.1:{}", free_port()).into());
     config["clusters"].as_array_mut().unwrap().push(lost);
     let elsewhere = merged(context.clone(), json!({"cluster": "lost"}));
-    config["contexts"] = json!([{"name": "eu", "context": context}, {"name": "us", "context": context}, {"name": "ap", "context": elsewhere}]);
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", "echo Sign in again >&2; exit 3"], "interactiveMode": "Never"});
+    config["users"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "expired", "user": {"exec": plugin}}));
+    let signed_out = merged(context.clone(), json!({"user": "expired"}));
+    config["contexts"] = json!([
+        {"name": "eu", "context": context}, {"name": EKS, "context": context},
+        {"name": "ap", "context": elsewhere}, {"name": "sa", "context": signed_out},
+    ]);
     let file = space.cluster.scratch().join("kubeconfig");
     std::fs::write(&file, config.to_string()).unwrap();
-    let muster = |line: &str| {
+    let with = |line: &str, contexts: &[&str]| {
         let mut command = Service::command("muster", &space, &file);
-        command.args(line.split(' ')).args(["--context=eu", "--context=us", "--context=ap"]);
+        command.args(line.split(' ')).args(contexts.iter().flat_map(|name| ["--context", name]));
         command
     };
+    let muster = |line: &str| with(line, &["eu", EKS, "ap", "sa"]);
     let status = run(&mut muster("status")).await.ok();
     assert_eq!(
         status.lines().filter(|line| line.contains("arena") && line.ends_with("1 Ready")).count(),
         2,
         "{status}"
     );
-    assert_has(status, "OUT OF REACH  WHY\nap");
+    assert_has(&status, "OUT OF REACH  WHY\nap");
+    assert_has(&status, "its credential plugin ended with exit status: 3. Sign in again");
     assert_has(run(&mut muster("describe g000")).await.ok(), "g000");
 
     let (browser, port) = (Browser::start().await, free_port());
-    let console = Process::start(&mut muster(&format!("console --port={port}")));
+    let mut console = Process::start(&mut muster(&format!("console --port={port}")));
     until("the address", async || console.log().contains("The page is at")).await;
     browser.open(&format!("http://127.0.0.1:{port}/")).await;
     browser.until_shows("#attention", "The cluster is out of reach").await;
     browser.until("document.querySelectorAll('#fleets article').length == 2").await;
+    browser.until_shows("#attention", "Sign in again").await;
+    let phone = json!({"width": 380, "height": 700, "deviceScaleFactor": 1, "mobile": false});
+    browser.tool("Emulation.setDeviceMetricsOverride", phone).await;
+    browser.until("innerWidth == 380 && [...document.querySelectorAll('html, article')].every(one => one.scrollWidth <= one.clientWidth)").await;
     autoscaler.process.signal(rustix::process::Signal::TERM);
     autoscaler.process.exit().await;
     browser.until_shows("#attention", "muster's autoscaler stopped").await;
-    browser.focus("#fleets article + article a").await;
+    space.delete("/apis/coordination.k8s.io/v1/namespaces/*/leases", "muster-autoscaler").await;
+    assert_has(
+        run(&mut muster("status")).await.ok(),
+        "muster's autoscaler stopped, and its Lease is gone",
+    );
+    browser.until_shows("#attention", "muster's autoscaler stopped").await;
+    browser.focus("#fleets a[href*=eks]").await;
     browser.press(Browser::ENTER).await;
-    browser.until("document.querySelector('#source').innerText == 'us (read-only)'").await;
+    browser.until_shows("#source", EKS).await;
     browser.until_shows("#summary", "it last said: 0 Allocated + buffer 1").await;
+
+    for (contexts, part, text) in
+        [(&["ap", "eu", EKS][..], "#source", EKS), (&["eu"], "#notice", "There is no cluster")]
+    {
+        console.kill();
+        browser.until_shows("#notice", "The connection to muster is lost").await;
+        console = Process::start(&mut with(&format!("console --port={port}"), contexts));
+        browser
+            .until(
+                "!document.querySelector('#notice:not([hidden])')?.innerText.includes('is lost')",
+            )
+            .await;
+        browser.until_shows(part, text).await;
+    }
+    browser.open(&format!("http://127.0.0.1:{port}/#cluster=eu&fleet={}/arena", space.name)).await;
+    browser.until_shows("#summary", "arena").await;
+    browser.evaluate("history.back()").await;
+    browser.until_shows("#notice", "There is no cluster").await;
+    browser
+        .until("!document.querySelector('#summary').checkVisibility({visibilityProperty: true})")
+        .await;
+}
+
+#[tokio::test]
+async fn the_form_sends_pings_once_a_press_and_its_link_leads_to_the_right_regions_server() {
+    let text = std::fs::read_to_string(root().join("examples/regions.yaml")).unwrap();
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap();
+    let emptied = objects.iter_mut().find(|object| object["metadata"]["name"] == "ap").unwrap();
+    emptied["spec"]["weight"] = 0.into();
+    let (local, browser) = (Local::start(&objects, &["--simulate"]).await, Browser::start().await);
+    browser.open(&local.page()).await;
+    browser.until_shows("#attention", "Region ap of namespace default has weight 0").await;
+    assert_has(local.status().await, "ap 0: it takes no new matches");
+    browser.until("[...document.querySelectorAll('#fleets article')].every(one => one.innerText.includes('2 Ready'))").await;
+    browser.focus("#pings").await;
+    browser.press("ap=5, us=20, eu=90").await;
+    browser.focus("#allocate").await;
+    for is_held in [false, true, true, true] {
+        let enter = json!({"type": "keyDown", "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13, "autoRepeat": is_held});
+        browser.tool("Input.dispatchKeyEvent", enter).await;
+        browser.until_shows("#answer", " in us at ").await;
+    }
+    browser.until_shows("#requests", " in us, 20 ms").await;
+    assert_eq!(browser.evaluate("document.querySelectorAll('#requests > div').length").await, 1);
+    browser.click("#answer a", 1).await;
+    browser.until_shows("#server-name", "us/arena-").await;
+    browser.until_shows("#facts", "Allocated").await;
+    assert_eq!(browser.errors().await, json!([]));
+}
+
+#[tokio::test]
+async fn games_of_one_name_keep_their_own_output_and_a_crash_is_found_by_its_state() {
+    let twin = |namespace: &str, line: &str| {
+        let pod = json!({"spec": {"containers": [script("game", line)]}});
+        json!({
+            "apiVersion": "agones.dev/v1", "kind": "GameServer", "metadata": {"name": "twin", "namespace": namespace},
+            "spec": {"ports": [{"containerPort": 7654}], "template": pod, "health": {"disabled": true}},
+        })
+    };
+    let crash = "echo Traceback >&2; sleep 0.2; seq 200; exec sleep 600";
+    let crashing = json!({"health": {"disabled": false, "periodSeconds": 600}, "template": {"spec": {"containers": [script("game", crash)]}}});
+    let objects = [
+        twin("east", "echo from the east; exec sleep 600"),
+        twin("west", "echo from the west; exec sleep 600"),
+        local_fleet("arena", 1, crashing),
+    ];
+    let (local, browser) = (Local::start(&objects, &[]).await, Browser::start().await);
+    for namespace in ["east", "west"] {
+        browser.open(&format!("{}/#server={namespace}/twin", local.page())).await;
+        browser.until_shows("#output", &format!("from the {namespace}")).await;
+        browser
+            .until("document.querySelector('#output').innerText.split('from the').length == 2")
+            .await;
+    }
+    browser.press(Browser::ESCAPE).await;
+
+    let [game] = local.games("arena").await;
+    game.ready().await;
+    local.until_log(" 200").await;
+    let pid = rustix::process::Pid::from_raw(game.pid.try_into().unwrap()).unwrap();
+    rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
+    browser.until_shows("#fleets", &format!("1 failed in the last hour {}", game.name)).await;
+    browser.press("/unhealthy").await;
+    browser.until_shows("#found", "ended Unhealthy").await;
+    browser.press(Browser::ENTER).await;
+    browser.until_shows("#server-name", &game.name).await;
+    browser.until("(({x, y}) => document.elementFromPoint(x + 9, y + 5)?.textContent)(document.querySelector('#output .err')?.getBoundingClientRect() ?? {x: 0, y: 0}) == 'Traceback'").await;
 }

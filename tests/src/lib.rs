@@ -14,6 +14,7 @@ mod regions;
 mod relay;
 mod service;
 mod space;
+mod verdicts;
 
 use std::{
     path::PathBuf,
@@ -33,6 +34,7 @@ pub use regions::{PINGS, Region, Regions, delayed};
 pub use relay::{Fault, Relay};
 pub use service::{Reply, Service, serve};
 pub use space::{FLEETS, POLICIES, RULES, SCALERS, SERVERS, SETS, Space, game_server, merged};
+pub use verdicts::{Verdict, verdicts};
 
 /// The root of the checkout.
 pub fn root() -> PathBuf {

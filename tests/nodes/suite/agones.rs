@@ -154,3 +154,18 @@ fn the_apiservice_moves_to_muster_and_back() {
     let expected = json!({"meta.helm.sh/release-name": "agones", "meta.helm.sh/release-namespace": "agones-system"});
     assert_eq!(annotations(), expected);
 }
+
+#[test]
+fn its_crds_and_webhooks_refuse_what_check_is_held_to() {
+    let shell = Shell::new();
+    let wrong = muster_tests::verdicts().into_iter().filter_map(|verdict| {
+        let script = format!(
+            "kubectl -n default create --dry-run=server -f - <<'END'\n{}\nEND",
+            verdict.object
+        );
+        let outcome = shell.attempt(&script);
+        let is_refused = ["crd", "webhook"].contains(&&*verdict.refused_by);
+        (outcome.is_err() != is_refused).then(|| format!("{}: {outcome:?}", verdict.edit))
+    });
+    assert_eq!(Vec::from_iter(wrong), [""; 0]);
+}
