@@ -370,7 +370,7 @@ async fn games_of_one_name_keep_their_own_output_and_a_crash_is_found_by_its_sta
     local.until_log(" 200").await;
     let pid = rustix::process::Pid::from_raw(game.pid.try_into().unwrap()).unwrap();
     rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
-    browser.until_shows("#fleets", &format!("1 failed in the last hour {}", game.name)).await;
+    browser.until_shows("#fleets", &format!("1 seen to fail lately {}", game.name)).await;
     browser.press("/unhealthy").await;
     browser.until_shows("#found", "ended Unhealthy").await;
     browser.press(Browser::ENTER).await;

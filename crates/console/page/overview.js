@@ -84,7 +84,7 @@ export function summary(fleet, { source, scalers: all, mayLackScalers }, history
       scalers.length ? scalers.map(({ name, reason }) => line("Scaler", reason, `scaler ${name}`)) : line("Scaler", mayLackScalers ? "not known" : "none"),
       isWide && fleet.rule && line("Rule", fleet.rule),
       isWide && builds,
-      failed.length > 0 && line(`${number(fleet.failedInAll)} failed in the last hour`, failed, "failed"),
+      failed.length > 0 && line(`${number(fleet.failedInAll)} seen to fail lately`, failed, "failed"),
       tags.length > 0 &&
         element("div", { class: "counts", "data-key": "tags" }, tags.map((text) => element("span", { class: "tag", "data-key": text.replace(/[\d,.]+|s$/g, "") }, text))),
     ),

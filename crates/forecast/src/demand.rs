@@ -92,19 +92,19 @@ impl Demand {
         let guessed = if hears { 0.0 } else { (hidden - slot.taken_late).max(0.0) };
         self.growth.add(&slot, guessed, now.seconds);
         let expected = self.expected(now.span, now.span);
-        let covered = expected + parameters.covered_deviations * expected.sqrt() + 1.0;
+        let covered = expected + parameters.peak_deviations * expected.sqrt() + 1.0;
         let most = parameters.most_burst_growth * (self.certain * now.span + 1.0);
         let doubtful = (slot.missed - slot.first_misses + parameters.trust_in_a_guess * guessed)
             .min(most - self.asked.last(SLOTS));
         self.asked.push(certain + doubtful.max(0.0));
         self.covered.push(covered);
         let (need, seconds, total) = (self.asked.last(PEAK_SLOTS), now.seconds, self.asked.total());
-        self.peaks.see(
-            Peak { need, rise: need, excess: need - self.covered.ago(PEAK_SLOTS), seconds, total },
-            parameters,
-        );
+        let excess = need - self.covered.ago(PEAK_SLOTS);
+        self.peaks.see(Peak { need, rise: need, excess, seconds, total }, parameters);
+        // One shortage is one peak, however it wavers.
         if let Some([need, rise, excess]) =
             self.node_lead.map(|lead| self.growth.beyond_the_plan(lead, parameters))
+            && (excess > 0.0 || need < self.growth.in_use() + parameters.few)
         {
             self.node_peaks.see(Peak { need, rise, excess, seconds, total }, parameters);
         }

@@ -16,6 +16,8 @@ pub struct Parameters {
     /// One count raises the burstiness as if it were at most this many times as uneven. For frequent
     /// batches, which it must follow, and surges, which it must not.
     pub most_burst_effect: f64,
+    /// Demand is a peak when it is this many deviations over the plan. For steady Fleets, whose chance highs are none.
+    pub peak_deviations: f64,
     /// Peaks further apart than this are not waited for. For a matchmaker on a timer.
     pub longest_pause: f64,
     /// Peaks have stopped after this many of their longest pause.
@@ -68,6 +70,7 @@ impl Parameters {
         waiters_take_within: 0.4,
         absent_bursts: 8.0,
         most_burst_effect: 9.0,
+        peak_deviations: 4.0,
         longest_pause: 9000.0,
         pauses_until_over: 2.5,
         most_burst_growth: 8.0,

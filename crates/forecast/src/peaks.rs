@@ -118,10 +118,13 @@ impl Peaks {
         self.recent.iter().take(HABIT).map(|peak| peak.need).reduce(f64::min)
     }
 
-    /// Whether the last several were all about as large as any is expected to be.
+    /// Whether the last several were of about one size. One may differ, since a peak that empties the Fleet is partly a guess.
     pub fn are_alike(&self) -> bool {
         let least = self.habitual().filter(|_| self.recent.len() >= HABIT);
-        least.zip(self.rhythm()).is_some_and(|(least, rhythm)| ALIKE * least >= rhythm.peak)
+        let larger = |least: f64| {
+            self.recent.iter().take(HABIT).filter(|peak| peak.need > ALIKE * least).count()
+        };
+        least.is_some_and(|least| larger(least) <= 1)
     }
 
     pub fn rhythm(&self) -> Option<Rhythm> {

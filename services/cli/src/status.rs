@@ -200,7 +200,7 @@ fn sections(report: &Report) -> [Section; 12] {
         section(&["DEAD NODE", "FLEET", "SERVERS"], nodes_of(|fleet| &fleet.dead_nodes), 0),
         section(&["STUCK", "STATE", "WHY"], stuck, report.stuck_in_all),
         section(&["OLD OR EMPTY", "WHY"], abandoned, report.abandoned_in_all),
-        section(&["FAILED IN THE LAST HOUR", "SERVERS", "NEWEST"], failed, 0),
+        section(&["SEEN TO FAIL LATELY", "SERVERS", "NEWEST"], failed, 0),
         section(&["REGION", "WEIGHT"], regions, 0),
         section(&["NOTES"], report.notes.iter().map(|note| [note.clone()]), 0),
     ]

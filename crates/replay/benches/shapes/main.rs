@@ -26,7 +26,8 @@ use shape::Figure;
 
 const NEVER: f64 = 1e9;
 const USUAL: Parameters = Parameters::USUAL;
-static WITHOUT: [(&str, Parameters); 19] = [
+static WITHOUT: [(&str, Parameters); 20] = [
+    ("peak_deviations", Parameters { peak_deviations: 0.0, ..USUAL }),
     ("jump", Parameters { jump: NEVER, ..USUAL }),
     ("most_of_served", Parameters { most_of_served: 1000.0, ..USUAL }),
     ("waiters_take_within", Parameters { waiters_take_within: 0.0, ..USUAL }),

@@ -266,7 +266,7 @@ fn stalled_watch(parameters: &'static Parameters) -> Vec<Figure> {
     }
     vec![
         at_most(0.2, "stalled watch: share of the buffer given up", 1.0 - least),
-        at_most(1.7, "stalled watch: times the buffer after", most),
+        at_most(1.5, "stalled watch: times the buffer after", most),
         at_most(0.0, "stalled watch: surges remembered", surges),
     ]
 }

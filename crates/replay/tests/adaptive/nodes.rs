@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub const SHAPES: &[Shape] =
-    &[first_surges, smooth_days, small_week, bursts_on_slow_nodes, overflow];
+    &[first_surges, smooth_days, week, small_week, bursts_on_slow_nodes, overflow];
 
 pub fn on_nodes(model: Model, servers_per_node: u32, node_start_up: u64) -> Model {
     let (start_up, linger) = (Duration::from_secs(node_start_up), Duration::from_mins(10));
@@ -117,6 +117,27 @@ fn smooth_days(parameters: &'static Parameters) -> Vec<Figure> {
         ]
     });
     figures.into_iter().flatten().collect()
+}
+
+/// An evening's event is over when it is over: it is no reason to stay large all night.
+fn week(parameters: &'static Parameters) -> Vec<Figure> {
+    let week = include_bytes!("../../../../examples/sizing/players.csv");
+    let trace = Trace::read(&week[..], &Default::default()).unwrap();
+    let mut model = model(parameters, 30);
+    model.game.players_per_server = 10.try_into().unwrap();
+    let plain = one_in_a_thousand(&trace, &model);
+    let model = on_nodes(model, 20, 180);
+    let (own, fixed) = (one_in_a_thousand(&trace, &model), run(buffer(50.0), &trace, &model));
+    vec![
+        at_most(0.1, "the example week: % refused", plain.refused_percent()),
+        at_most(3200.0, "the same: Ready hours", plain.ready_server_hours),
+        at_most(0.25, "the same on nodes: % refused", own.refused_percent()),
+        at_most(
+            1.01,
+            "the same: node hours, over those of a buffer of 50",
+            own.node_hours.unwrap() / fixed.node_hours.unwrap(),
+        ),
+    ]
 }
 
 fn small_week(parameters: &'static Parameters) -> Vec<Figure> {
