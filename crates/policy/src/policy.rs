@@ -47,6 +47,7 @@ pub enum WebhookAnswer {
 }
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "it is never stored, and nearly always a size")]
 pub enum Decision<'a> {
     Size(Verdict, &'a Entry),
     /// No schedule is active, so the size stays.
