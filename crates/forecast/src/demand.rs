@@ -92,7 +92,11 @@ impl Demand {
         let guessed = if hears { 0.0 } else { (hidden - slot.taken_late).max(0.0) };
         self.growth.add(&slot, guessed, now.seconds);
         let expected = self.expected(now.span, now.span);
-        let covered = expected + parameters.peak_deviations * expected.sqrt() + 1.0;
+        // A peak is counted over more than a span, which in a large Fleet outweighs chance.
+        let longer = expected * PEAK_SLOTS as f64 / SLOTS as f64;
+        let covered = 1.0
+            + (expected + parameters.peak_deviations * expected.sqrt())
+                .max(longer + parameters.covered_deviations * longer.sqrt());
         let most = parameters.most_burst_growth * (self.certain * now.span + 1.0);
         let doubtful = (slot.missed - slot.first_misses + parameters.trust_in_a_guess * guessed)
             .min(most - self.asked.last(SLOTS));
