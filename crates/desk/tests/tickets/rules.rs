@@ -98,7 +98,7 @@ fn a_change_to_a_closed_match_does_not_disturb_those_who_wait() {
 }
 
 #[test]
-fn a_player_rejoins_a_match_that_is_old_and_draining_but_brings_no_friend() {
+fn a_player_rejoins_a_match_that_is_old_and_draining_and_so_does_a_friend() {
     let mut bench = Bench::with(&[]);
     bench.rules_and_nodes([("f", current(Builds::CurrentOnly, "v2"))], nodes());
     let mut old = placed("f-v1-n1-old", State::Allocated);
@@ -115,11 +115,15 @@ fn a_player_rejoins_a_match_that_is_old_and_draining_but_brings_no_friend() {
         "players",
         ListTerm { contains: Some("ann".into()), ..Default::default() },
     )]);
-    for (player, wanted) in [("ann", "f-v1-n1-old:0"), ("bob", "f-v2-n2-new:0")] {
+    for player in ["ann", "bob"] {
         let add = ListAction { add: vec![player.into()], ..Default::default() };
         request.actions.lists = Map::from_iter([("players", add)]);
-        assert_eq!(bench.grant(request.clone()), wanted);
+        assert_eq!(bench.grant(request.clone()), "f-v1-n1-old:0");
     }
+    request.selectors[0].lists = Map::default();
+    request.actions.lists =
+        Map::from_iter([("players", ListAction { add: vec!["cy".into()], ..Default::default() })]);
+    assert_eq!(bench.grant(request), "f-v2-n2-new:0");
 }
 
 fn weighed(replica: u64, sizes: [(&str, u32, usize); 4]) -> Bench {
