@@ -111,7 +111,7 @@ edits:
     - [webhook, spec.policy.type, Webhook]
     - [none, spec.policy, {type: Counter, counter: {key: seats, bufferSize: 5, maxCapacity: 100}}]
     - [webhook, spec.policy, {type: Counter, counter: {key: seats, bufferSize: 500, maxCapacity: 100}}]
-    - [crd, spec.sync, {type: FixedInterval, fixedInterval: {seconds: 0}}]
+    - [crd, spec.sync, {type: FixedInterval, fixedInterval: {seconds: -1}}]
   GameServerAllocationPolicy:
     - [none, spec.weight, 0]
     - [crd, spec.weight, -1]

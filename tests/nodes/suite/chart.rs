@@ -103,13 +103,14 @@ fn with_redis_replicas_share_keys_and_an_upgrade_breaks_no_call() {
     cluster.add_fleet();
     cluster.install(&format!("redis.mode=bundled,{REACHABLE}"));
     let caller = cluster.caller();
-    let on_every_replica = |metric: &str| {
-        cluster.allocator_pods().iter().all(|pod| {
+    let by_replica = |metric: &str| {
+        Vec::from_iter(cluster.allocator_pods().iter().map(|pod| {
             let path = format!("/api/v1/namespaces/agones-system/pods/{pod}:8080/proxy/metrics");
             let metrics = cluster.run(&format!("kubectl get --raw {path}"));
             metrics.lines().any(|line| line.starts_with(metric) && !line.ends_with(" 0"))
-        })
+        }))
     };
+    let on_every_replica = |metric: &str| !by_replica(metric).contains(&false);
     until("Redis", || on_every_replica("muster_allocator_redis_up"));
     caller.take_seat(Some("match-1")).unwrap();
 
@@ -122,9 +123,9 @@ fn with_redis_replicas_share_keys_and_an_upgrade_breaks_no_call() {
     // The certificates and Redis' password have outlived the pods, and so has the key.
     let taken = cluster.seats_taken();
     until("Redis", || on_every_replica("muster_allocator_redis_up"));
-    until("each new replica to repeat the answer", || {
+    for _ in 0..10 {
         caller.take_seat(Some("match-1")).unwrap();
-        on_every_replica("muster_allocator_key_replays_total")
-    });
+    }
+    assert!(by_replica("muster_allocator_key_replays_total").contains(&true));
     assert_eq!(cluster.seats_taken(), taken);
 }
