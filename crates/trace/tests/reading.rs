@@ -319,3 +319,15 @@ fn a_repeated_hour_a_failed_poll_and_a_row_of_units_are_mended_with_a_note() {
     );
     assert_eq!(quiet.unwrap().notes, [""; 0]);
 }
+
+#[test]
+fn a_short_unit_scales_the_times_and_does_not_choose_their_column() {
+    for text in [
+        "Server(s),time\n100,0\n100,600\n100,1200\n",
+        "ccu min,elapsed\n100,0\n100,600\n100,1200\n",
+        "time,players\nmin,count\n0,100\n10,100\n20,100\n",
+    ] {
+        let trace = Trace::read(text.as_bytes(), &Default::default()).unwrap();
+        assert_eq!(trace.length().as_secs(), 1200, "{text}");
+    }
+}

@@ -111,13 +111,16 @@ pub(super) fn unit_of(heading: &str) -> Option<f64> {
     let units =
         [("milli", 1e-3), ("sec", 1.0), ("minute", 60.0), ("hour", 3600.0), ("day", 86_400.0)];
     let heading = heading.to_lowercase();
-    let short = [("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0), ("d", 86_400.0)];
-    let last_word = heading.rsplit(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty());
-    let unit = (units.iter().find(|(word, _)| heading.contains(word)))
-        .or(short.iter().find(|(word, _)| heading.len() > 1 && last_word == Some(word)))
-        .map(|(_, seconds)| *seconds);
+    let unit = units.iter().find(|(word, _)| heading.contains(word)).map(|(_, seconds)| *seconds);
     let is_time = ["time", "date", "elapsed"].iter().any(|word| heading.contains(word));
     unit.or((is_time || heading == "t").then_some(1.0)).filter(|_| !heading.contains("player"))
+}
+
+/// As in "time (min)". It makes no column one of times, since "servers (min)" ends the same way.
+fn short_unit_of(heading: &str) -> Option<f64> {
+    let units = [("ms", 1e-3), ("min", 60.0), ("h", 3600.0), ("d", 86_400.0)];
+    let last = heading.rsplit(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty())?;
+    units.iter().find(|(word, _)| last.eq_ignore_ascii_case(word)).map(|(_, seconds)| *seconds)
 }
 
 /// Units from any start; seconds or less since 1970; or a spreadsheet's days.
@@ -130,7 +133,7 @@ fn read_numbers(
     let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
     let (line, first) = cells.first().copied().unwrap_or_default();
     let are_all_in = |range: std::ops::Range<f64>| numbers.iter().all(|n| range.contains(n));
-    let unit = unit_of(heading).unwrap_or(1.0);
+    let unit = short_unit_of(heading).or(unit_of(heading)).unwrap_or(1.0);
     let are_days = are_all_in(SPREADSHEET_DAYS) && !heading.to_lowercase().contains("sec");
     // Such as 20270301, with or without the hour, the minute and the second.
     let are_compact_dates =
